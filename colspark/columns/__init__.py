@@ -1,0 +1,1 @@
+"""Python values to and from Arrow memory, exactly. May import `core`."""

@@ -1,0 +1,102 @@
+"""The chunks that a partition streams as: columns in Arrow's layout, or pickled rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from colspark.columns.shapes import Binary, List, Shape, describe
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+
+class Column:
+    """Rows of one shape, in the contiguous buffers and the children that the shape's docstring lists.
+
+    A column is never written to once it has been handed on.
+    """
+
+    __slots__ = ("buffers", "children", "length", "shape")
+
+    def __init__(
+        self, shape: Shape, length: int, buffers: Sequence[ndarray] = (), children: Sequence[Column] = ()
+    ) -> None:
+        self.shape = shape
+        self.length = length
+        self.buffers = buffers
+        self.children = children
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __repr__(self) -> str:
+        return f"<{self.length} rows of {describe(self.shape)}>"
+
+    def slice(self, start: int, stop: int) -> Column:
+        """A view of the rows from `start` up to `stop`, both within the column."""
+        if start == 0 and stop == self.length:
+            return self
+        if isinstance(self.shape, Binary | List):
+            offsets, *data = self.buffers
+            return Column(self.shape, stop - start, (offsets[start : stop + 1], *data), self.children)
+        buffers = [buffer[start:stop] for buffer in self.buffers]
+        return Column(self.shape, stop - start, buffers, [c.slice(start, stop) for c in self.children])
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that these rows use; a view may keep more alive."""
+        if isinstance(self.shape, Binary | List):
+            offsets = self.buffers[0]
+            first, last = int(offsets[0]), int(offsets[-1])
+            items = self.children[0].slice(first, last).nbytes if self.children else last - first
+            return offsets.nbytes + items
+        return sum(buffer.nbytes for buffer in self.buffers) + sum(child.nbytes for child in self.children)
+
+
+class LazyColumn(Column):
+    """A column that is read or converted only when something first asks for its buffers or children."""
+
+    __slots__ = ("_load",)
+
+    def __init__(self, shape: Shape, length: int, load: Callable[[], Column]) -> None:
+        self.shape = shape
+        self.length = length
+        self._load = load
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("buffers", "children"):
+            raise AttributeError(name)
+        loaded = self._load()
+        self.buffers, self.children = loaded.buffers, loaded.children
+        return getattr(loaded, name)
+
+    def slice(self, start: int, stop: int) -> Column:
+        if start == 0 and stop == self.length:
+            return self
+        return LazyColumn(self.shape, stop - start, lambda: Column.slice(self._plain(), start, stop))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, (self.shape, self.length, self.buffers, self.children)
+
+    def _plain(self) -> Column:
+        return Column(self.shape, self.length, self.buffers, self.children)
+
+
+@dataclass(frozen=True, slots=True)
+class PickledRows:
+    """Rows that have no shape, or too few to be worth one, as the pickle of their list."""
+
+    length: int
+    data: bytes
+
+    def __len__(self) -> int:
+        return self.length
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+
+Chunk = Column | PickledRows
