@@ -1,0 +1,43 @@
+"""Fixtures for every layer's tests. Only one context can run at a time, so each test gets its own."""
+
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """One kernel cache for the whole run, shared by its parallel workers and apart from the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernel-cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLSPARK_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture
+def make_sc():
+    """`make_sc("local[4]", **{"spark.task.cpus": 2})` stops the test's earlier context and starts one."""
+    from colspark import SparkConf, SparkContext
+
+    contexts = []
+
+    def make(master="local[2]", **settings):
+        if contexts:
+            contexts.pop().stop()
+        contexts.append(SparkContext(master, "test", conf=SparkConf().setAll(settings.items())))
+        return contexts[-1]
+
+    yield make
+    if contexts:
+        contexts.pop().stop()
+
+
+@pytest.fixture
+def sc(make_sc):
+    return make_sc()
+
+
+@pytest.fixture(params=["auto", "always", "never"])
+def any_sc(request, make_sc):
+    return make_sc(**{"colspark.compile": request.param})
