@@ -1,0 +1,182 @@
+"""Partitioners: which partition of a shuffle's output each row goes to."""
+
+from __future__ import annotations
+
+import random
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any
+
+from colspark.core.frozen import Frozen
+from colspark.plan.key_hash import is_portable, portable_hash
+
+__all__ = [
+    "FunctionPartitioner",
+    "HashPartitioner",
+    "Partitioner",
+    "RangePartitioner",
+    "RoundRobinPartitioner",
+    "by_function",
+    "is_portable",
+    "portable_hash",
+]
+
+# PySpark samples this many keys per output partition, so with no more rows its bounds are exact.
+_KEYS_PER_PARTITION = 20
+# Enough keys in all to cut a large input into fine ranges of similar size.
+_KEYS_FOR_FINE_RANGES = 4096
+# A fine range of this many rows sorts within the processor's cache.
+_ROWS_PER_RANGE = 40_000
+# More ranges than this would make the pieces of a batch too small to copy quickly.
+_MOST_RANGES = 512
+
+
+class Partitioner:
+    """Two RDDs with equal partitioners hold each key in the same partition."""
+
+    def __init__(self, num_partitions: int) -> None:
+        self.num_partitions = num_partitions
+
+    def __call__(self, key: Any) -> int:
+        return self.partitionFunc(key) % self.num_partitions
+
+    @property
+    def numPartitions(self) -> int:  # noqa: N802
+        return self.num_partitions
+
+    @property
+    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+        raise TypeError(f"A {type(self).__name__} does not place rows by key.")
+
+
+class HashPartitioner(Partitioner):
+    """By `portable_hash` of the key."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HashPartitioner) and other.num_partitions == self.num_partitions
+
+    def __hash__(self) -> int:
+        return self.num_partitions
+
+    @property
+    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+        return portable_hash
+
+
+class FunctionPartitioner(Partitioner):
+    """By a function of the user's, which is frozen when the partitioner is made."""
+
+    def __init__(self, num_partitions: int, function: Callable[[Any], int]) -> None:
+        super().__init__(num_partitions)
+        self._function = function
+
+        def address(row: Any) -> Any:
+            key, value = row
+            return function(key) % num_partitions, (key, value)
+
+        address.__wrapped__ = function  # type: ignore[attr-defined]
+        # The arguments of one MAP step, from a row to (partition, row).
+        self.addressing = Frozen([(address,)])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, FunctionPartitioner)
+            and other.num_partitions == self.num_partitions
+            and other._function == self._function
+        )
+
+    def __hash__(self) -> int:
+        return self.num_partitions
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_function": None}
+
+    @property
+    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+        return self._function
+
+
+def by_function(num_partitions: int, function: Callable[[Any], int] = portable_hash) -> Partitioner:
+    """The partitioner for the `numPartitions` and `partitionFunc` arguments of an RDD method."""
+    if function is portable_hash:
+        return HashPartitioner(num_partitions)
+    return FunctionPartitioner(num_partitions, function)
+
+
+class RangePartitioner(Partitioner):
+    """By where the key falls among sorted bounds; a key equal to a bound goes to its left.
+
+    Each partition is cut into `2**bits` finer ranges, which a reducer sorts one at a time.
+    `key` is what the sort applied to the user's keys. Only calls on the driver use it.
+    """
+
+    def __init__(
+        self,
+        num_partitions: int,
+        bounds: list[Any],
+        ascending: bool = True,
+        bits: int = 0,
+        key: Callable[[Any], Any] | None = None,
+    ) -> None:
+        super().__init__(num_partitions)
+        self.ascending = ascending
+        self.bits = bits
+        self.bounds = Frozen(bounds)
+        self._coarse = bounds[(1 << bits) - 1 :: 1 << bits]
+        self._key = key
+
+    @staticmethod
+    def sketch_size(num_partitions: int, input_partitions: int) -> int:
+        """The argument of the SKETCH step over the keys whose results `from_sketches` takes."""
+        exact = _KEYS_PER_PARTITION * num_partitions
+        share = -(-max(3 * exact, _KEYS_FOR_FINE_RANGES) // max(input_partitions, 1))
+        return max(share, min(exact, 10 * _KEYS_PER_PARTITION))
+
+    @classmethod
+    def from_sketches(
+        cls,
+        num_partitions: int,
+        sketches: Sequence[tuple[int, Sequence[Any]]],
+        ascending: bool = True,
+        key: Callable[[Any], Any] | None = None,
+    ) -> RangePartitioner:
+        """Bounds that share the rows evenly, given each input partition's row count and some of its keys."""
+        # A NaN is neither before nor after anything, so it would leave the bounds out of order.
+        weighted = [(k, count / len(keys)) for count, keys in sketches for k in keys if not _holds_nan(k)]
+        if not weighted:
+            return cls(num_partitions, [], ascending, 0, key)
+        weighted.sort(key=itemgetter(0))
+        ranks = list(accumulate(weight for _, weight in weighted))
+        total = round(ranks[-1])
+        bits = max(1, min(total // _ROWS_PER_RANGE, _MOST_RANGES) // num_partitions).bit_length() - 1
+        ranges = num_partitions << bits
+        places = (bisect_left(ranks, total * i // ranges + 1) for i in range(1, ranges))
+        bounds = [weighted[min(place, len(weighted) - 1)][0] for place in places]
+        return cls(num_partitions, bounds, ascending, bits, key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_coarse": [], "_key": None}
+
+    @property
+    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+        return self._place
+
+    def _place(self, key: Any) -> int:
+        place = bisect_left(self._coarse, self._key(key) if self._key else key)
+        return place if self.ascending else self.num_partitions - 1 - place
+
+
+def _holds_nan(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_holds_nan, key))
+    return (isinstance(key, float) or getattr(key, "shape", None) == ()) and bool(key != key)
+
+
+class RoundRobinPartitioner(Partitioner):
+    """Deals whole rows, which need not be pairs, to the partitions in turn."""
+
+    def first(self, map_partition: int) -> int:
+        """Where a map partition's first row goes. It varies, so that short partitions spread too."""
+        return random.Random(map_partition).randrange(self.num_partitions)
