@@ -1,0 +1,102 @@
+"""A task's exception as data, which survives any journey between processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import traceback
+from dataclasses import dataclass
+from typing import Literal
+
+from colspark.core import pickling
+from colspark.core.errors import ColsparkError, FetchFailed, JobFailed, TaskKilled
+
+# Frames of the package, and of the code that it generates, mean nothing to the user.
+_OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<colspark")
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["error", "fetch", "killed"]
+    # Such as "ZeroDivisionError: division by zero".
+    summary: str
+    # As Python prints it, with the user's frames alone.
+    traceback: str = ""
+    # The exception, or None if it does not pickle.
+    pickled: bytes | None = None
+    # What could not be fetched; see `FetchFailed`.
+    shuffle_id: int | None = None
+    map_partition: int | None = None
+    executor_id: str | None = None
+
+    @staticmethod
+    def of(error: BaseException) -> Failure:
+        if isinstance(error, Relayed):
+            return error.failure
+        report = traceback.TracebackException.from_exception(error)
+        summary = "".join(report.format_exception_only()).strip()
+        if isinstance(error, TaskKilled):
+            return Failure("killed", str(error))
+        if isinstance(error, FetchFailed):
+            source = error.shuffle_id, error.map_partition, error.executor_id
+            return Failure("fetch", str(error), summary, _pickle(error), *source)
+        _hide_own_frames(report)
+        return Failure("error", summary, "".join(report.format()).rstrip(), _pickle(error))
+
+    def cause(self) -> BaseException:
+        """The original exception, or a stand-in with its text if that cannot be rebuilt here."""
+        if self.pickled is not None:
+            with contextlib.suppress(Exception):
+                return pickling.loads(self.pickled)
+        return ColsparkError(self.summary)
+
+    def job_error(self, stage_id: int, partition: int, attempts: int = 1) -> JobFailed:
+        """What the action raises when this failure ends its job."""
+        times = f" {attempts} times" if attempts > 1 else ""
+        detail = self.traceback or self.summary
+        error = JobFailed(f"The task for partition {partition} of stage {stage_id} failed{times}:\n{detail}")
+        error.__cause__ = self.cause()
+        return error
+
+
+class Relayed(ColsparkError):
+    """Carries a failure from another process up the stack."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return self.failure.traceback or self.failure.summary
+
+
+def _hide_own_frames(report: traceback.TracebackException) -> None:
+    pending = [report]
+    while pending:
+        link = pending.pop()
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OWN_FILES)]
+        pending += filter(None, (link.__cause__, link.__context__, *(link.exceptions or ())))
+
+
+def _pickle(error: BaseException) -> bytes | None:
+    # Unpickling calls the class with `args`, which goes wrong for many a custom `__init__`.
+    for candidate in (error, _WithoutInit(error)):
+        with contextlib.suppress(Exception):
+            data = pickling.dumps(candidate)
+            if str(pickling.loads(data)) == str(error):
+                return data
+    return None
+
+
+class _WithoutInit:
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _rebuild, (type(self._error), self._error.args), vars(self._error)
+
+
+def _rebuild(cls: type[BaseException], args: tuple[object, ...]) -> BaseException:
+    error = cls.__new__(cls)
+    error.args = args
+    return error

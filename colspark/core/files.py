@@ -1,0 +1,30 @@
+"""Where the files that were added to the context are found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+_find_root: Callable[[], str] | None = None
+
+
+def set_root(find_root: Callable[[], str] | None) -> None:
+    """Say how this process finds the folder, which may be made only when first asked for."""
+    global _find_root
+    _find_root = find_root
+
+
+class SparkFiles:
+    """Finds the files of `SparkContext.addFile`, on the driver and in tasks."""
+
+    @classmethod
+    def get(cls, filename: str) -> str:
+        """The absolute path of the added file or folder with this name."""
+        return os.path.abspath(os.path.join(cls.getRootDirectory(), filename))
+
+    @classmethod
+    def getRootDirectory(cls) -> str:
+        """The folder that holds all the added files."""
+        if _find_root is None:
+            raise RuntimeError("SparkFiles needs a running SparkContext.")
+        return _find_root()

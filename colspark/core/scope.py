@@ -1,0 +1,44 @@
+"""Which task the calling code runs in, if any."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from colspark.core.metrics import TaskMetrics
+
+if TYPE_CHECKING:
+    from colspark.core.task_context import TaskContext
+
+
+@dataclass(slots=True)
+class TaskScope:
+    context: TaskContext
+    metrics: TaskMetrics
+    # What the task has added to each accumulator, by id.
+    updates: dict[int, Any] = field(default_factory=dict)
+    # True while rows are computed for a second time, so that accumulators do not count them again.
+    is_replaying: bool = False
+
+
+class _ThreadScope(threading.local):
+    scope: TaskScope | None = None
+
+
+_thread = _ThreadScope()
+_process: TaskScope | None = None
+
+
+def current() -> TaskScope | None:
+    return _process or _thread.scope
+
+
+def set_for_thread(scope: TaskScope | None) -> None:
+    _thread.scope = scope
+
+
+def set_for_process(scope: TaskScope | None) -> None:
+    """For a Python worker, where threads that the user's code starts belong to the task too."""
+    global _process
+    _process = scope
