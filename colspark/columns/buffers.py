@@ -1,0 +1,121 @@
+"""Memory for columns, reused because a fresh page costs more to fault in than to fill."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import mmap
+import weakref
+from collections import deque
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+# Python's cost per chunk is paid under the GIL, so chunks are large; these still fit the outer caches.
+BATCH_ROWS = 131072
+BATCH_BYTES = 4 << 20
+
+ALIGNMENT = 64
+# The C allocator already reuses blocks smaller than this.
+SMALLEST_POOLED = 32 << 10
+# Enough for the batches that a few tasks have in flight.
+DEFAULT_IDLE_LIMIT = 128 << 20
+# Arrays that start at one offset in their pages compete for the same cache sets, so starts are staggered.
+STAGGER = 4096
+# One fault maps this much when the system agrees, in place of 512 faults.
+HUGE_PAGE = 2 << 20
+
+
+class Pool:
+    """Blocks of anonymous memory in size classes, each lent until the last view of it dies.
+
+    Blocks come back from weak reference callbacks, on any thread and at any moment, so there is no lock:
+    every change is one atomic operation on a dict or a deque.
+    """
+
+    def __init__(self, idle_limit: int) -> None:
+        self.idle_limit = idle_limit
+        self._idle: dict[int, deque[mmap.mmap]] = {}
+        self._last_wanted: dict[int, int] = {}
+        self._lent: dict[int, tuple[weakref.ref[np.ndarray], mmap.mmap]] = {}
+        self._clock = itertools.count()
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum([size * len(blocks) for size, blocks in self._idle.copy().items()])
+
+    def lend(self, count: int, dtype: np.dtype) -> np.ndarray:
+        size = _size_class(count * dtype.itemsize) + STAGGER
+        self._last_wanted[size] = now = next(self._clock)
+        try:
+            block = self._idle[size].pop()
+        except (KeyError, IndexError):
+            block = _map(size)
+        # NumPy makes this array the base of every view of it, so it is the last of them to die.
+        array = np.frombuffer(block, dtype, count, now * 5 * ALIGNMENT % STAGGER)
+        watcher = weakref.ref(array, self._take_back)
+        self._lent[id(watcher)] = watcher, block
+        return array
+
+    def trim(self, limit: int) -> None:
+        """Unmap idle blocks, of the sizes least recently wanted first, until `limit` bytes are left."""
+        excess = self.idle_bytes - limit
+        if excess <= 0:
+            return
+        for size in sorted(self._idle.copy(), key=self._last_wanted.__getitem__):
+            try:
+                while excess > 0:
+                    self._idle[size].popleft()
+                    excess -= size
+            except IndexError:
+                continue
+
+    def _take_back(self, watcher: weakref.ref[np.ndarray]) -> None:
+        _, block = self._lent.pop(id(watcher))
+        if len(block) <= self.idle_limit:
+            self._idle.setdefault(len(block), self._queue()).append(block)
+            self.trim(self.idle_limit)
+
+    # Reached through the instance because a module's globals may be gone when the last arrays die.
+    _queue = deque
+
+
+def _size_class(nbytes: int) -> int:
+    """`nbytes` rounded up to one of four sizes per power of two."""
+    step = 1 << (nbytes.bit_length() - 3)
+    return -(-nbytes // step) * step
+
+
+def _map(size: int) -> mmap.mmap:
+    try:
+        block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"could not allocate {size:,} bytes for a column: {error.strerror}") from None
+    if size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        # Only advice, which kernels without huge pages refuse.
+        with contextlib.suppress(OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
+    return block
+
+
+POOL = Pool(DEFAULT_IDLE_LIMIT)
+
+
+def allocate(count: int, dtype: DTypeLike) -> np.ndarray:
+    """An uninitialised array of `count` elements that starts on a cache line."""
+    dtype = np.dtype(dtype)
+    count = int(count)
+    nbytes = count * dtype.itemsize
+    if nbytes >= SMALLEST_POOLED:
+        return POOL.lend(count, dtype)
+    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.frombuffer(block.data, dtype, count, -block.ctypes.data % ALIGNMENT)
+
+
+def copy_of(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A contiguous copy in pooled memory, converted to `dtype` if one is given."""
+    if array.nbytes < SMALLEST_POOLED:
+        return np.array(array, dtype, order="C")
+    copy = allocate(array.size, array.dtype if dtype is None else dtype).reshape(array.shape)
+    np.copyto(copy, array, casting="unsafe")
+    return copy

@@ -1,0 +1,30 @@
+"""Pickles of rows, which any process of the application can load."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+import cloudpickle
+
+from colspark.columns.column import PickledRows
+
+# Fixed, since saved pickle files hold these bytes and must open under any supported Python.
+PROTOCOL = 5
+
+
+def dumps(value: Any) -> bytes:
+    """The plain pickle, which is much the faster, unless it fails or names what only this script has."""
+    if not cloudpickle.list_registry_pickle_by_value():
+        try:
+            data = pickle.dumps(value, PROTOCOL)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            pass
+        else:
+            if b"__main__" not in data:
+                return data
+    return cloudpickle.dumps(value, PROTOCOL)
+
+
+def pickle_rows(rows: list[Any]) -> PickledRows:
+    return PickledRows(len(rows), dumps(rows))
