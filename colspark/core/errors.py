@@ -38,7 +38,8 @@ class DamagedFile(ColsparkError):
 class FetchFailed(ColsparkError):
     """Shuffle output is missing, damaged or out of reach, so that its map task must run again.
 
-    `map_partition` and `executor_id` are None when the task was never told where the output is.
+    `map_partition` and `executor_id` are None when the task was never told where the output is, because it
+    was meant to read a cached block instead. Its result then reports that block as dropped.
     """
 
     def __init__(

@@ -13,6 +13,8 @@ class StepMetrics:
     rows_compiled: int = 0
     rows_stepped_aside: int = 0
     rows_interpreted: int = 0
+    # The user's function and where it is, such as "<lambda> (job.py:12)".
+    function: str | None = None
     # Why it did not compile.
     reason: str | None = None
 
@@ -22,7 +24,11 @@ class TaskMetrics:
     rows_compiled: int = 0
     rows_stepped_aside: int = 0
     rows_interpreted: int = 0
+    # The whole task, and the parts of it spent compiling, in the Python worker and waiting for peers.
+    run_seconds: float = 0.0
     compile_seconds: float = 0.0
+    worker_seconds: float = 0.0
+    fetch_wait_seconds: float = 0.0
     input_rows: int = 0
     input_bytes: int = 0
     shuffle_read_rows: int = 0
@@ -53,6 +59,7 @@ class TaskMetrics:
             ours.rows_compiled += theirs.rows_compiled
             ours.rows_stepped_aside += theirs.rows_stepped_aside
             ours.rows_interpreted += theirs.rows_interpreted
+            ours.function = ours.function or theirs.function
             ours.reason = ours.reason or theirs.reason
 
 

@@ -1,0 +1,137 @@
+"""A stage as executors see it: the nodes between shuffles, in a flat table."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from colspark.columns.column import Chunk
+from colspark.core.storage_level import StorageLevel
+from colspark.plan.lineage import Dependency, Mapping, NarrowDependency, Node, Offset, ShuffleDependency
+from colspark.plan.operations import Aggregator, Concatenate, Operation, Source
+from colspark.plan.partitioners import Partitioner
+
+# Turns a result stage's rows into the task's value: (chunks, partition, attempt id).
+Consume = Callable[[Iterator[Chunk], int, int], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class ShuffleSpec:
+    """A shuffle, without the lineage behind it."""
+
+    shuffle_id: int
+    partitioner: Partitioner
+    aggregator: Aggregator | None
+    reader: Operation | None
+    num_maps: int
+
+    @staticmethod
+    def of(shuffle: ShuffleDependency) -> ShuffleSpec:
+        maps = shuffle.parent.num_partitions
+        return ShuffleSpec(shuffle.shuffle_id, shuffle.partitioner, shuffle.aggregator, shuffle.reader, maps)
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """An input that the same task computes."""
+
+    node_id: int
+    mapping: Mapping
+
+
+@dataclass(frozen=True, slots=True)
+class StageNode:
+    id: int
+    name: str
+    operation: Operation
+    inputs: tuple[Parent | ShuffleSpec, ...]
+    storage_level: StorageLevel | None
+    # For a union, the first partition of each input, so that finding the one to read needs no scan.
+    starts: tuple[int, ...] | None = None
+
+    def reads(self, partition: int) -> list[tuple[int, int] | ShuffleSpec]:
+        """The shuffles, and the (node id, partition) pairs, that a partition is computed from."""
+        inputs = self.inputs
+        if self.starts is not None:
+            inputs = (inputs[bisect_right(self.starts, partition) - 1],)
+        found: list[tuple[int, int] | ShuffleSpec] = []
+        for entry in inputs:
+            if isinstance(entry, Parent):
+                found += [(entry.node_id, index) for index in entry.mapping.parents(partition)]
+            else:
+                found.append(entry)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class StagePlan:
+    """It refers to no `Node` or `ShuffleDependency`, so it keeps no lineage alive and pickles flat."""
+
+    nodes: dict[int, StageNode]
+    root: int
+    # A map stage has `write`, and a result stage has `consume`.
+    write: ShuffleSpec | None
+    consume: Consume | None
+    # A guess at the rows of all the stage's sources, shuffles aside.
+    source_rows: int
+
+    @staticmethod
+    def for_result(node: Node, consume: Consume) -> StagePlan:
+        return _plan(node, None, consume)
+
+    @staticmethod
+    def for_shuffle(shuffle: ShuffleDependency) -> StagePlan:
+        return _plan(shuffle.parent, ShuffleSpec.of(shuffle), None)
+
+
+def _plan(root: Node, write: ShuffleSpec | None, consume: Consume | None) -> StagePlan:
+    nodes: dict[int, StageNode] = {}
+    source_rows = 0
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if node.id in nodes:
+            continue
+        dependencies, starts = _flat_union(node) if _is_union(node) else (node.dependencies, None)
+        inputs: list[Parent | ShuffleSpec] = []
+        for dependency in dependencies:
+            if isinstance(dependency, NarrowDependency):
+                inputs.append(Parent(dependency.parent.id, dependency.mapping))
+                pending.append(dependency.parent)
+            else:
+                inputs.append(ShuffleSpec.of(dependency))
+        if isinstance(node.operation, Source):
+            source_rows += node.operation.estimated_rows
+        level = node.storage_level
+        if level is not None and not (level.useMemory or level.useDisk):
+            level = None
+        nodes[node.id] = StageNode(node.id, node.name, node.operation, tuple(inputs), level, starts)
+    return StagePlan(nodes, root.id, write, consume, source_rows)
+
+
+def _is_union(node: Node) -> bool:
+    return isinstance(node.operation, Concatenate) and all(
+        isinstance(entry, NarrowDependency) and isinstance(entry.mapping, Offset)
+        for entry in node.dependencies
+    )
+
+
+def _flat_union(union: Node) -> tuple[tuple[Dependency, ...], tuple[int, ...]]:
+    """The inputs of a union of unions, as those of one: a loop of `a = a.union(b)` then costs no depth."""
+    leaves: list[tuple[int, Node]] = []
+    pending = [(0, union)]
+    while pending:
+        start, node = pending.pop()
+        if node.num_partitions == 0:
+            continue
+        if node is union or (node.storage_level is None and _is_union(node)):
+            for entry in node.dependencies:
+                assert isinstance(entry, NarrowDependency) and isinstance(entry.mapping, Offset)
+                pending.append((start + entry.mapping.start, entry.parent))
+        else:
+            leaves.append((start, node))
+    leaves.sort(key=lambda leaf: leaf[0])
+    dependencies = tuple(NarrowDependency(node, Offset(start, node.num_partitions)) for start, node in leaves)
+    return dependencies, tuple(start for start, _ in leaves)

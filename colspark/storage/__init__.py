@@ -1,0 +1,4 @@
+"""Cached blocks, checkpoints, the memory budget and the folder of temporary files.
+
+May import `plan`, `columns` and `core`.
+"""
