@@ -61,7 +61,7 @@ def _duration(bare_unit: str) -> Type:
     return Type("a time such as 100ms, 3s or 2min", parse)
 
 
-def _one_of(*words: str) -> Type:
+def one_of(*words: str) -> Type:
     by_lower_case = {word.lower(): word for word in words}
     return Type(f"one of {', '.join(words)}", lambda text: by_lower_case[text.lower()])
 
@@ -92,7 +92,7 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
         Setting("spark.archives", LIST, "", "Archives that are unpacked where `SparkFiles.get` finds them."),
     ),
     "Execution": (
-        Setting("colspark.compile", _one_of("auto", "always", "never", "require"), "auto",
+        Setting("colspark.compile", one_of("auto", "always", "never", "require"), "auto",
                 "`auto` compiles where the input is large enough to pay; `require` is `always`, but raises "
                 "when a function of yours does not compile."),
         Setting("colspark.memory", SIZE, None,
@@ -115,7 +115,7 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
                 "Failures of one task that fail its job. `local[N]` allows 1 and `local[N,F]` allows F."),
         Setting("spark.stage.maxConsecutiveAttempts", POSITIVE, "4",
                 "Attempts at a stage that keeps losing its shuffle input."),
-        Setting("spark.scheduler.mode", _one_of("FIFO", "FAIR"), "FIFO", "How concurrent jobs share cores."),
+        Setting("spark.scheduler.mode", one_of("FIFO", "FAIR"), "FIFO", "How concurrent jobs share cores."),
         Setting("spark.scheduler.allocation.file", TEXT, None, "An XML file that defines FAIR pools."),
         Setting("spark.locality.wait", MILLISECONDS, "3s",
                 "How long a stage holds out for executors near its data, at each level."),

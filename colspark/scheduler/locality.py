@@ -1,0 +1,122 @@
+"""Where a task's input is: its cached blocks, and the bulk of its shuffle data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.scheduler.blocks import BlockTracker
+from colspark.scheduler.executors import Executors
+from colspark.shuffle import MapOutput
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+# A reduce task prefers the places that hold this share of its input.
+PREFERRED_SHARE = 0.2
+# In a shuffle with this many maps or reduces, no place holds enough to be worth the sums.
+MOST_PARTITIONS = 1000
+
+
+class Preference(NamedTuple):
+    # Executors with a cached block of the task's; executors with much of its shuffle input; their hosts.
+    cached: Sequence[str] = ()
+    shuffled: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+
+
+ANYWHERE = Preference()
+
+
+class Locator:
+    """Follows the partitions of one stage attempt back to their inputs."""
+
+    def __init__(
+        self,
+        node: Node,
+        blocks: BlockTracker,
+        executors: Executors,
+        # Empty when reduce tasks are to have no preference.
+        map_outputs: Mapping[int, list[MapOutput]],
+    ) -> None:
+        self._node = node
+        self._blocks = blocks
+        self._executors = executors
+        self._map_outputs = map_outputs
+        # By shuffle id: the executors, then the hosts, that each reduce partition prefers.
+        self._bulk: dict[int, tuple[dict[int, list[str]], dict[int, list[str]]]] = {}
+
+    def preference(self, partition: int) -> Preference:
+        blocks, shuffles = self._inputs(partition)
+        alive = self._executors.by_id
+        cached = [holder for holders in blocks.values() for holder in holders]
+        if cached:
+            return Preference(_unique(cached), (), _unique(alive[holder].host for holder in cached))
+        shuffled: list[str] = []
+        hosts: list[str] = []
+        for shuffle_id, reduce in shuffles:
+            by_executor, by_host = self._bulk_of(shuffle_id)
+            shuffled += filter(alive.__contains__, by_executor.get(reduce, ()))
+            hosts += filter(self._executors.hosts.__contains__, by_host.get(reduce, ()))
+        return Preference((), _unique(shuffled), _unique(hosts))
+
+    def block_holders(self, partition: int, executor_id: str) -> dict[tuple[int, int], str]:
+        """Whom a task on this executor should ask for each cached block."""
+        if not self._blocks.nodes:
+            return {}
+        return {
+            block: executor_id if executor_id in holders else holders[0]
+            for block, holders in self._inputs(partition)[0].items()
+        }
+
+    def _inputs(self, partition: int) -> tuple[dict[tuple[int, int], list[str]], list[tuple[int, int]]]:
+        """The first cached block on each path, and the reduce partitions that the other paths end in."""
+        blocks = {}
+        shuffles = []
+        seen = set()
+        stack = [(self._node, partition)]
+        while stack:
+            node, index = stack.pop()
+            if (node.id, index) in seen:
+                continue
+            seen.add((node.id, index))
+            if holders := self._blocks.holders(node, index):
+                blocks[node.id, index] = holders
+                continue
+            for dependency in node.dependencies:
+                if isinstance(dependency, ShuffleDependency):
+                    shuffles.append((dependency.shuffle_id, index))
+                else:
+                    stack.extend((dependency.parent, p) for p in dependency.mapping.parents(index))
+        return blocks, shuffles
+
+    def _bulk_of(self, shuffle_id: int) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
+        if shuffle_id not in self._bulk:
+            outputs = self._map_outputs.get(shuffle_id, [])
+            if not outputs or max(len(outputs), len(outputs[0].bytes)) >= MOST_PARTITIONS:
+                outputs = []
+            alive = self._executors.by_id
+            sizes = [(alive[out.executor], out.bytes) for out in outputs if out.executor in alive]
+            self._bulk[shuffle_id] = (
+                _large_holders((executor.id, size) for executor, size in sizes),
+                _large_holders((executor.host, size) for executor, size in sizes),
+            )
+        return self._bulk[shuffle_id]
+
+
+def _large_holders(sizes: Iterable[tuple[str, ndarray]]) -> dict[int, list[str]]:
+    by_place: dict[str, ndarray] = {}
+    for place, size in sizes:
+        by_place[place] = by_place[place] + size if place in by_place else size
+    enough = sum(by_place.values()) * PREFERRED_SHARE
+    holders = defaultdict(list)
+    for place, size in by_place.items():
+        for reduce in ((size >= enough) & (size > 0)).nonzero()[0].tolist():
+            holders[reduce].append(place)
+    return holders
+
+
+def _unique(places: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(places))

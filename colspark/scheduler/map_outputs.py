@@ -1,0 +1,88 @@
+"""Where the output of each shuffle is."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from colspark.core.events import StageInfo
+from colspark.shuffle import MapOutput
+
+
+class Shuffle:
+    """What is remembered of a shuffle between jobs. It keeps no part of the lineage alive."""
+
+    def __init__(self, shuffle_id: int, stage_id: int, name: str, num_maps: int) -> None:
+        self.id = shuffle_id
+        self.stage_id = stage_id
+        self.name = name
+        # By map partition; None where it is missing.
+        self.outputs: list[MapOutput | None] = [None] * num_maps
+        # The map partitions on each executor that has any.
+        self.held: defaultdict[str, set[int]] = defaultdict(set)
+        self.num_missing = num_maps
+        # The map partitions whose accumulator updates have been merged; a rerun adds nothing.
+        self.counted: set[int] = set()
+        self.attempts = 0
+        # Its stage as last described.
+        self.info: StageInfo | None = None
+        self._snapshot: list[MapOutput] | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.num_missing == 0
+
+    def missing(self) -> list[int]:
+        return [partition for partition, output in enumerate(self.outputs) if output is None]
+
+    def snapshot(self) -> list[MapOutput]:
+        """The outputs of a complete shuffle: the same list until one is lost, and never changed."""
+        if self._snapshot is None:
+            self._snapshot = [output for output in self.outputs if output is not None]
+        return self._snapshot
+
+    def add(self, partition: int, output: MapOutput) -> None:
+        self.outputs[partition] = output
+        self.held[output.executor].add(partition)
+        self.num_missing -= 1
+        self._snapshot = None
+
+    def drop(self, partition: int) -> str | None:
+        """Forget an output, and return the executor that held it."""
+        output = self.outputs[partition]
+        if output is None:
+            return None
+        self.outputs[partition] = None
+        self.held[output.executor].remove(partition)
+        if not self.held[output.executor]:
+            del self.held[output.executor]
+        self.num_missing += 1
+        self._snapshot = None
+        return output.executor
+
+
+class MapOutputTracker:
+    """Every shuffle whose dependency is alive, by id."""
+
+    def __init__(self) -> None:
+        self.shuffles: dict[int, Shuffle] = {}
+        # How many outputs each executor holds.
+        self.counts: Counter[str] = Counter()
+
+    def add(self, shuffle: Shuffle, partition: int, output: MapOutput) -> None:
+        shuffle.add(partition, output)
+        self.counts[output.executor] += 1
+
+    def drop(self, shuffle: Shuffle, partitions: list[int]) -> None:
+        for partition in partitions:
+            executor_id = shuffle.drop(partition)
+            if executor_id is not None:
+                self.counts[executor_id] -= 1
+                if not self.counts[executor_id]:
+                    del self.counts[executor_id]
+
+    def on_executor(self, executor_id: str) -> Iterator[tuple[Shuffle, list[int]]]:
+        if executor_id in self.counts:
+            for shuffle in list(self.shuffles.values()):
+                if executor_id in shuffle.held:
+                    yield shuffle, sorted(shuffle.held[executor_id])

@@ -1,0 +1,155 @@
+"""The stages that running jobs need, and which of them wait for which."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from colspark.core.events import StageInfo
+from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.scheduler.blocks import BlockTracker
+from colspark.scheduler.commands import Turn, Watch
+from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
+from colspark.scheduler.messages import JobSubmitted
+from colspark.scheduler.stage import Job, Stage, describe_node, shuffle_inputs, stage_name, stage_nodes
+
+
+class StageGraph:
+    """Every walk uses a stack of its own, since lineage may be far deeper than Python can recurse."""
+
+    def __init__(self, turn: Turn, outputs: MapOutputTracker, blocks: BlockTracker) -> None:
+        self._turn = turn
+        self._outputs = outputs
+        self._blocks = blocks
+        self._stage_ids = itertools.count()
+        # The active stages: result stages by job id, and map stages by shuffle id.
+        self.result_stages: dict[int, Stage] = {}
+        self.map_stages: dict[int, Stage] = {}
+
+    def add_job(self, message: JobSubmitted) -> Stage:
+        self._register_shuffles(stage_nodes(message.node))
+        stage = self.result_stages[message.job_id] = Stage(
+            next(self._stage_ids),
+            stage_name(message.name, message.call_site),
+            message.node,
+            Job(message.job_id, message.properties),
+            wanted=dict.fromkeys(message.partitions),
+            consume=message.consume,
+        )
+        return stage
+
+    def link(self, root: Stage) -> list[Stage]:
+        """Have `root` wait for the stages of its missing input, and those for theirs.
+
+        Returns the stages among them that have all their input, lowest id first.
+        """
+        ready = []
+        stack = [root]
+        while stack:
+            stage = stack.pop()
+            nodes = stage_nodes(stage.node, self._blocks.is_fully_cached if stage.trusts_cache else None)
+            self._register_shuffles(nodes)
+            for dependency, _ in shuffle_inputs(nodes):
+                shuffle = self._outputs.shuffles[dependency.shuffle_id]
+                if shuffle.is_complete:
+                    continue
+                parent = self.map_stages.get(shuffle.id)
+                if parent is None:
+                    parent = self.map_stages[shuffle.id] = Stage(
+                        shuffle.stage_id, shuffle.name, dependency.parent, stage.job, dependency, shuffle
+                    )
+                    stack.append(parent)
+                stage.parents[parent] = parent.children[stage] = None
+            if not stage.parents:
+                ready.append(stage)
+        return sorted(ready, key=lambda stage: stage.id)
+
+    def remove(self, stage: Stage) -> tuple[list[Stage], list[Stage]]:
+        """Returns the parents that nothing needs any more, and the children that wait no more."""
+        stage.is_active = False
+        if stage.shuffle is None:
+            del self.result_stages[stage.job.id]
+        else:
+            del self.map_stages[stage.shuffle.id]
+        parents, children = list(stage.parents), list(stage.children)
+        stage.parents.clear()
+        stage.children.clear()
+        for parent in parents:
+            del parent.children[stage]
+        for child in children:
+            del child.parents[stage]
+        return [p for p in parents if not p.children], [c for c in children if not c.parents]
+
+    def dependent_jobs(self, stage: Stage) -> list[Stage]:
+        """The result stages of the jobs that cannot finish without `stage`."""
+        return [other for other in _reachable(stage, upwards=False) if other.shuffle is None]
+
+    def describe(self, stage: Stage, nodes: list[Node]) -> StageInfo:
+        info = self._describe(stage.id, stage.name, nodes, stage.shuffle, len(stage.wanted))
+        if stage.shuffle is not None:
+            stage.shuffle.info = info
+        return info
+
+    def describe_job(self, result: Stage) -> tuple[tuple[StageInfo, ...], tuple[int, ...]]:
+        """The stages of a job that has just been linked, and the ids of those that it skips."""
+        needed: dict[int, StageInfo] = {}
+        inputs: list[ShuffleDependency] = []
+        for stage in _reachable(result, upwards=True):
+            nodes = stage_nodes(stage.node)
+            needed[stage.id] = self.describe(stage, nodes)
+            inputs += (dependency for dependency, _ in shuffle_inputs(nodes))
+        skipped: dict[int, StageInfo] = {}
+        for dependency in inputs:
+            shuffle = self._outputs.shuffles[dependency.shuffle_id]
+            if shuffle.stage_id not in needed:
+                skipped[shuffle.stage_id] = shuffle.info or self._describe(
+                    shuffle.stage_id, shuffle.name, stage_nodes(dependency.parent), shuffle, 0
+                )
+        stages = needed | skipped
+        return tuple(stages[stage_id] for stage_id in sorted(stages)), tuple(sorted(skipped))
+
+    def _describe(
+        self, stage_id: int, name: str, nodes: list[Node], shuffle: Shuffle | None, num_results: int
+    ) -> StageInfo:
+        parents = (self._outputs.shuffles[d.shuffle_id].stage_id for d, _ in shuffle_inputs(nodes))
+        return StageInfo(
+            stage_id,
+            name,
+            num_results if shuffle is None else len(shuffle.outputs),
+            tuple(dict.fromkeys(parents)),
+            tuple(map(describe_node, nodes)),
+            None if shuffle is None else shuffle.id,
+            any(node.is_barrier for node in nodes),
+        )
+
+    def _register_shuffles(self, nodes: list[Node]) -> None:
+        """Give a stage id to each new shuffle behind the nodes, parents first."""
+        known = self._outputs.shuffles
+        stack = [(dependency, reader, False) for dependency, reader in reversed(shuffle_inputs(nodes))]
+        while stack:
+            dependency, reader, has_parents = stack.pop()
+            if dependency.shuffle_id in known:
+                continue
+            if has_parents:
+                known[dependency.shuffle_id] = Shuffle(
+                    dependency.shuffle_id,
+                    next(self._stage_ids),
+                    stage_name(reader.name, reader.call_site),
+                    dependency.parent.num_partitions,
+                )
+                self._turn.commands.append(Watch(dependency))
+            else:
+                stack.append((dependency, reader, True))
+                stack += ((d, n, False) for d, n in reversed(shuffle_inputs(stage_nodes(dependency.parent))))
+
+
+def _reachable(start: Stage, upwards: bool) -> Iterator[Stage]:
+    seen = {start}
+    stack = [start]
+    while stack:
+        stage = stack.pop()
+        yield stage
+        for other in stage.parents if upwards else stage.children:
+            if other not in seen:
+                seen.add(other)
+                stack.append(other)
