@@ -134,8 +134,8 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
     ),
     "Speculation": (
         Setting("spark.speculation", FLAG, "false", "Run a second copy of a slow task, on a cluster."),
-        Setting("spark.speculation.interval", MILLISECONDS, "100ms", "The time between looks for slow tasks."),
-        Setting("spark.speculation.quantile", FRACTION, "0.9", "The share of a stage that must finish first."),
+        Setting("spark.speculation.interval", MILLISECONDS, "100ms", "How often to look for slow tasks."),
+        Setting("spark.speculation.quantile", FRACTION, "0.9", "The share of a stage that must be done."),
         Setting("spark.speculation.multiplier", FACTOR, "3", "A slow task takes this many times the median."),
         Setting("spark.speculation.minTaskRuntime", MILLISECONDS, "100ms", "No shorter task is copied."),
     ),
