@@ -1,0 +1,102 @@
+"""RDD methods that write files, or hand the rows to other libraries.
+
+A saver makes a new folder, with a `part-` file for each partition and `_SUCCESS` once all are there.
+It refuses a path that exists.
+"""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from colspark.api import outputs
+from colspark.api.jobs import gather
+from colspark.columns.column import Chunk
+from colspark.plan.steps import Kind
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    import pyarrow as pa
+
+    from colspark.api.rdd import RDD
+
+
+def saveAsTextFile(
+    self: RDD[Any], path: str | PathLike[str], compressionCodecClass: str | None = None
+) -> None:
+    """Write `str(row)` as a line of UTF-8 for each row. The codec may be Hadoop's class for gzip or bzip2.
+
+    >>> sc.parallelize([("oak", 31), "ash"], 1).saveAsTextFile(folder / "trees")
+    >>> (folder / "trees" / "part-00000").read_text().splitlines()
+    ["('oak', 31)", 'ash']
+    """
+    lines = self._then(Kind.MAP, outputs.as_line, built_in=True)
+    self.ctx._jobs.save(lines._recipe.freeze(), outputs.save_text, path, compressionCodecClass)
+
+
+def saveAsPickleFile(self: RDD[Any], path: str | PathLike[str], batchSize: int = 10) -> None:
+    """Write any rows so that `SparkContext.pickleFile` reads them back. `batchSize` has no effect.
+
+    >>> sc.parallelize([{"oak": 31}, 2**70], 1).saveAsPickleFile(folder / "things")
+    >>> sc.pickleFile(folder / "things").collect()
+    [{'oak': 31}, 1180591620717411303424]
+    """
+    self.ctx._jobs.save(self._recipe.snapshot(), outputs.save_pickle, path)
+
+
+def saveAsParquetFile(
+    self: RDD[Any], path: str | PathLike[str], schema: pa.Schema | None = None, compression: str = "snappy"
+) -> None:
+    """Write the rows as Parquet, with the columns that `toArrow` gives.
+
+    >>> from colspark import Row
+    >>> sc.parallelize([Row(name="oak", metres=31)], 1).saveAsParquetFile(folder / "trees")
+    >>> sc.parquetFile(folder / "trees").collect()
+    [Row(name='oak', metres=31)]
+    """
+    self.ctx._jobs.save(self._recipe.snapshot(), outputs.save_parquet, path, schema, compression)
+
+
+def toArrow(self: RDD[Any], schema: pa.Schema | None = None) -> pa.Table:
+    """All the rows as an Arrow table, with a column for each of their fields.
+
+    >>> sc.parallelize([{"name": "oak", "metres": 31}, {"name": "ash", "metres": None}]).toArrow().to_pydict()
+    {'name': ['oak', 'ash'], 'metres': [31, None]}
+    """
+    return outputs.to_arrow(_partitions(self), schema)
+
+
+def toPandas(self: RDD[Any], schema: pa.Schema | None = None) -> pd.DataFrame:
+    """All the rows as a pandas frame, with the columns that `toArrow` gives.
+
+    >>> sc.parallelize([{"name": "oak", "metres": 31}, {"name": "ash", "metres": 24}]).toPandas()
+      name  metres
+    0  oak      31
+    1  ash      24
+    """
+    return outputs.to_pandas(_partitions(self), schema)
+
+
+def toNumpy(self: RDD[Any]) -> np.ndarray:
+    """All the rows as a NumPy array: one-dimensional for numbers, and two-dimensional for vectors.
+
+    >>> sc.range(4).map(lambda x: x / 2).toNumpy()
+    array([0. , 0.5, 1. , 1.5])
+    """
+    return outputs.to_numpy(_partitions(self))
+
+
+def __arrow_c_stream__(self: RDD[Any], requested_schema: object = None) -> object:
+    """Arrow's stream protocol, which computes one partition at a time as the reader asks.
+
+    >>> import pyarrow as pa
+    >>> pa.table(sc.range(3).map(lambda x: {"side": x, "area": x * x})).to_pydict()
+    {'side': [0, 1, 2], 'area': [0, 1, 4]}
+    """
+    partitions = self.ctx._jobs.one_by_one(self._recipe.freeze(), prefetch=False)
+    return outputs.arrow_stream(partitions, requested_schema)
+
+
+def _partitions(rdd: RDD[Any]) -> list[list[Chunk]]:
+    return rdd.ctx._jobs.run(rdd._recipe.freeze(), None, gather)

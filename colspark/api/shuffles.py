@@ -1,0 +1,68 @@
+"""Building the nodes that bring rows with equal keys together."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from colspark.api.call_site import call_site
+from colspark.core.frozen import Frozen
+from colspark.plan.lineage import Dependency, NarrowDependency, ShuffleDependency
+from colspark.plan.operations import Aggregator, Combine, Operation
+from colspark.plan.partitioners import Partitioner, by_function, portable_hash
+
+if TYPE_CHECKING:
+    from colspark.api.rdd import RDD
+
+Function = Callable[..., Any]
+
+
+def aggregator(
+    create: Function | None, merge_value: Function, merge_combiners: Function, built_in: bool = False
+) -> Aggregator:
+    return Aggregator(Frozen((create, merge_value, merge_combiners)), call_site().method, not built_in)
+
+
+def share_partitioner(rdds: Sequence[RDD[Any]]) -> bool:
+    first = rdds[0].partitioner
+    return first is not None and all(rdd.partitioner == first for rdd in rdds)
+
+
+def partition_count(inputs: Sequence[RDD[Any]], requested: int | None) -> int:
+    """How many partitions a shuffle makes. It is zero only if the inputs have none."""
+    counts = [rdd.getNumPartitions() for rdd in inputs]
+    if requested is None:
+        natural = counts[0] if share_partitioner(inputs) else sum(counts)
+        return inputs[0].ctx._settings.get("spark.default.parallelism", natural)
+    if operator.index(requested) < (1 if any(counts) else 0):
+        raise ValueError(f"Number of partitions must be positive, but it is {requested}.")
+    return operator.index(requested)
+
+
+def by_key(
+    operation: Operation, inputs: Sequence[RDD[Any]], requested: int | None, place: Function = portable_hash
+) -> RDD[Any]:
+    """`operation` over the inputs, with each key in the partition that `place` gives it."""
+    return partitioned(operation, inputs, by_function(partition_count(inputs, requested), place))
+
+
+def partitioned(operation: Operation, inputs: Sequence[RDD[Any]], partitioner: Partitioner) -> RDD[Any]:
+    """Inputs that `partitioner` has already placed are read where they are; the rest are shuffled."""
+    context = inputs[0].ctx
+    context._require_own(inputs)
+    combining = operation.aggregator if isinstance(operation, Combine) else None
+    dependencies: list[Dependency] = []
+    for rdd in inputs:
+        parent = rdd._recipe.snapshot()
+        if rdd.partitioner == partitioner or not partitioner.num_partitions:
+            dependencies.append(NarrowDependency(parent))
+        else:
+            dependencies.append(ShuffleDependency(parent, partitioner, combining, operation))
+    return context._derived(operation, dependencies, partitioner.num_partitions, partitioner)
+
+
+def within_partitions(operation: Operation, rdd: RDD[Any], partitioner: Partitioner | None) -> RDD[Any]:
+    """`operation` over each partition by itself."""
+    parent = rdd._recipe.snapshot()
+    return rdd.ctx._derived(operation, [NarrowDependency(parent)], parent.num_partitions, partitioner)

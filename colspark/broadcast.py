@@ -1,0 +1,5 @@
+"""Values that reach each executor once."""
+
+from colspark.core.broadcast import Broadcast
+
+__all__ = ["Broadcast"]

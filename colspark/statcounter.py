@@ -1,0 +1,5 @@
+"""What `RDD.stats` returns."""
+
+from colspark.api.stat_counter import StatCounter
+
+__all__ = ["StatCounter"]
