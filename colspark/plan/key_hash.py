@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import date, datetime, timedelta
+from numbers import Real
 from types import FunctionType
 from typing import Any
 from zlib import crc32
@@ -45,7 +46,9 @@ def portable_hash(key: Any) -> int:
     if isinstance(key, bytes):
         return crc32(key)
     if isinstance(key, datetime):
-        return own if key.utcoffset() is not None else hash((key.replace(tzinfo=None) - _EPOCH) // _MICROSECOND)
+        return (
+            own if key.utcoffset() is not None else hash((key.replace(tzinfo=None) - _EPOCH) // _MICROSECOND)
+        )
     if isinstance(key, date):
         return hash(key.toordinal() - _EPOCH_DAY)
     return 0 if kind.__module__ == "numpy" and key != key else own
@@ -55,4 +58,5 @@ def is_portable(key: Any) -> bool:
     """Whether `portable_hash(key)` is known to be the same in every process."""
     if isinstance(key, tuple):
         return all(map(is_portable, key))
-    return type(key) in _PORTABLE_TYPES
+    kind = type(key)
+    return kind in _PORTABLE_TYPES or (kind.__module__ == "numpy" and isinstance(key, Real))

@@ -43,11 +43,11 @@ class Partitioner:
         return self.partitionFunc(key) % self.num_partitions
 
     @property
-    def numPartitions(self) -> int:  # noqa: N802
+    def numPartitions(self) -> int:
         return self.num_partitions
 
     @property
-    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+    def partitionFunc(self) -> Callable[[Any], int]:
         raise TypeError(f"A {type(self).__name__} does not place rows by key.")
 
 
@@ -61,7 +61,7 @@ class HashPartitioner(Partitioner):
         return self.num_partitions
 
     @property
-    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+    def partitionFunc(self) -> Callable[[Any], int]:
         return portable_hash
 
 
@@ -94,7 +94,7 @@ class FunctionPartitioner(Partitioner):
         return self.__dict__ | {"_function": None}
 
     @property
-    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+    def partitionFunc(self) -> Callable[[Any], int]:
         return self._function
 
 
@@ -124,6 +124,7 @@ class RangePartitioner(Partitioner):
         self.ascending = ascending
         self.bits = bits
         self.bounds = Frozen(bounds)
+        self.bound_count = len(bounds)
         self._coarse = bounds[(1 << bits) - 1 :: 1 << bits]
         self._key = key
 
@@ -143,24 +144,27 @@ class RangePartitioner(Partitioner):
         key: Callable[[Any], Any] | None = None,
     ) -> RangePartitioner:
         """Bounds that share the rows evenly, given each input partition's row count and some of its keys."""
+        total = sum(count for count, _ in sketches)
+        bits = max(1, min(total // _ROWS_PER_RANGE, _MOST_RANGES) // num_partitions).bit_length() - 1
+        return cls(num_partitions, cls.even_bounds(sketches, num_partitions << bits), ascending, bits, key)
+
+    @staticmethod
+    def even_bounds(sketches: Sequence[tuple[int, Sequence[Any]]], ranges: int) -> list[Any]:
+        """The keys between so many ranges of equal size, or none if there are no keys."""
         # A NaN is neither before nor after anything, so it would leave the bounds out of order.
         weighted = [(k, count / len(keys)) for count, keys in sketches for k in keys if not _holds_nan(k)]
         if not weighted:
-            return cls(num_partitions, [], ascending, 0, key)
+            return []
         weighted.sort(key=itemgetter(0))
         ranks = list(accumulate(weight for _, weight in weighted))
-        total = round(ranks[-1])
-        bits = max(1, min(total // _ROWS_PER_RANGE, _MOST_RANGES) // num_partitions).bit_length() - 1
-        ranges = num_partitions << bits
-        places = (bisect_left(ranks, total * i // ranges + 1) for i in range(1, ranges))
-        bounds = [weighted[min(place, len(weighted) - 1)][0] for place in places]
-        return cls(num_partitions, bounds, ascending, bits, key)
+        places = (bisect_left(ranks, round(ranks[-1]) * i // ranges + 1) for i in range(1, ranges))
+        return [weighted[min(place, len(weighted) - 1)][0] for place in places]
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_coarse": [], "_key": None}
 
     @property
-    def partitionFunc(self) -> Callable[[Any], int]:  # noqa: N802
+    def partitionFunc(self) -> Callable[[Any], int]:
         return self._place
 
     def _place(self, key: Any) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from numpy import ndarray
+import numpy as np
+from numpy import ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,25 @@ class MapOutput:
     # One int64 per reduce partition.
     rows: ndarray
     bytes: ndarray
+    # How many of all the rows are pickled.
+    pickled_rows: int = 0
+
+
+class Summary:
+    """What the reducers of a shuffle need to know of all its map outputs."""
+
+    def __init__(self, outputs: Sequence[MapOutput]) -> None:
+        self.outputs = outputs
+        maps: dict[str, list[tuple[int, int]]] = {}
+        for map_partition, output in enumerate(outputs):
+            maps.setdefault(output.executor, []).append((map_partition, output.attempt))
+        # By executor, the `maps` to ask it for.
+        self.maps = {executor: np.array(held, np.int64) for executor, held in maps.items()}
+        self._rows = sum((output.rows for output in outputs), np.int64(0))
+        self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > np.sum(self._rows)
+
+    def rows(self, partition: int) -> int:
+        return self._rows.item(partition) if self.outputs else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +51,13 @@ class FetchRequest:
     # A reply is bounded, so a large partition takes several requests: this many pieces have come already.
     start: int
     most_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class FetchReply:
+    # Pieces whose addresses are offsets into `data`.
+    table: ndarray
+    # The pickled list of their layouts, which may hold classes that plain pickle cannot name.
+    layouts: bytes
+    data: ndarray
+    is_last: bool

@@ -1,0 +1,161 @@
+"""Combining by key, on both sides of a shuffle, in the tables that fusion compiles.
+
+A map task combines until its table grows large without saving much. It then writes the table as seeds, and
+its later rows as they are. A reducer folds each map's rows into that map's seeds before it merges the maps,
+so every key sees the same calls in the same order, however much memory there was.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from colspark.columns.buffers import BATCH_ROWS
+from colspark.columns.column import Chunk, Column
+from colspark.executor import fusion
+from colspark.executor.flow import BoundStep, Flow, messages
+from colspark.executor.streams import resume
+from colspark.executor.wide import interpreted
+from colspark.executor.wide.keys import is_hashable, is_tuple
+from colspark.executor.wide.limits import Limits
+from colspark.executor.wide.routers import Router
+from colspark.executor.wide.segments import Side, batched, chunks_of, hold, sliced, unpickled
+from colspark.executor.wide.units import Splitter
+from colspark.plan.operations import Aggregator
+from colspark.plan.steps import Kind
+from colspark.shuffle.tags import Role, Tag
+
+if TYPE_CHECKING:
+    from colspark.executor.fusion import KeyedTable
+    from colspark.executor.state import TaskState
+
+# A table gives up once it has this many keys, if they are more than this share of its rows. The first
+# shows keys too many for any cache; the second is a table that has left the cache and saves little.
+GIVING_UP = ((100_000, 0.9), (1_000_000, 0.25))
+
+# Enough rows for fusion to see that a large input is worth compiling for.
+SAMPLE_ROWS = 16_384
+
+_ROW_BY_ROW = (Kind.MAP, Kind.FILTER, Kind.FLAT_MAP)
+
+
+def for_shuffle(
+    aggregator: Aggregator, flow: Flow, task: TaskState, limits: Limits, patient: bool = False
+) -> Iterator[tuple[Role, Chunk]]:
+    """The flow's rows, combined as far as pays; if `patient`, as far as memory allows."""
+    source, steps = _split_steps(flow)
+    table = None
+    if task.compile_mode != "never" and not (flow.starts_in_worker and task.compile_mode != "require"):
+        if (sample := source.sample()) is not None:
+            table = fusion.keyed_table(aggregator, steps, sample, task, merging=False)
+        elif (first := next(chunks := source.chunks(), None)) is None:
+            return
+        else:
+            source = Flow(task, partial(resume, deque([first]), chunks))
+    if table is None:
+        as_columns = task.compile_mode != "never"
+        combine = partial(interpreted.combine_for_shuffle, aggregator, limits.budget(task), as_columns)
+        role = Role.WHOLE
+        for item in messages(task, combine, [source.then(steps)]):
+            if isinstance(item, Role):
+                role = item
+            else:
+                yield role, item
+        return
+    chunks = _bounded(source.chunks(), limits)
+    for chunk in chunks:
+        if table.nbytes > limits.table_bytes or (not patient and _saves_little(table)):
+            break
+        table.fold(chunk)
+    else:
+        yield from ((Role.WHOLE, chunk) for chunk in table.drain())
+        return
+    yield from ((Role.SEED, seeds) for seeds in table.drain())
+    del table
+    rest = Flow(task, partial(resume, deque([chunk]), chunks)).then(steps)
+    yield from ((Role.RAW, chunk) for chunk in rest.chunks())
+
+
+def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]]:
+    """The flow up to its last steps that keep no state, which may change hands midway, and those steps."""
+    steps = flow.steps
+    start = len(steps)
+    while start and steps[start - 1].step.kind in _ROW_BY_ROW:
+        start -= 1
+    return flow.base.then(steps[:start]), steps[start:]
+
+
+def _bounded(chunks: Iterator[Chunk], limits: Limits) -> Iterator[Chunk]:
+    """Slices by rows alone, as measuring a column would load the fields that no step reads."""
+    most = limits.batch_rows if limits.batch_rows < BATCH_ROWS else 2 * BATCH_ROWS
+    for chunk in chunks:
+        yield from sliced(chunk, most) if isinstance(chunk, Column) else [chunk]
+
+
+def _saves_little(table: KeyedTable) -> bool:
+    return any(len(table) > max(keys, share * table.rows_seen) for keys, share in GIVING_UP)
+
+
+def of_flow(aggregator: Aggregator, flow: Flow, task: TaskState, limits: Limits) -> Iterator[Chunk]:
+    """One row per key of rows that need no shuffle, in first-seen order unless they outgrow memory."""
+    combined = for_shuffle(aggregator, flow, task, limits, patient=True)
+    for role, chunk in combined:
+        if role is Role.WHOLE:
+            yield chunk
+        else:
+            tagged = ((Tag(role), chunk) for role, chunk in chain([(role, chunk)], combined))
+            yield from of_side(aggregator, hold(task, tagged, limits), None, task, limits)
+
+
+def in_worker(aggregator: Aggregator, side: Side, task: TaskState, limits: Limits) -> Flow:
+    runs = [(tag, sum(s.rows for s in segments)) for tag, segments in groupby(side, attrgetter("tag"))]
+    combine = partial(interpreted.combine, aggregator, limits.budget(task), runs)
+    return Flow.of_rows(task, combine, [Flow(task, lambda: chunks_of(side, limits))])
+
+
+def of_side(
+    aggregator: Aggregator, side: Side, router: Router | None, task: TaskState, limits: Limits
+) -> Iterator[Chunk]:
+    """One row per key of what map tasks wrote."""
+    if not side:
+        return
+    loaded = None if task.compile_mode == "never" else unpickled(side)
+    new_table = None if loaded is None else _table_maker(aggregator, loaded, task)
+    if loaded is None or new_table is None or (total := new_table()) is None:
+        yield from in_worker(aggregator, side, task, limits).chunks()
+        return
+    current = None
+    for (unit,), _ in Splitter(task, limits).units([loaded], router):
+        # A map's seeds and raw rows carry its number; those of the maps that combined everything do not.
+        for owner, run in groupby(unit, lambda s: None if s.tag.role is Role.WHOLE else s.tag.map_partition):
+            table = total
+            if owner is not None and len(total):
+                table = current = new_table() if current is None else current
+                assert table is not None
+            for role, segments in groupby(run, attrgetter("tag.role")):
+                part = list(segments)
+                chunks = chunks_of(part, limits)
+                for chunk in batched(chunks, limits) if len(part) > 2 else chunks:
+                    (table.fold if role is Role.RAW else table.merge)(chunk)
+            if table is not total:
+                for chunk in table.drain():
+                    total.merge(chunk)
+        yield from total.drain()
+
+
+def _table_maker(aggregator: Aggregator, side: Side, task: TaskState) -> partial[KeyedTable | None] | None:
+    """None unless the side has columns, and this thread can hash all their keys."""
+    columns = [segment for segment in side if segment.shape is not None]
+    for shape in {segment.shape for segment in columns}:
+        if not (is_tuple(shape) and len(shape.items) == 2 and is_hashable(shape.items[0])):
+            return None
+    if not columns:
+        return None
+    usual = max(columns, key=lambda segment: (segment.tag.role is Role.RAW, segment.rows))
+    sample = next(usual.chunks(SAMPLE_ROWS, 1 << 20))
+    merging = usual.tag.role is not Role.RAW
+    return partial(fusion.keyed_table, aggregator, [], sample, task, merging=merging)

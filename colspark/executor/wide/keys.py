@@ -1,0 +1,259 @@
+"""Columns of keys in the forms that native routines take: hashes, and words or bytes that compare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from colspark.columns.buffers import allocate, copy_of
+from colspark.columns.column import Column
+from colspark.columns.reshape import offsets_from
+from colspark.columns.shapes import (
+    BYTES,
+    FLOAT,
+    NONE,
+    STR,
+    Binary,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    Struct,
+    Union,
+    children,
+)
+from colspark.compiler.native import call
+from colspark.plan.key_hash import TUPLE_MULTIPLIER, TUPLE_SEED
+from colspark_kernels import hashing, sorting, tables
+
+# A table with this many slots a key rarely probes twice, and so rarely mispredicts.
+SLOTS_PER_KEY = 4
+# Beyond this many bits, memory matters more than that.
+ROOMY_TABLE_BITS = 20
+# Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
+_PROBE_SERIAL = 1 << 40
+
+
+def is_tuple(shape: Shape | None) -> bool:
+    return isinstance(shape, Struct) and shape.kind in ("tuple", "named", "row")
+
+
+def pair(first: Column, second: Column) -> Column:
+    return Column(Struct((first.shape, second.shape)), first.length, (), (first, second))
+
+
+def as_pairs(column: Column, allow_longer: bool = False) -> Column | None:
+    """The rows as plain (key, value) tuples, or None if it would take Python to say what they are."""
+    width = len(children(column.shape))
+    if not is_tuple(column.shape) or width < 2 or (width > 2 and not allow_longer):
+        return None
+    return pair(*column.children[:2])
+
+
+def is_hashable(shape: Shape) -> bool:
+    """Whether `hashes_of` takes keys of this shape."""
+    if is_tuple(shape) or isinstance(shape, Union):
+        return all(map(is_hashable, children(shape)))
+    if isinstance(shape, NumpyScalar):
+        return np.can_cast(shape.dtype, np.int64) or np.dtype(shape.dtype).char in "efd"
+    return isinstance(shape, Scalar) or shape in (NONE, STR, BYTES)
+
+
+def is_comparable(shape: Shape) -> bool:
+    """Whether `Keys` takes this shape: no two of its values may be equal yet of different types."""
+    if isinstance(shape, Union) and (shape.options[0] != NONE or len(shape.options) > 2):
+        return False
+    return is_hashable(shape) and all(map(is_comparable, children(shape)))
+
+
+def holds_floats(shape: Shape) -> bool:
+    is_float = shape == FLOAT or (isinstance(shape, NumpyScalar) and np.dtype(shape.dtype).kind == "f")
+    return is_float or any(map(holds_floats, children(shape)))
+
+
+def for_ordering(column: Column) -> Column | None:
+    """The keys without their Unions, or None if it would take Python to order them, or to refuse to."""
+    shape = column.shape
+    if isinstance(shape, Union):
+        tags = column.buffers[0]
+        return for_ordering(column.children[tags[0]]) if tags.min() == tags.max() else None
+    if isinstance(shape, Struct) and is_tuple(shape):
+        fields = [field for field in map(for_ordering, column.children) if field is not None]
+        if len(fields) < len(shape.items):
+            return None
+        return Column(replace(shape, items=tuple(field.shape for field in fields)), column.length, (), fields)
+    return column if shape != NONE and is_hashable(shape) else None
+
+
+def _numbers(column: Column) -> np.ndarray:
+    values = column.buffers[0]
+    return values if values.itemsize == 8 else copy_of(values, "f8" if values.dtype.kind == "f" else "i8")
+
+
+def hashes_of(column: Column) -> np.ndarray:
+    """`portable_hash` of each key, in a new array."""
+    shape, count = column.shape, column.length
+    hashes = allocate(count, np.int64)
+    if isinstance(shape, Scalar | NumpyScalar):
+        values = _numbers(column)
+        call(hashing.hash_numbers, values, count, int(values.dtype.kind == "f"), hashes)
+    elif isinstance(shape, Binary):
+        call(hashing.hash_runs, *column.buffers, count, hashes)
+    elif isinstance(shape, Struct):
+        hashes.fill(TUPLE_SEED)
+        for child in column.children:
+            hashes ^= hashes_of(child)
+            hashes *= TUPLE_MULTIPLIER
+        # Higher bits never reach lower ones, so dropping the top bit once is the same as at every step.
+        hashes &= sorting.HIGHEST
+        hashes ^= len(shape.items)
+    else:
+        hashes.fill(0)
+        for tag, child in enumerate(column.children):
+            if child.shape != NONE:
+                np.copyto(hashes, hashes_of(child), where=column.buffers[0] == tag)
+    return hashes
+
+
+class Keys:
+    """Keys as one int64 each, or else as runs of bytes, that are equal and ordered as the values are.
+
+    A NaN is equal to nothing and comes first.
+    """
+
+    def __init__(self, column: Column, is_probe: bool = False) -> None:
+        self.count = column.length
+        self._serial = _PROBE_SERIAL * is_probe
+        self._saw = 0
+        self._words: np.ndarray | None = None
+        # Offsets and data, or two zeros for words.
+        self.runs: tuple[np.ndarray | int, ...] = (0, 0)
+        parts = list(self._parts(column, None))
+        if len(parts) != 1:
+            self.runs = self._pack(parts)
+        elif isinstance(parts[0], np.ndarray):
+            self._words = parts[0]
+        else:
+            self.runs = tuple(parts[0][0].buffers)
+
+    @property
+    def has_nan(self) -> bool:
+        return bool(self._saw & sorting.SAW_NAN)
+
+    @property
+    def has_negative_zero(self) -> bool:
+        return bool(self._saw & sorting.SAW_NEGATIVE_ZERO)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """The words, or the hashes of the runs."""
+        if self._words is not None:
+            return self._words
+        hashes = allocate(self.count, np.int64)
+        call(hashing.hash_runs, *self.runs, self.count, hashes)
+        return hashes
+
+    def order(self, ascending: bool) -> np.ndarray:
+        """The rows in stable order."""
+        order, flip = allocate(self.count, np.int64), 0 if ascending else -1
+        if self._words is not None:
+            space = allocate(40 * self.count + sorting.COUNTER_BYTES, np.uint8)
+            call(sorting.order_words, self._words, self.count, flip, space, order)
+        else:
+            space = allocate(56 * self.count + sorting.COUNTER_BYTES, np.uint8)
+            call(sorting.order_runs, *self.runs, self.count, flip, space, order)
+        return order
+
+    def search(self, bounds: Keys, or_equal: bool = False) -> np.ndarray:
+        """For each key, how many of some sorted and distinct `bounds` are less, `or_equal`."""
+        places = allocate(self.count, np.int64)
+        if self._words is None:
+            call(
+                sorting.search_runs, *self.runs, self.count, *bounds.runs, bounds.count, int(or_equal), places
+            )
+            return places
+        call(sorting.search_words, self._words, self.count, bounds.words, bounds.count, places)
+        if or_equal:
+            places += bounds.words.take(places, mode="clip") == self._words
+        return places
+
+    def _parts(
+        self, column: Column, present: np.ndarray | None
+    ) -> Iterator[np.ndarray | tuple[Column, np.ndarray | None]]:
+        """The leaves in order: words, or runs with a mask of the rows that are not under a `None`."""
+        shape = column.shape
+        if isinstance(shape, Scalar | NumpyScalar):
+            words = _numbers(column)
+            if words.dtype.kind == "f":
+                values, words = words, allocate(self.count, np.int64)
+                self._saw |= call(sorting.float_words, values, self.count, self._serial, words)
+            yield words if present is None else words * present
+        elif isinstance(shape, Binary):
+            yield column, present
+        elif isinstance(shape, Union):
+            present = column.buffers[0] if present is None else column.buffers[0] & present
+            yield copy_of(present, np.int64)
+            yield from self._parts(column.children[-1], present)
+        else:
+            for child in column.children:
+                yield from self._parts(child, present)
+
+    def _pack(self, parts: list[np.ndarray | tuple[Column, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
+        sizes = np.full(self.count, sum(8 if isinstance(part, np.ndarray) else 1 for part in parts))
+        lengths = {}
+        for i, part in enumerate(parts):
+            if not isinstance(part, np.ndarray):
+                column, present = part
+                lengths[i] = np.diff(column.buffers[0]) * (1 if present is None else present)
+                sizes += lengths[i] << (column.shape == BYTES)
+        offsets = offsets_from(sizes)
+        data, cursors = allocate(int(offsets[-1]), np.uint8), copy_of(offsets)
+        for i, part in enumerate(parts):
+            if isinstance(part, np.ndarray):
+                call(sorting.append_words, part, self.count, cursors, data)
+            else:
+                (own, text), wide = part[0].buffers, int(part[0].shape == BYTES)
+                call(sorting.append_runs, own, lengths[i], text, self.count, wide, cursors, data)
+        return offsets, data
+
+
+@dataclass
+class KeyTable:
+    """Numbers the distinct keys in the order in which they are first seen."""
+
+    keys: Keys
+
+    def __post_init__(self) -> None:
+        count = self.keys.count
+        self._bits = max(
+            4, (2 * count).bit_length(), min((SLOTS_PER_KEY * count).bit_length(), ROOMY_TABLE_BITS)
+        )
+        self._slots = allocate(1 << self._bits, np.int32)
+        self._slots.fill(0)
+        # Each row's id, and each id's first row.
+        self.ids, firsts = allocate(count, np.int64), allocate(count, np.int64)
+        self.firsts = firsts[: self._number(self.keys, self.ids, self.ids, firsts)]
+        self.is_unique = len(self.firsts) == count
+
+    def find(self, keys: Keys) -> tuple[np.ndarray, int]:
+        """Each key's id, or -1, and how many of those there are. The keys must be of the same shape."""
+        ids = allocate(keys.count, np.int64)
+        return ids, self._number(keys, 0 if self.is_unique else self.ids, ids, 0)
+
+    def _number(
+        self, keys: Keys, known_ids: np.ndarray | int, ids: np.ndarray, firsts: np.ndarray | int
+    ) -> int:
+        known = self.keys.words, *self.keys.runs, known_ids
+        return call(
+            tables.number_keys,
+            keys.words,
+            *keys.runs,
+            keys.count,
+            *known,
+            self._slots,
+            self._bits,
+            ids,
+            firsts,
+        )

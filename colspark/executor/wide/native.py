@@ -1,0 +1,184 @@
+"""Grouping, joining and sorting one unit of rows in native code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from colspark.columns.buffers import allocate
+from colspark.columns.column import Column
+from colspark.columns.reshape import blank, cast, concat, unify_all
+from colspark.columns.shapes import NONE, Binary, List, Shape, Struct, Union, children, union
+from colspark.compiler.native import call
+from colspark.executor.wide.keys import Keys, KeyTable, for_ordering, holds_floats, is_comparable, pair
+from colspark.executor.wide.limits import Limits, group_too_large
+from colspark.executor.wide.segments import Side, columns_of, load, shape_of, sliced, weight_of
+from colspark.executor.wide.units import Unit
+from colspark.plan.operations import Join, Sort
+from colspark.shuffle.moves import CountingSort, take
+from colspark_kernels import tables
+
+
+def pair_shapes(unit: Unit) -> list[Struct] | None:
+    """For each side a (key, value) shape that holds its rows, with one key shape for all, if there is one."""
+    shapes = [shape_of(side) for side in unit]
+    found = [shape for shape, side in zip(shapes, unit, strict=True) if side]
+    if not found or not all(isinstance(s, Struct) and s.kind == "tuple" and len(s.items) == 2 for s in found):
+        return None
+    key = unify_all(children(shape)[0] for shape in found if shape)
+    return key and [Struct((key, children(shape)[1] if shape else NONE)) for shape in shapes]
+
+
+def group(unit: Unit, shapes: list[Struct], limits: Limits) -> Iterator[Column]:
+    """Keys come in the order in which they are first seen, and each key's values in their order."""
+    if (weight := sum(map(weight_of, unit))) > limits.largest_group_bytes:
+        raise group_too_large(weight, limits.largest_group_bytes)
+    sides = [load(side, shape) for side, shape in zip(unit, shapes, strict=True)]
+    keys = concat([side.children[0] for side in sides])
+    table = KeyTable(Keys(keys))
+    count, start, groups = len(table.firsts), 0, []
+    for side in sides:
+        sort = CountingSort(table.ids[start : start + side.length], count)
+        values = side.children[1]
+        if values.shape == NONE and values.length:
+            # A list of plain NONE stands for lists that are all empty.
+            values = cast(values, Union((NONE,)))
+        groups.append(Column(List(values.shape, "group"), count, (sort.starts,), (sort.apply(values),)))
+        start += side.length
+    together = Column(Struct(tuple(g.shape for g in groups)), count, (), groups)
+    yield pair(take(keys, table.firsts), together if len(groups) > 1 else groups[0])
+
+
+def sort(operation: Sort, side: Side, shape: Struct, limits: Limits) -> Iterator[Column] | None:
+    """None if only Python can say how these keys sort."""
+    rows = load(side, shape)
+    column = for_ordering(rows.children[0])
+    if column is None or (keys := Keys(column)).has_nan:
+        return None
+    ordered = take(rows.children[1] if operation.values_only else rows, keys.order(operation.ascending))
+    return sliced(ordered, 2 * limits.rows_per_batch(rows.length, ordered.nbytes))
+
+
+def can_join(unit: Unit, shapes: list[Struct], limits: Limits) -> bool:
+    """A join gives every row the first of its equal keys, which takes Python if some are negative zeros."""
+    key = shapes[0].items[0]
+    return is_comparable(key) and not (
+        holds_floats(key)
+        and any(
+            Keys(column.children[0]).has_negative_zero
+            for side, shape in zip(unit, shapes, strict=True)
+            for column in columns_of(side, shape, limits)
+        )
+    )
+
+
+def built_side(unit: Unit, limits: Limits) -> int:
+    """The side of a join to hold in a table: the right, to keep the left's order, unless it is large."""
+    left, right = map(weight_of, unit)
+    return 0 if right > max(limits.unit_weight, 2 * left) else 1
+
+
+@dataclass
+class HashJoin:
+    """One side goes into a table, and the other streams past it."""
+
+    operation: Join
+    unit: Unit
+    shapes: list[Struct]
+    limits: Limits
+
+    def __post_init__(self) -> None:
+        self._built = built_side(self.unit, self.limits)
+        how = self.operation.how
+        # Whether each side keeps its rows that match nothing.
+        self._keeps = how in ("left", "full", "anti"), how in ("right", "full")
+        self._rows = load(self.unit[self._built], self.shapes[self._built])
+        self._table = KeyTable(Keys(self._rows.children[0]))
+        self._members: CountingSort | None = None
+        self._row_bytes = self._rows.nbytes // max(self._rows.length, 1), _widest(self._rows)
+
+    def __iter__(self) -> Iterator[Column]:
+        built, streamed, is_anti = self._built, 1 - self._built, self.operation.how == "anti"
+        # The last element takes the marks of the keys that were not found.
+        matched = np.zeros(len(self._table.firsts) + 1 if self._keeps[built] else 0, bool)
+        for rows in columns_of(self.unit[streamed], self.shapes[streamed], self.limits):
+            ids, misses = self._table.find(Keys(rows.children[0], is_probe=True))
+            if self._keeps[built]:
+                matched[ids] = True
+            if not is_anti:
+                yield from self._matches(rows, ids, misses)
+            elif self._keeps[streamed] and misses:
+                yield take(rows, np.flatnonzero(ids < 0))
+        if self._keeps[built] and len(left_over := np.flatnonzero(~matched[self._table.ids])):
+            rows = take(self._rows, left_over)
+            absent = blank(self.shapes[streamed].items[1], rows.length)
+            yield (
+                rows
+                if is_anti
+                else self._joined(rows.children[0], absent, rows.children[1], no_streamed=True)
+            )
+
+    def _matches(self, rows: Column, ids: np.ndarray, misses: int) -> Iterator[Column]:
+        keep, values = self._keeps[1 - self._built], self._rows.children[1]
+        mean, widest = self._row_bytes
+        if not self._table.is_unique:
+            widest += _widest(rows)
+        # Any row may be repeated any number of times, so even a batch of the widest must fit.
+        room = self.limits.rows_per_batch(1, max(mean + rows.nbytes // rows.length, widest // 16) // 2)
+        if self._table.is_unique and (keep or not misses):
+            start = 0
+            for part in sliced(rows, 2 * room):
+                theirs = ids[start : start + part.length]
+                start += part.length
+                yield self._joined(*part.children, take(values, theirs), theirs)
+            return
+        if self._members is None:
+            self._members = CountingSort(self._table.ids, len(self._table.firsts))
+        members, cursor = (self._members.starts, self._members.order), np.zeros(2, np.int64)
+        while cursor[0] < rows.length:
+            ours, theirs = allocate(room, np.int64), allocate(room, np.int64)
+            if count := call(
+                tables.pair_rows, ids, len(ids), *members, int(keep), cursor, room, ours, theirs
+            ):
+                theirs = theirs[:count]
+                yield self._joined(*take(rows, ours[:count]).children, take(values, theirs), theirs)
+
+    def _joined(
+        self,
+        keys: Column,
+        streamed: Column,
+        built: Column,
+        found: np.ndarray | None = None,
+        no_streamed: bool = False,
+    ) -> Column:
+        """`found` is negative where the built side has no row."""
+        if self._keeps[self._built]:
+            streamed = _or_none(streamed, np.full(keys.length, not no_streamed))
+        if self._keeps[1 - self._built]:
+            built = _or_none(built, np.full(keys.length, True) if found is None else found >= 0)
+        return pair(keys, pair(streamed, built) if self._built else pair(built, streamed))
+
+
+def _or_none(column: Column, present: np.ndarray) -> Column:
+    shape = union(NONE, column.shape)
+    if shape == NONE:
+        return Column(NONE, column.length)
+    if not isinstance(column.shape, Union):
+        return Column(shape, column.length, (present.view(np.uint8),), (Column(NONE, column.length), column))
+    column = cast(column, shape)
+    return Column(shape, column.length, (column.buffers[0] * present,), column.children)
+
+
+def _widest(column: Column) -> int:
+    """About the most bytes that one row has."""
+    shape: Shape = column.shape
+    if not column.length:
+        return 0
+    if not isinstance(shape, Binary | List):
+        return sum(buffer.nbytes for buffer in column.buffers) // column.length + sum(
+            map(_widest, column.children)
+        )
+    offsets = column.buffers[0]
+    return int(np.diff(offsets).max()) * column.nbytes // max(int(offsets[-1] - offsets[0]), 1)

@@ -1,0 +1,115 @@
+"""What interpreted operators need to keep within their memory: a measure of objects, and a file for them."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from colspark.columns.pickling import dumps
+from colspark.core import pickling, scope
+from colspark.core.result_iterable import ResultIterable
+from colspark.executor.wide.routers import mix, salt_for
+from colspark.plan.key_hash import portable_hash
+
+# A spill splits the keys this many bits further.
+SPILL_BITS = 5
+# Memory is measured between blocks of rows: at most this many, and at most this part of the memory.
+BLOCK_ROWS = 4096
+BLOCKS_PER_BUDGET = 32
+# How deep into a value, and at how many items of each container, a measurement looks.
+_DEPTH = 4
+_SAMPLED = 4
+# A list's pointer to an item, with its room to grow.
+POINTER_BYTES = 12
+
+
+@dataclass(frozen=True)
+class Budget:
+    """It pickles, to go to a worker."""
+
+    memory: int
+    largest_group: int
+    folder: Path
+
+    def block_rows(self, row_bytes: int) -> int:
+        return max(1, min(BLOCK_ROWS, self.memory // BLOCKS_PER_BUDGET // row_bytes))
+
+    def blocks(self, rows: Iterable[Any]) -> Iterator[tuple[list[Any], int]]:
+        """The rows in lists, each with about the memory that it takes."""
+        rows = iter(rows)
+        for first in rows:
+            block = [first, *itertools.islice(rows, self.block_rows(footprint(first)) - 1)]
+            yield block, footprint(block)
+
+
+def footprint(value: Any, depth: int = _DEPTH) -> int:
+    """Roughly the bytes that a value keeps alive, judged from a few of its parts."""
+    own = sys.getsizeof(value, POINTER_BYTES)
+    if not depth or isinstance(value, int | float | str | bytes):
+        return own
+    if isinstance(value, ResultIterable):
+        value = value.data
+    if isinstance(value, tuple | list):
+        sample = list(value[:: len(value) // (2 * _SAMPLED) + 1])
+    elif isinstance(value, dict):
+        sample = [
+            *itertools.islice(value.items(), _SAMPLED),
+            *itertools.islice(reversed(value.items()), _SAMPLED),
+        ]
+    elif isinstance(value, set | frozenset):
+        sample = list(itertools.islice(value, _SAMPLED))
+    elif isinstance(nbytes := getattr(type(value), "__array_interface__", None) and value.nbytes, int):
+        return max(own, nbytes)
+    else:
+        return own + (footprint(vars(value), depth - 1) if type(value).__dictoffset__ else 0)
+    return own + len(value) * sum(footprint(item, depth - 1) for item in sample) // max(len(sample), 1)
+
+
+class SpillFile:
+    """Lists of values, filed under numbers in a file that has no name."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._file = tempfile.TemporaryFile(dir=budget.folder)  # noqa: SIM115
+        self._places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def __enter__(self) -> SpillFile:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._file.close()
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(self._places)
+
+    def add(self, number: int, values: list[Any], label: Any = None) -> None:
+        data = dumps((label, values))
+        self._places[number].append((self._file.seek(0, os.SEEK_END), len(data)))
+        self._file.write(data)
+        if (running := scope.current()) is not None:
+            running.metrics.spill_rows += len(values)
+            running.metrics.spill_bytes += len(data)
+
+    def add_by_key(self, pairs: Iterable[tuple[Any, Any]], label: Any, depth: int) -> None:
+        """File each pair under some bits of its key's hash."""
+        salt = salt_for(depth)
+        for block, _ in self._budget.blocks(pairs):
+            parts = defaultdict(list)
+            for key, value in block:
+                parts[mix(portable_hash(key), salt, SPILL_BITS)].append((key, value))
+            for number, part in parts.items():
+                self.add(number, part, label)
+
+    def read(self, number: int) -> Iterator[tuple[Any, list[Any]]]:
+        """Each label and list under the number, in order."""
+        for offset, size in self._places[number]:
+            self._file.seek(offset)
+            yield pickling.loads(self._file.read(size))

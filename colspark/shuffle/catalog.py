@@ -1,0 +1,65 @@
+"""The pieces of many map outputs in one table, so that a reducer does no work per map."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from colspark.compiler.native import address_of
+from colspark.shuffle.mapping import SMALLEST_MAPPED, check_size, map_file
+from colspark.shuffle.pieces import MAP, PARTITION, SPANS, merge
+from colspark.shuffle.writer import Index
+
+# Mapped files are measured again before each read; more than a few only for a small share of the time.
+FEW_FILES = 64
+CHECKING_SHARE = 0.05
+
+
+class Unreadable(Exception):
+    """A map partition's output is missing or damaged."""
+
+    def __init__(self, map_partition: int, reason: str) -> None:
+        super().__init__(map_partition, reason)
+        self.map_partition = map_partition
+        self.reason = reason
+
+
+class Catalog:
+    """The outputs' files stay in memory, or mapped, for as long as this lives."""
+
+    def __init__(self, indexes: dict[int, Index], partitions: int) -> None:
+        """`indexes` are by map partition, in order."""
+        self._files: list[np.ndarray] = []
+        self._mapped: list[tuple[int, Path, int]] = []
+        addresses = np.zeros(max(indexes, default=0) + 1, np.int64)
+        for map_partition, index in indexes.items():
+            if index.path is not None:
+                try:
+                    self._files.append(map_file(index.path, index.size))
+                except OSError as error:
+                    raise Unreadable(map_partition, str(error)) from None
+                addresses[map_partition] = address_of(self._files[-1])
+                if index.size >= SMALLEST_MAPPED:
+                    self._mapped.append((map_partition, index.path, index.size))
+        self._table, self.layouts = merge([(index.table, index.layouts) for index in indexes.values()])
+        self._table[:, SPANS::2] += addresses[self._table[:, MAP], None]
+        owners = self._table[:, PARTITION].astype(np.min_scalar_type(partitions))
+        self._order = np.argsort(owners, kind="stable")
+        self._starts = [0, *np.cumsum(np.bincount(owners, minlength=partitions)).tolist()]
+        self._next_check = 0.0
+        # The partitions that have rows and that no task has asked for yet.
+        self.unread = set(np.flatnonzero(np.diff(self._starts)).tolist())
+
+    def pieces(self, partition: int) -> np.ndarray:
+        """A new table of the partition's pieces, in map order."""
+        if (now := time.monotonic()) >= self._next_check:
+            for map_partition, path, size in self._mapped:
+                try:
+                    check_size(path, size)
+                except OSError as error:
+                    raise Unreadable(map_partition, str(error)) from None
+            if len(self._mapped) > FEW_FILES:
+                self._next_check = now + (time.monotonic() - now) / CHECKING_SHARE
+        return self._table.take(self._order[self._starts[partition] : self._starts[partition + 1]], 0)

@@ -1,0 +1,89 @@
+"""Putting the rows of a column of any shape in another order."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from colspark.columns.buffers import allocate
+from colspark.columns.column import Column
+from colspark.columns.reshape import blank
+from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Vector
+from colspark.compiler.native import call
+from colspark_kernels import gather
+
+
+def take(column: Column, rows: np.ndarray) -> Column:
+    """The rows at these int64 positions. Position -1 gives some valid row that takes little room."""
+    shape, count = column.shape, len(rows)
+    if not column.length or not count:
+        return blank(shape, count)
+    if not isinstance(shape, Binary | List):
+        buffers = [take_array(buffer, rows) for buffer in column.buffers]
+        return Column(shape, count, buffers, [take(child, rows) for child in column.children])
+    offsets = allocate(count + 1, np.int64)
+    offsets[0] = 0
+    total = call(gather.take_runs, column.buffers[0], rows, count, 0, 0, offsets[1:], 0)
+
+    def take_items(items: np.ndarray, base: int = 0) -> np.ndarray:
+        taken = _like(items, total)
+        if taken.size:
+            own = column.buffers[0] - base if base else column.buffers[0]
+            call(gather.take_runs, own, rows, count, taken.nbytes // total, items, offsets[1:], taken)
+        return taken
+
+    if isinstance(shape, Binary):
+        return Column(shape, count, (offsets, take_items(column.buffers[1])))
+    (child,) = column.children
+    if isinstance(child.shape, Scalar | NumpyScalar | Vector):
+        return Column(
+            shape, count, (offsets,), (Column(child.shape, total, (take_items(child.buffers[0]),)),)
+        )
+    first, last = int(column.buffers[0][0]), int(column.buffers[0][-1])
+    return Column(shape, count, (offsets,), (take(child, take_items(np.arange(first, last), first)),))
+
+
+def take_array(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return array.take(rows, 0, _like(array, len(rows)), "clip")
+
+
+def _like(array: np.ndarray, count: int) -> np.ndarray:
+    if array.ndim == 1:
+        return allocate(count, array.dtype)
+    return allocate(count * array.shape[1], array.dtype).reshape(count, array.shape[1])
+
+
+class CountingSort:
+    """A stable ordering of rows by bucket, to apply to any number of columns."""
+
+    def __init__(self, buckets: np.ndarray, bucket_count: int) -> None:
+        self._buckets = buckets
+        # Where each bucket begins, and then where the last one ends.
+        self.starts = allocate(bucket_count + 1, np.int64)
+        self.starts.fill(0)
+        call(gather.count_buckets, buckets, len(buckets), self.starts, bucket_count)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows' positions, bucket by bucket."""
+        return self._scatter(0, np.dtype(np.int64))
+
+    def apply(self, column: Column) -> Column:
+        shape = column.shape
+        if isinstance(shape, Binary | List):
+            return take(column, self.order)
+        buffers = [
+            self._scatter(buffer, buffer.dtype)
+            if buffer.ndim == 1 and buffer.itemsize == 8
+            else take_array(buffer, self.order)
+            for buffer in column.buffers
+        ]
+        return Column(shape, column.length, buffers, [self.apply(child) for child in column.children])
+
+    def _scatter(self, source: np.ndarray | int, dtype: np.dtype) -> np.ndarray:
+        target = allocate(len(self._buckets), dtype)
+        cursors = allocate(len(self.starts), np.int64)
+        cursors[:] = self.starts
+        call(gather.scatter_words, self._buckets, len(target), cursors, source, target)
+        return target

@@ -1,0 +1,54 @@
+"""A column that a row holds twice, as `sortBy` holds its key, is moved and stored once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from colspark.columns.column import Column
+from colspark.columns.shapes import NONE, Binary, NumpyScalar, Scalar, Shape, Struct, Vector
+from colspark.compiler.native import address_of
+
+# The field numbers that lead from a row to one of its parts.
+Path = tuple[int, ...]
+# Each repeat's path, with the path of the first occurrence.
+Repeats = tuple[tuple[Path, Path], ...]
+
+
+def strip_repeats(column: Column) -> tuple[Column, Repeats]:
+    """The column with `None` in the place of each leaf that it has had before."""
+    seen: dict[Hashable, Path] = {}
+    repeats: list[tuple[Path, Path]] = []
+
+    def strip(part: Column, path: Path) -> Column:
+        shape = part.shape
+        if isinstance(shape, Struct):
+            before = len(repeats)
+            fields = [strip(child, (*path, i)) for i, child in enumerate(part.children)]
+            if len(repeats) > before:
+                return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
+        elif isinstance(shape, Scalar | NumpyScalar | Vector | Binary):
+            first = seen.setdefault((shape, *map(address_of, part.buffers)), path)
+            if first != path:
+                repeats.append((path, first))
+                return Column(NONE, part.length)
+        return part
+
+    return strip(column, ()), tuple(repeats)
+
+
+def restore_repeats(stripped: Column, repeats: Repeats, shape: Shape) -> Column:
+    """The inverse of `strip_repeats`, given the original shape."""
+    firsts = dict(repeats)
+
+    def restore(part: Column, path: Path, wanted: Shape) -> Column:
+        if path in firsts:
+            part = stripped
+            for field in firsts[path]:
+                part = part.children[field]
+        elif isinstance(wanted, Struct):
+            fields = [restore(part.children[i], (*path, i), item) for i, item in enumerate(wanted.items)]
+            return Column(wanted, part.length, (), fields)
+        return part
+
+    return restore(stripped, (), shape) if repeats else stripped

@@ -1,0 +1,97 @@
+"""Moving rows: counting sorts, gathers of variable-length rows, and checked copies out of files."""
+
+from colspark_kernels.memory import copy_bytes, load_i64, load_u8, prefetch, shift_right, store_i64
+from colspark_kernels.routine import routine
+
+CHECKSUM_STEP = 0x61C8864680B583EB
+
+
+@routine
+def count_buckets(buckets: int, count: int, starts: int, bucket_count: int) -> None:
+    """Turn `starts`, which is zero and one longer than `bucket_count`, into where each bucket begins."""
+    for i in range(count):
+        at = starts + 8 + 8 * load_i64(buckets + 8 * i)
+        store_i64(at, load_i64(at) + 1)
+    total = 0
+    for i in range(bucket_count + 1):
+        total += load_i64(starts + 8 * i)
+        store_i64(starts + 8 * i, total)
+
+
+@routine
+def scatter_words(buckets: int, count: int, cursors: int, source: int, target: int) -> None:
+    """Append each word to its bucket in `target`; without a `source`, append its row number."""
+    for i in range(count):
+        cursor = cursors + 8 * load_i64(buckets + 8 * i)
+        place = load_i64(cursor)
+        store_i64(cursor, place + 1)
+        prefetch(target + 8 * place + 64)
+        store_i64(target + 8 * place, load_i64(source + 8 * i) if source else i)
+
+
+@routine
+def take_runs(offsets: int, rows: int, count: int, width: int, source: int, ends: int, target: int) -> int:
+    """Gather the runs of `width`-byte items of some rows; a negative row is an empty run.
+
+    Without a `target`, only stores where each run will end. Returns the number of items.
+    """
+    total = 0
+    for i in range(count):
+        row = load_i64(rows + 8 * i)
+        if row >= 0:
+            start = load_i64(offsets + 8 * row)
+            length = load_i64(offsets + 8 * row + 8) - start
+            if target:
+                copy_bytes(target + total * width, source + start * width, length * width)
+            total += length
+        store_i64(ends + 8 * i, total)
+    return total
+
+
+@routine
+def copy_checked(spans: int, count: int, stride: int, target: int, sums: int) -> None:
+    """Copy spans of memory end to end, and add each one's checksum to `sums`.
+
+    A span is an address and a length, and the next is `stride` bytes on. Without a `target`, only sums.
+    """
+    for i in range(count):
+        at = load_i64(spans + i * stride)
+        length = load_i64(spans + i * stride + 8)
+        if target:
+            copy_bytes(target, at, length)
+            at = target
+            target += length
+        total = length
+        salt = 0
+        for word in range(length >> 3):
+            salt += CHECKSUM_STEP
+            value = load_i64(at + 8 * word) ^ salt
+            total += (value & (2**32 - 1)) * shift_right(value, 32) + value
+        for byte in range(length & -8, length):
+            total = (total + load_u8(at + byte) + 1) * CHECKSUM_STEP
+        store_i64(sums + 8 * i, load_i64(sums + 8 * i) * CHECKSUM_STEP + total)
+
+
+@routine
+def join_offsets(offsets: int, lengths: int, count: int) -> None:
+    """Make one array of offsets, in place, from `count` of them that lie end to end.
+
+    `lengths` comes with the rows in each and leaves with the items.
+    """
+    source = offsets
+    target = offsets
+    total = 0
+    first = load_i64(source)
+    store_i64(target, 0)
+    for i in range(count):
+        if i:
+            first = load_i64(source)
+        last = first
+        for _ in range(load_i64(lengths + 8 * i)):
+            source += 8
+            target += 8
+            last = load_i64(source)
+            store_i64(target, total + last - first)
+        source += 8
+        total += last - first
+        store_i64(lengths + 8 * i, last - first)

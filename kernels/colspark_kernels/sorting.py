@@ -1,0 +1,231 @@
+"""Keys as words or bytes that compare as Python's values do; stable sorts and searches over them."""
+
+from colspark_kernels.memory import (
+    byte_swap,
+    compare_bytes,
+    copy_bytes,
+    fill_bytes,
+    leading_zeros,
+    load_i32,
+    load_i64,
+    load_u8,
+    shift_right,
+    store_i32,
+    store_i64,
+    store_u8,
+)
+from colspark_kernels.routine import routine
+
+LOWEST = -(2**63)
+HIGHEST = 2**63 - 1
+INFINITY_BITS = 0x7FF0000000000000
+SAW_NAN = 1
+SAW_NEGATIVE_ZERO = 2
+
+# Up to this many words, inserting each in its place beats counting digits.
+FEW = 24
+# The counters of a digit this wide, and the lines that they write to, stay in the fastest caches.
+DIGIT_BITS = 10
+COUNTER_BYTES = 4 << DIGIT_BITS
+# A word stands for this many bytes of a run; its last byte says how many there were, or that more follow.
+BYTES_PER_WORD = 7
+# Rows searched together, one step at a time, so that their loads overlap.
+SEARCH_BLOCK = 512
+
+
+@routine
+def float_words(values: int, count: int, serial: int, words: int) -> int:
+    """Words in the order of the floats. Both zeros give one word, and each NaN a low one of its own."""
+    saw = 0
+    for i in range(count):
+        bits = load_i64(values + 8 * i)
+        size = bits & HIGHEST
+        saw |= (SAW_NAN if size > INFINITY_BITS else 0) | (SAW_NEGATIVE_ZERO if bits == LOWEST else 0)
+        word = -size if bits < 0 else size
+        store_i64(words + 8 * i, LOWEST + serial + i if size > INFINITY_BITS else word)
+    return saw
+
+
+@routine
+def append_words(words: int, count: int, cursors: int, target: int) -> None:
+    """Add each word to its row's run, as eight bytes that compare as the words do."""
+    for i in range(count):
+        at = load_i64(cursors + 8 * i)
+        store_i64(target + at, byte_swap(load_i64(words + 8 * i) ^ LOWEST))
+        store_i64(cursors + 8 * i, at + 8)
+
+
+@routine
+def append_runs(
+    offsets: int, lengths: int, data: int, count: int, wide: int, cursors: int, target: int
+) -> None:
+    """Add each run to its row's run, ended by a zero that is lower than anything else in its place.
+
+    UTF-8 never holds 255, so each byte is raised by one. Bytes of any value are `wide`: a one precedes each.
+    """
+    for i in range(count):
+        at = target + load_i64(cursors + 8 * i)
+        start = data + load_i64(offsets + 8 * i)
+        for byte in range(load_i64(lengths + 8 * i)):
+            store_u8(at, 1)
+            store_u8(at + wide, load_u8(start + byte) + 1 - wide)
+            at += 1 + wide
+        store_u8(at, 0)
+        store_i64(cursors + 8 * i, at + 1 - target)
+
+
+@routine
+def sort_by_digit(
+    source: int, target: int, size: int, low: int, shift: int, bits: int, counters: int
+) -> None:
+    """Counting-sort `size` bytes of (word, row) pairs by one digit of `word - low`."""
+    mask = (1 << bits) - 1
+    fill_bytes(counters, 0, 4 << bits)
+    for at in range(source, source + size, 16):
+        counter = counters + 4 * (shift_right(load_i64(at) - low, shift) & mask)
+        store_i32(counter, load_i32(counter) + 1)
+    total = 0
+    for counter in range(counters, counters + (4 << bits), 4):
+        here = load_i32(counter)
+        store_i32(counter, total)
+        total += here
+    for at in range(source, source + size, 16):
+        counter = counters + 4 * (shift_right(load_i64(at) - low, shift) & mask)
+        place = load_i32(counter)
+        store_i32(counter, place + 1)
+        copy_bytes(target + 16 * place, at, 16)
+
+
+@routine
+def sort_pairs(first: int, last: int, spare: int, counters: int, stack: int) -> None:
+    """Stably sort the (word, row) pairs between two addresses.
+
+    Two digits from the top of the words' range leave few ties; each run of ties is sorted in its turn.
+    """
+    top = stack
+    while True:
+        if last - first <= 16 * FEW:
+            for at in range(first + 16, last, 16):
+                word, row = load_i64(at), load_i64(at + 8)
+                while at > first and load_i64(at - 16) > word:
+                    copy_bytes(at, at - 16, 16)
+                    at -= 16
+                store_i64(at, word)
+                store_i64(at + 8, row)
+        else:
+            low = high = load_i64(first)
+            for at in range(first, last, 16):
+                word = load_i64(at)
+                low = word if word < low else low
+                high = word if word > high else high
+            bits = (64 - leading_zeros(last - first)) >> 1
+            bits = bits if bits < DIGIT_BITS else DIGIT_BITS
+            shift = 64 - leading_zeros(high - low) - 2 * bits
+            shift = shift if shift > 0 else 0
+            if high != low:
+                sort_by_digit(first, spare, last - first, low, shift, bits, counters)
+                sort_by_digit(spare, first, last - first, low, shift + bits, bits, counters)
+            while shift and first < last:
+                digits = shift_right(load_i64(first) - low, shift)
+                at = first + 16
+                while at < last and shift_right(load_i64(at) - low, shift) == digits:
+                    at += 16
+                if at > first + 16:
+                    store_i64(top, first)
+                    store_i64(top + 8, at)
+                    top += 16
+                first = at
+        if top == stack:
+            return
+        top -= 16
+        first, last = load_i64(top), load_i64(top + 8)
+
+
+@routine
+def order_words(words: int, count: int, flip: int, space: int, order: int) -> None:
+    """The rows in stable order of `word ^ flip`. `space` has 40 bytes a row, and COUNTER_BYTES."""
+    for i in range(count):
+        store_i64(space + 16 * i, load_i64(words + 8 * i) ^ flip)
+        store_i64(space + 16 * i + 8, i)
+    sort_pairs(space, space + 16 * count, space + 16 * count, space + 40 * count, space + 32 * count)
+    for i in range(count):
+        store_i64(order + 8 * i, load_i64(space + 16 * i + 8))
+
+
+@routine
+def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order: int) -> None:
+    """The rows in stable order of their bytes, descending if `flip` is -1. They are sorted by a few bytes
+    at a time, and ties by the next few. `space` has 56 bytes a row, and COUNTER_BYTES.
+    """
+    for i in range(count):
+        store_i64(space + 16 * i + 8, i)
+    end = load_i64(offsets + 8 * count)
+    stack = top = space + 40 * count
+    first, last, depth = space, space + 16 * count, 0
+    while True:
+        for at in range(first, last, 16):
+            row = load_i64(at + 8)
+            start = load_i64(offsets + 8 * row) + depth
+            left = load_i64(offsets + 8 * row + 8) - start
+            word = 0
+            used = left if left < BYTES_PER_WORD else BYTES_PER_WORD
+            if start + 8 <= end:
+                word = load_i64(data + start) & ((1 << 8 * used) - 1)
+            else:
+                for byte in range(used):
+                    word |= load_u8(data + start + byte) << 8 * byte
+            store_i64(at, (byte_swap(word) | (left if left < 8 else 8)) ^ LOWEST ^ flip)
+        sort_pairs(first, last, space + 16 * count, space + 56 * count, space + 32 * count)
+        while first < last:
+            word = load_i64(first)
+            at = first + 16
+            while at < last and load_i64(at) == word:
+                at += 16
+            if at > first + 16 and (word ^ flip) & 255 == 8:
+                store_i64(top, first)
+                store_i64(top + 8, at)
+                store_i64(top + 16, depth + BYTES_PER_WORD)
+                top += 24
+            first = at
+        if top == stack:
+            break
+        top -= 24
+        first, last, depth = load_i64(top), load_i64(top + 8), load_i64(top + 16)
+    for i in range(count):
+        store_i64(order + 8 * i, load_i64(space + 16 * i + 8))
+
+
+@routine
+def search_words(words: int, count: int, bounds: int, bound_count: int, places: int) -> None:
+    """How many of the sorted `bounds` lie below each word."""
+    for block in range(0, count, SEARCH_BLOCK):
+        stop = block + SEARCH_BLOCK if block + SEARCH_BLOCK < count else count
+        fill_bytes(places + 8 * block, 0, 8 * (stop - block))
+        left = bound_count + 1
+        while left > 1:
+            half = left >> 1
+            for i in range(block, stop):
+                place = load_i64(places + 8 * i)
+                below = load_i64(bounds + 8 * (place + half - 1)) < load_i64(words + 8 * i)
+                store_i64(places + 8 * i, place + half * below)
+            left -= half
+
+
+@routine
+def search_runs(
+    offsets: int, data: int, count: int, bounds: int, text: int, bound_count: int, or_equal: int, places: int
+) -> None:
+    """How many sorted `bounds`, which are offsets into `text`, are less than each run, `or_equal`."""
+    for i in range(count):
+        start = load_i64(offsets + 8 * i)
+        length = load_i64(offsets + 8 * i + 8) - start
+        place = 0
+        left = bound_count + 1
+        while left > 1:
+            half = left >> 1
+            bound = load_i64(bounds + 8 * (place + half - 1))
+            size = load_i64(bounds + 8 * (place + half)) - bound
+            sign = compare_bytes(text + bound, data + start, size if size < length else length)
+            place += half * ((sign if sign else size - length) < or_equal)
+            left -= half
+        store_i64(places + 8 * i, place)
