@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable
 from datetime import date
 from functools import partial
@@ -13,8 +12,9 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.leaves import EPOCH, EPOCH_ORDINAL, MICROSECOND
-from colspark.columns.reshape import select
+from colspark.columns.reshape import select, terminated
 from colspark.columns.shapes import STR, Binary, List, NumpyScalar, Scalar, Struct, Union, Vector
+from colspark.core.pickling import loads
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import make_row, make_rows
 
@@ -28,7 +28,7 @@ SPLIT_MAX_MEAN_BYTES = 40
 def decode(chunk: Chunk) -> list[Any]:
     """The chunk's rows as fresh values, which the caller may change."""
     if isinstance(chunk, PickledRows):
-        return pickle.loads(chunk.data)
+        return loads(chunk.data)
     if not chunk.length:
         return []
     shape = chunk.shape
@@ -64,14 +64,10 @@ def _runs_of_bytes(column: Column, shape: Binary) -> list[Any]:
     data = data[offsets[0] : offsets[-1]]
     if shape != STR:
         runs = _cut(data.tobytes(), offsets)
-        return runs if shape.name == "bytes" else list(map(pickle.loads, runs))
+        return runs if shape.name == "bytes" else list(map(loads, runs))
     count = column.length
     if count >= SPLIT_MIN_ROWS and len(data) <= count * SPLIT_MAX_MEAN_BYTES and data.all():
-        is_text = np.ones(len(data) + count - 1, bool)
-        is_text[offsets[1:-1] + np.arange(-offsets[0], count - 1 - offsets[0])] = False
-        separated = np.zeros(len(is_text), np.uint8)
-        separated[is_text] = data
-        return str(separated.data, "utf-8").split("\0")
+        return str(terminated(column, 0)[:-1].data, "utf-8").split("\0")
     text = str(data.data, "utf-8")
     if len(text) == len(data):
         return _cut(text, offsets)
@@ -127,8 +123,8 @@ def row_reader(column: Column) -> Callable[[int], Any]:
         offset, data = column.buffers[0].item, column.buffers[1].data
         if shape == STR:
             return lambda i: str(data[offset(i) : offset(i + 1)], "utf-8")
-        convert: Callable[[memoryview], Any] = bytes if shape.name == "bytes" else pickle.loads
-        return lambda i: convert(data[offset(i) : offset(i + 1)])
+        convert: Callable[[bytes], Any] = bytes if shape.name == "bytes" else loads
+        return lambda i: convert(data[offset(i) : offset(i + 1)].tobytes())
     if isinstance(shape, List):
         return _list_reader(column, shape)
     readers = [row_reader(child) for child in column.children]

@@ -211,7 +211,7 @@ def _outlines(cls: type, values: Sequence[Any]) -> list[Any]:
 
 
 def _record_shape(record: Any, items: tuple[Shape, ...]) -> Struct | None:
-    cls = type(record)
+    cls: type = type(record)
     if cls is tuple:
         return Struct(items)
     if cls is dict:
@@ -243,7 +243,7 @@ def _build_records(values: Sequence[Any], depth: int) -> Built:
         if built[1] is not None:
             odd = built[1] if odd is None else odd | built[1]
     shape = _record_shape(values[0], tuple(column.shape for column in columns))
-    return shape and (Column(shape, len(values), (), columns), odd)
+    return (Column(shape, len(values), (), columns), odd) if shape else None
 
 
 def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:

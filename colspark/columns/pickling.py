@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 
 from colspark.columns.column import PickledRows
+from colspark.core import pickling
 
 # Fixed, since saved pickle files hold these bytes and must open under any supported Python.
 PROTOCOL = 5
@@ -23,7 +24,7 @@ def dumps(value: Any) -> bytes:
         else:
             if b"__main__" not in data:
                 return data
-    return cloudpickle.dumps(value, PROTOCOL)
+    return pickling.dumps(value)
 
 
 def pickle_rows(rows: list[Any]) -> PickledRows:

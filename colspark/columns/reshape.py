@@ -219,6 +219,19 @@ def spread(column: Column, mask: np.ndarray) -> Column:
     return Column(column.shape, len(mask), buffers, [spread(child, mask) for child in column.children])
 
 
+def terminated(column: Column, byte: int) -> np.ndarray:
+    """The bytes of a `Binary` column, with `byte` after each row."""
+    offsets, data = column.buffers
+    first, last = int(offsets[0]), int(offsets[-1])
+    is_data, joined = (allocate(last - first + column.length, dtype) for dtype in (bool, np.uint8))
+    ends = offsets[1:] + np.arange(-first, column.length - first)
+    is_data.fill(True)
+    is_data[ends] = False
+    joined[ends] = byte
+    joined[is_data] = data[first:last]
+    return joined
+
+
 def offsets_from(sizes: np.ndarray) -> np.ndarray:
     """The offsets of consecutive runs of these sizes."""
     offsets = np.zeros(len(sizes) + 1, np.int64)

@@ -1,0 +1,96 @@
+"""The sources behind `SparkContext`'s readers.
+
+The modules that read files and tables are imported on first use: they bring Arrow's file systems and
+formats with them, which a small job should not wait for.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from colspark.core.settings import Settings
+from colspark.io.memory import array_source, list_source, range_source
+from colspark.plan.operations import Source
+
+Path = str | os.PathLike[str]
+
+
+def _slices(count: int) -> int:
+    if int(count) < 1:
+        raise ValueError(f"The number of partitions must be at least 1, not {count}.")
+    return int(count)
+
+
+def parallelize(data: Iterable[Any], num_slices: int) -> Source:
+    slices = _slices(num_slices)
+    if isinstance(data, range):
+        return range_source(data, slices)
+    if (
+        isinstance(data, np.ndarray)
+        and type(data) in (np.ndarray, np.memmap)
+        and (source := array_source(data, slices))
+    ):
+        return source
+    return list_source(data if type(data) is list else list(data), slices)
+
+
+def from_arrow(data: Any, num_slices: int) -> Source:
+    from colspark.io.tables import table_source
+
+    return table_source(data, _slices(num_slices))
+
+
+def text_file(
+    name: Path, min_partitions: int, use_unicode: bool, encoding: str, settings: Settings
+) -> Source:
+    from colspark.io.text import text_source
+
+    return text_source(name, min_partitions, use_unicode, encoding, settings["colspark.compile"] != "never")
+
+
+def whole_text_files(path: Path, min_partitions: int, use_unicode: bool, encoding: str) -> Source:
+    from colspark.io.whole_files import whole_text_source
+
+    return whole_text_source(path, min_partitions, use_unicode, encoding)
+
+
+def binary_files(path: Path, min_partitions: int) -> Source:
+    from colspark.io.whole_files import binary_files_source
+
+    return binary_files_source(path, min_partitions)
+
+
+def binary_records(path: Path, record_length: int, min_partitions: int = 1) -> Source:
+    from colspark.io.whole_files import binary_records_source
+
+    return binary_records_source(path, record_length)
+
+
+def pickle_file(path: Path, min_partitions: int) -> Source:
+    from colspark.io.pickle_files import pickle_source
+
+    return pickle_source(path, min_partitions)
+
+
+def load_chunks(path: Path) -> Source:
+    """What `outputs.save_pickle` wrote, with the partitions that it had."""
+    from colspark.io.pickle_files import checkpoint_source
+
+    return checkpoint_source(path)
+
+
+def parquet_file(path: Path, min_partitions: int, columns: Sequence[str] | None = None) -> Source:
+    from colspark.io.parquet import parquet_source
+
+    return parquet_source(path, _slices(min_partitions), columns)
+
+
+def csv_file(path: Path, min_partitions: int, **options: Any) -> Source:
+    from colspark.io.csv import csv_source
+    from colspark.io.csv_format import CsvFormat
+
+    return csv_source(path, _slices(min_partitions), CsvFormat.from_options(options))

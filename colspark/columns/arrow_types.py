@@ -1,0 +1,88 @@
+"""Finding one Arrow type for arrays of several, and converting them to it."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+
+class Misfit(Exception):
+    """Some value has no Arrow type, or none that it shares with the others."""
+
+
+def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    """The type that holds both. Only nulls and numbers give way: text never meets bytes, nor dates times."""
+    if a == b or types.is_null(b):
+        return a
+    if types.is_null(a):
+        return b
+    if types.is_struct(a) and types.is_struct(b):
+        if sorted(field.name for field in a) == sorted(field.name for field in b):
+            return pa.struct([(f.name, common_type(f.type, b.field(f.name).type)) for f in a])
+    elif _is_list(a) and _is_list(b):
+        item = common_type(a.value_type, b.value_type)
+        width = getattr(a, "list_size", None)
+        return pa.list_(item, width) if width and width == getattr(b, "list_size", 0) else pa.large_list(item)
+    elif types.is_integer(a) and types.is_integer(b) and pa.uint64() in (a, b):
+        return pa.uint64()
+    elif _is_number(a) and _is_number(b):
+        return pa.from_numpy_dtype(np.result_type(a.to_pandas_dtype(), b.to_pandas_dtype()))
+    elif types.is_decimal(a) and types.is_decimal(b):
+        return widest_decimal(max(a.scale, b.scale), max(a.precision, b.precision))
+    elif types.is_timestamp(a) and types.is_timestamp(b) and (a.tz is None) == (b.tz is None):
+        return pa.timestamp("ns" if "ns" in (a.unit, b.unit) else "us", a.tz if a.tz == b.tz else "UTC")
+    elif types.is_duration(a) and types.is_duration(b):
+        return pa.duration("ns" if "ns" in (a.unit, b.unit) else "us")
+    raise Misfit(f"{b} does not go with {a}")
+
+
+def widest_decimal(scale: int, precision: int) -> pa.DataType:
+    """Batches agree more often when each claims all the digits that its width allows."""
+    return pa.decimal128(38, scale) if precision <= 38 else pa.decimal256(76, scale)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return types.is_integer(kind) or types.is_floating(kind)
+
+
+def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The array as this type. Records are matched by name, and tuples also by position."""
+    if array.type == kind:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), kind)
+    nulls = array.is_null() if array.null_count else None
+    if types.is_struct(array.type) and types.is_struct(kind):
+        have, want = [field.name for field in array.type], [field.name for field in kind]
+        fields = array.flatten()
+        if sorted(have) == sorted(want):
+            fields = fields if have == want else [fields[have.index(name)] for name in want]
+        elif len(have) != len(want) or have not in (positional_names(len(have)), [VALUE]):
+            raise Misfit(f"it has the fields {have}, not {want}")
+        fields = [conform(values, field.type) for values, field in zip(fields, kind, strict=True)]
+        return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)
+    try:
+        if types.is_large_list(array.type) and (_is_list(kind) or types.is_map(kind)):
+            item = kind.field(0).type
+            items = array.values[array.offsets[0].as_py() : array.offsets[-1].as_py()]
+            offsets = array.offsets.to_numpy()
+            array = pa.LargeListArray.from_arrays(offsets - offsets[0], conform(items, item), mask=nulls)
+            if types.is_map(kind):
+                return pa.array(array.to_pylist(), kind)
+        return array.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise Misfit(str(error)) from error
+
+
+# The name of the one column that rows which are not records make.
+VALUE = "value"
+
+
+def positional_names(count: int) -> list[str]:
+    """The names of a tuple's fields, as Spark gives them."""
+    return [f"_{i}" for i in range(1, count + 1)]

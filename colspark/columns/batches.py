@@ -1,0 +1,151 @@
+"""Rows as record batches of one schema: for tables, streams, Parquet files and `mapBatches`."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from colspark.columns.arrow_in import from_batch
+from colspark.columns.arrow_out import to_array
+from colspark.columns.arrow_types import VALUE, Misfit, common_type, conform
+from colspark.columns.column import Chunk, Column
+from colspark.columns.decode import decode
+from colspark.columns.pickling import pickle_rows
+
+SCHEMA_IS_FIXED = (
+    "A stream takes its schema from its first rows; toArrow() looks at them all, and takes schema= too."
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A chunk, and where it stands, for the sake of errors."""
+
+    chunk: Chunk
+    partition: int | None
+    start: int
+
+    def records(self, kind: pa.DataType | None, may_widen: bool, advice: str = "") -> pa.StructArray:
+        """The rows as records of the type `kind`, or if they may, of a type that holds that one too."""
+        try:
+            return _records(self.chunk, kind, may_widen)
+        except Misfit as misfit:
+            reasons = [misfit]
+        rows = decode(self.chunk)
+        if isinstance(self.chunk, Column):
+            # A shape may have room for more than its rows hold.
+            return replace(self, chunk=pickle_rows(rows)).records(kind, may_widen, advice)
+
+        def fails(row: int) -> bool:
+            try:
+                _records(pickle_rows(rows[: row + 1]), kind, may_widen)
+            except Misfit as misfit:
+                reasons.append(misfit)
+                return True
+            return False
+
+        row = bisect_left(range(len(rows) - 1), True, key=fails)
+        where = "" if self.partition is None else f" of partition {self.partition}"
+        what = "one Arrow schema with the rows before it" if may_widen else "the schema"
+        problem = f"Row {self.start + row}{where}, {self.describe(row)}, does not fit {what}: {reasons[-1]}."
+        raise ValueError(f"{problem} {advice}".strip())
+
+    def describe(self, row: int) -> str:
+        chunk = self.chunk
+        return f"{decode(chunk.slice(row, row + 1))[0] if isinstance(chunk, Column) else decode(chunk)[row]!r:.200}"
+
+
+def _records(chunk: Chunk, kind: pa.DataType | None, may_widen: bool) -> pa.StructArray:
+    array = to_array(chunk)
+    if not pa.types.is_struct(array.type):
+        array = pa.StructArray.from_arrays([array], [VALUE])
+    elif array.null_count:
+        raise Misfit("a table's row cannot be None")
+    if kind is None:
+        return array
+    return conform(array, common_type(kind, array.type) if may_widen else kind)
+
+
+def pieces_of(chunks: Iterable[Chunk], partition: int | None) -> Iterator[Piece]:
+    start = 0
+    for chunk in filter(len, chunks):
+        yield Piece(chunk, partition, start)
+        start += len(chunk)
+
+
+def _all_pieces(partitions: Iterable[Iterable[Chunk]]) -> Iterator[Piece]:
+    return chain.from_iterable(pieces_of(chunks, i) for i, chunks in enumerate(partitions))
+
+
+def record_type(schema: Any) -> pa.DataType | None:
+    """The type of a row of `schema`, which is None or anything that `pyarrow.schema` takes."""
+    return None if schema is None else pa.struct(list(pa.schema(schema)))
+
+
+def _batches(pieces: Iterable[Piece], kind: pa.DataType | None) -> tuple[pa.DataType, list[pa.RecordBatch]]:
+    """The pieces as batches of the type `kind`, or else of the narrowest that holds them all."""
+    may_widen, converted = kind is None, []
+    for piece in pieces:
+        converted.append((piece, piece.records(kind, may_widen)))
+        kind = converted[-1][1].type
+    arrays = [array if array.type == kind else piece.records(kind, False) for piece, array in converted]
+    return pa.struct([]) if kind is None else kind, list(map(pa.RecordBatch.from_struct_array, arrays))
+
+
+def to_table(partitions: Iterable[Iterable[Chunk]], schema: Any = None) -> pa.Table:
+    kind, batches = _batches(_all_pieces(partitions), record_type(schema))
+    return pa.Table.from_batches(batches, pa.schema(list(kind) if schema is None else schema))
+
+
+def to_reader(partitions: Iterable[Iterable[Chunk]]) -> pa.RecordBatchReader:
+    """A stream whose schema is that of the first partition, or of as many as give every field a type."""
+    remaining = (list(pieces_of(chunks, i)) for i, chunks in enumerate(partitions))
+    kind, first = pa.struct([]), list[Piece]()
+    for pieces in filter(None, remaining):
+        for piece in pieces:
+            kind = piece.records(kind if first else None, may_widen=True).type
+            first.append(piece)
+        if not _lacks_a_type(kind):
+            break
+    arrays = _streamed(kind, first, remaining)
+    return pa.RecordBatchReader.from_batches(
+        pa.schema(list(kind)), map(pa.RecordBatch.from_struct_array, arrays)
+    )
+
+
+def _streamed(kind: pa.DataType, first: list[Piece], remaining: Iterator[list[Piece]]) -> Iterator[pa.Array]:
+    first.reverse()
+    while first:
+        yield first.pop().records(kind, may_widen=False)
+    for piece in chain.from_iterable(remaining):
+        # Arrow's casts alone would turn numbers into text to make them fit.
+        records = piece.records(kind, may_widen=True)
+        yield records if records.type == kind else piece.records(kind, False, SCHEMA_IS_FIXED)
+
+
+def _lacks_a_type(kind: pa.DataType) -> bool:
+    return pa.types.is_null(kind) or any(_lacks_a_type(kind.field(i).type) for i in range(kind.num_fields))
+
+
+def map_batches(f: Callable[[pa.RecordBatch], Any], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """The `Row`s of what `f` makes of each chunk. A field keeps the widest type that it has had so far."""
+    kind = None
+    for piece in pieces_of(chunks, None):
+        records = piece.records(kind, may_widen=True)
+        kind = records.type
+        result = f(pa.RecordBatch.from_struct_array(records))
+        if isinstance(result, pa.RecordBatch):
+            batches = [result]
+        elif hasattr(result, "__arrow_c_stream__"):
+            batches = pa.RecordBatchReader.from_stream(result)
+        else:
+            raise TypeError(
+                "The function of mapBatches must return a record batch, or a table with __arrow_c_stream__, "
+                f"not {type(result).__name__}."
+            )
+        yield from map(from_batch, filter(len, batches))

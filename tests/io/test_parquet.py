@@ -1,0 +1,77 @@
+import pickle
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from colspark.api import inputs
+from colspark.columns.decode import decode
+from colspark.columns.shapes import describe
+from colspark.core.row import Row
+from colspark.io import memory, parquet
+
+
+def chunks_of(path, count=2, **options):
+    splits = pickle.loads(pickle.dumps(inputs.parquet_file(path, count, **options).splits))
+    return [chunk for split in splits for chunk in split.read()]
+
+
+def rows_of(path, **options):
+    return [row for chunk in chunks_of(path, **options) for row in decode(chunk)]
+
+
+@pytest.mark.parametrize("statistics", [True, False])
+def test_values_are_those_that_pyarrow_reads(tmp_path, monkeypatch, statistics):
+    monkeypatch.setattr(memory, "BATCH_ROWS", 4)
+    columns = {
+        "n": pa.array([1, 2, 3], pa.int16()),
+        "a.b": ["x", "é", None],
+        "a": [{"b": 1, "c": [date.max]}, None, {"b": None, "c": []}],
+        "u": pa.array([1, 2, 2**64 - 1], pa.uint64()),
+        "small": pa.array([1, 2, 3], pa.uint64()),
+        "kind": pa.array(["p", "q", "p"]).dictionary_encode(),
+        "cost": [Decimal("1.5"), None, Decimal("2.0")],
+        "runs": [[1], [2, 3], [4]],
+        "map": pa.array([[("k", 1)], [], None], pa.map_(pa.string(), pa.int8())),
+        "none": [None] * 3,
+    }
+    table = pa.concat_tables([pa.table(columns)] * 9)
+    pq.write_table(table, tmp_path / "t", row_group_size=10, write_statistics=statistics)
+    assert repr([row.asDict() for row in rows_of(tmp_path / "t")]) == repr(table.to_pylist())
+    backwards = [decode(chunk) for chunk in reversed(chunks_of(tmp_path / "t"))]
+    assert [row.asDict() for rows in reversed(backwards) for row in rows] == table.to_pylist()
+    (shape,) = {describe(chunk.shape) for chunk in chunks_of(tmp_path / "t", columns=["small", "n", "runs"])}
+    assert (shape == "Row(small: int, n: int, runs: list[int])") == statistics
+
+
+def test_only_the_fields_that_are_touched_are_read(tmp_path, monkeypatch):
+    pq.write_table(pa.table({name: np.arange(100) for name in "abc"}), tmp_path / "t", row_group_size=10)
+    assert [split.length for split in inputs.parquet_file(tmp_path / "t", 4).splits] == [20, 30, 20, 30]
+    opened, original = set(), parquet.Cursor._open
+    monkeypatch.setattr(parquet.Cursor, "_open", lambda self: opened.add(self._field.name) or original(self))
+    assert sum(sum(decode(chunk.children[1])) for chunk in chunks_of(tmp_path / "t")) == 4950
+    assert opened == {"b"}
+
+
+def test_partitioned_folders(tmp_path):
+    table = pa.table({"n": [1, 2, 3], "year": [0, 2024, None], "city": ["São/Paulo", "7", "7"]})
+    pq.write_to_dataset(table, tmp_path / "k=v", ["year", "city"])
+    (tmp_path / "k=v/_SUCCESS").touch()
+    assert [row.asDict() for row in sorted(rows_of(tmp_path / "k=v"))] == table.to_pylist()
+    with pytest.raises(ValueError, match="no column 'month'.*'year'"):
+        rows_of(tmp_path, columns=["month"])
+
+
+def test_files_with_differing_columns(tmp_path):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "a")
+    pq.write_table(pa.table({"s": ["x"], "n": [2.5]}), tmp_path / "b")
+    assert repr(rows_of(tmp_path)) == repr([Row(n=1.0, s=None), Row(n=2.5, s="x")])
+    pq.write_table(pa.table({"n": ["three"]}), tmp_path / "c")
+    with pytest.raises(ValueError, match="/c do not make one schema"):
+        rows_of(tmp_path)
+    (tmp_path / "c").write_text("n\n1\n")
+    with pytest.raises(ValueError, match="Could not read .*/c: .*Parquet"):
+        rows_of(tmp_path)
