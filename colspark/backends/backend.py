@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from colspark.core.errors import FetchFailed
+from colspark.executor.added_files import FileKind
+from colspark.executor.executor import Executor
 from colspark.executor.task import TaskResult
 from colspark.plan.stage import StagePlan
 from colspark.scheduler import messages
 from colspark.scheduler.commands import Command
 from colspark.scheduler.scheduler import Capacity
 from colspark.scheduler.task_set import TaskSet
+
+log = logging.getLogger("colspark")
 
 # Runs the scheduler on the calling thread. It must not be called from inside a backend's methods.
 Post = Callable[[messages.Message], None]
@@ -32,10 +37,13 @@ class Backend(Protocol):
     def execute(self, command: Command) -> None:
         """Begin to carry out a command about tasks or executors. The scheduler waits for this too."""
 
-    def remove(self, what: Stored, owner_id: int) -> threading.Event:
-        """Begin to remove a shuffle's files or a node's blocks. The event is set when they are gone."""
+    def remove(self, what: Stored, owner_id: int, is_urgent: bool) -> threading.Event:
+        """Begin to remove a shuffle's files or a node's blocks. The event is set when they are gone.
 
-    def add_file(self, path: Path, kind: str) -> None: ...
+        An urgent removal is over before any later task starts, since that task may store them anew.
+        """
+
+    def add_file(self, name: str, path: Path, kind: FileKind) -> None: ...
 
     def stop(self) -> None: ...
 
@@ -45,6 +53,13 @@ def plan_of(task_set: TaskSet) -> StagePlan:
     if stage.dependency is None:
         return StagePlan.for_result(stage.node, stage.consume)
     return StagePlan.for_shuffle(stage.dependency)
+
+
+def remove_stored(executor: Executor, what: Stored, owner_id: int) -> None:
+    try:
+        (executor.remove_shuffle if what == "shuffle" else executor.remove_blocks)(owner_id)
+    except OSError as error:
+        log.warning("Could not remove temporary files: %s", error)
 
 
 def finished(task_id: int, result: TaskResult) -> messages.TaskFinished:

@@ -20,6 +20,7 @@ from colspark.backends.pool_file import read_pools
 from colspark.core.errors import ColsparkError
 from colspark.core.events import ApplicationEnded, ApplicationStarted, ListenerBus
 from colspark.core.settings import Settings
+from colspark.executor.added_files import FileKind
 from colspark.plan.lineage import Node
 from colspark.plan.stage import Consume
 from colspark.scheduler import messages
@@ -121,9 +122,10 @@ class Driver:
     def cached_partitions(self, node_id: int) -> set[int]:
         return self._read(lambda: set(self._loop.scheduler.dag.blocks.nodes.get(node_id, ())))
 
-    def add_file(self, path: str, kind: str = "file") -> None:
-        """Give tasks a local file or folder. `kind` is "file", "python" or "archive"."""
-        self._backend.add_file(Path(os.path.abspath(path)), "py" if kind == "python" else kind)
+    def add_file(self, path: str, kind: FileKind = "file", name: str | None = None) -> None:
+        """Give tasks a copy of a local file or folder, under its own name unless another is given."""
+        source = Path(os.path.abspath(path))
+        self._backend.add_file(name or source.name, source, kind)
 
     def status(self, read: Callable[[Status], T]) -> T:
         """Call `read` while nothing changes; it should copy what it wants."""
@@ -155,8 +157,7 @@ class Driver:
                 return
             begun = self._loop.ask(self._loop.drop, what, owner_id, False)
         removed = begun.result()
-        # A cluster's executors get the removal before any later task. Local threads have no such order.
-        if blocking or self.is_local:
+        if blocking:
             removed.wait(REMOVAL_SECONDS)
 
     def _read(self, read: Callable[[], T]) -> T:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import logging
 import queue
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from colspark.backends.backend import Post, Stored, finished, plan_of
+from colspark.backends.backend import Post, Stored, finished, plan_of, remove_stored
 from colspark.backends.runner import TaskRunner
 from colspark.core.errors import ColsparkError
 from colspark.core.settings import Settings
+from colspark.executor.added_files import FileKind
 from colspark.executor.executor import Executor
 from colspark.executor.task import Task
 from colspark.plan.stage import StagePlan
 from colspark.scheduler import commands, messages
 from colspark.scheduler.scheduler import Capacity
 from colspark.scheduler.task_set import TaskSet
-
-log = logging.getLogger("colspark")
 
 EXECUTOR_ID = "driver"
 
@@ -43,7 +42,6 @@ class LocalBackend:
 
     def start(self, post: Post) -> None:
         self._runner = TaskRunner(
-            self._executor.run,
             lambda task_id, result: post(finished(task_id, result)),
             lambda task_id, message: post(messages.BarrierReached(task_id, message)),
         )
@@ -57,32 +55,34 @@ class LocalBackend:
         match command:
             case commands.Launch(task):
                 task_set, started = task.task_set, task.started
-                self._runner.launch(
-                    Task(
-                        task.id,
-                        started.stage_id,
-                        started.stage_attempt,
-                        task.partition,
-                        started.attempt,
-                        task_set.payload,
-                        task_set.map_outputs,
-                        command.blocks,
-                        task_set.stage.job.properties,
-                        task_set.hosts,
-                    )
+                work = Task(
+                    task.id,
+                    started.stage_id,
+                    started.stage_attempt,
+                    task.partition,
+                    started.attempt,
+                    task_set.payload,
+                    task_set.map_outputs,
+                    command.blocks,
+                    task_set.stage.job.properties,
+                    task_set.hosts,
                 )
+                self._runner.launch(task.id, partial(self._executor.run, work))
             case commands.Kill(task):
                 self._runner.kill(task.id, task.kill_reason or "")
             case commands.AnswerBarrier(task, answer):
                 self._runner.answer_barrier(task.id, answer)
 
-    def remove(self, what: Stored, owner_id: int) -> threading.Event:
+    def remove(self, what: Stored, owner_id: int, is_urgent: bool) -> threading.Event:
         done = threading.Event()
-        self._removals.put((what, owner_id, done))
+        if is_urgent:
+            self._remove_now(what, owner_id, done)
+        else:
+            self._removals.put((what, owner_id, done))
         return done
 
-    def add_file(self, path: Path, kind: str) -> None:
-        self._executor.add_file(path.name, path, kind)
+    def add_file(self, name: str, path: Path, kind: FileKind) -> None:
+        self._executor.add_file(name, path, kind)
 
     def stop(self) -> None:
         self._runner.stop()
@@ -100,12 +100,9 @@ class LocalBackend:
         raise ColsparkError(f"There is no executor {executor} under a local master.")
 
     def _clean(self) -> None:
-        for what, owner_id, done in iter(self._removals.get, None):
-            try:
-                (self._executor.remove_shuffle if what == "shuffle" else self._executor.remove_blocks)(
-                    owner_id
-                )
-            except OSError as error:
-                log.warning("Could not remove temporary files: %s", error)
-            finally:
-                done.set()
+        for removal in iter(self._removals.get, None):
+            self._remove_now(*removal)
+
+    def _remove_now(self, what: Stored, owner_id: int, done: threading.Event) -> None:
+        remove_stored(self._executor, what, owner_id)
+        done.set()

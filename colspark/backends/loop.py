@@ -104,7 +104,7 @@ class SchedulerLoop:
             self.post(messages.ShuffleDropped(owner_id, for_good))
         else:
             self.post(messages.BlocksDropped(owner_id))
-        return self._backend.remove(what, owner_id)
+        return self._backend.remove(what, owner_id, is_urgent=not for_good)
 
     def close(self) -> None:
         """Fail whatever jobs are left, and end the thread. Later messages are ignored."""

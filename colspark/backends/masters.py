@@ -38,8 +38,9 @@ def open_backend(settings: Settings) -> tuple[Backend, Settings]:
     from colspark.backends.dask import clusters
     from colspark.backends.dask.backend import DaskBackend
 
+    cluster: clusters.Cluster
     if sized:
-        cluster = clusters.start_local(settings, *map(int, sized.groups()))
+        cluster = clusters.OwnCluster(settings, *map(int, sized.groups()))
     else:
         cluster = clusters.borrow(borrowed[1] if borrowed else None)
     return DaskBackend(settings, cluster), settings

@@ -17,6 +17,7 @@ STOP_SECONDS = 2.0
 
 
 class _Controls(NamedTuple):
+    run: Callable[[Cancel], TaskResult]
     cancel: Cancel
     # The answers to its barrier calls. None wakes it to see that it was killed.
     answers: queue.SimpleQueue[list[str] | str | None]
@@ -30,20 +31,18 @@ class TaskRunner:
 
     def __init__(
         self,
-        run: Callable[[Task, Cancel], TaskResult],
         report: Callable[[int, TaskResult], None],
         reach_barrier: Callable[[int, str], None],
     ) -> None:
-        self._run = run
         self._report = report
         self._reach_barrier = reach_barrier
-        self._queue: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self._running: dict[int, _Controls] = {}
         self._threads: list[threading.Thread] = []
 
-    def launch(self, task: Task) -> None:
-        self._running[task.attempt_id] = _Controls(Cancel(), queue.SimpleQueue())
-        self._queue.put(task)
+    def launch(self, task_id: int, run: Callable[[Cancel], TaskResult]) -> None:
+        self._running[task_id] = _Controls(run, Cancel(), queue.SimpleQueue())
+        self._queue.put(task_id)
         if len(self._running) > len(self._threads):
             name = f"colspark-task-{len(self._threads)}"
             self._threads.append(threading.Thread(target=self._work, name=name, daemon=True))
@@ -84,14 +83,14 @@ class TaskRunner:
             pass
 
     def _run_next(self) -> bool:
-        task = self._queue.get()
-        if task is None:
+        task_id = self._queue.get()
+        if task_id is None:
             return False
-        task_id = task.attempt_id
+        controls = self._running[task_id]
         try:
-            result = self._run(task, self._running[task_id].cancel)
+            result = controls.run(controls.cancel)
         except BaseException as error:
             result = TaskResult(failure=Failure.of(error))
-        del self._running[task_id], task
+        del self._running[task_id], controls
         self._report(task_id, result)
         return True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 from colspark.plan.lineage import Node
 
 
@@ -13,6 +15,9 @@ class BlockTracker:
         self.nodes: dict[int, dict[int, list[str]]] = {}
         # The same from the executors' side.
         self.executors: dict[str, set[tuple[int, int]]] = {}
+        # The executor that last read each partition of a source. It keeps the data that the driver sent
+        # it, and has a file's pages in memory.
+        self.readers: WeakKeyDictionary[Node, dict[int, str]] = WeakKeyDictionary()
 
     def holders(self, node: Node, partition: int) -> list[str]:
         if node.storage_level is None or node.id not in self.nodes:

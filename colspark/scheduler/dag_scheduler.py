@@ -180,12 +180,11 @@ class DagScheduler:
         # A finished shuffle behind a cached node is included: it serves if a block has been evicted.
         inputs = (self.outputs.shuffles[dependency.shuffle_id] for dependency, _ in shuffle_inputs(nodes))
         map_outputs = {shuffle.id: shuffle.snapshot() for shuffle in inputs if shuffle.is_complete}
-        persisted = [node for node in nodes if node.storage_level is not None]
-        self._turn.commands += map(Watch, persisted)
+        self._turn.commands += (Watch(node) for node in nodes if node.storage_level is not None)
         attracting = map_outputs if self._settings["spark.shuffle.reduceLocality.enabled"] else {}
-        locator = None
-        if not self._is_local and (persisted or attracting):
-            locator = Locator(stage.node, self.blocks, self._tasks.executors, attracting)
+        locator = (
+            None if self._is_local else Locator(stage.node, self.blocks, self._tasks.executors, attracting)
+        )
         task_set = TaskSet(next(self._set_ids), stage, stage.missing(), map_outputs, locator, self._waits)
         stage.task_set = task_set
         stage.live_sets[task_set] = None

@@ -21,13 +21,23 @@ MOST_PARTITIONS = 1000
 
 
 class Preference(NamedTuple):
-    # Executors with a cached block of the task's; executors with much of its shuffle input; their hosts.
+    # Executors with a cached block of the task's.
     cached: Sequence[str] = ()
-    shuffled: Sequence[str] = ()
+    # Executors with much of its shuffle input, or that have read its source before.
+    near: Sequence[str] = ()
+    # Hosts with a cached block, or much of the shuffle input.
     hosts: Sequence[str] = ()
 
 
 ANYWHERE = Preference()
+
+
+class _Inputs(NamedTuple):
+    """Where each path back from a partition ends: at its first cached block, a shuffle or a source."""
+
+    blocks: dict[tuple[int, int], list[str]]
+    shuffles: list[tuple[int, int]]
+    sources: list[tuple[Node, int]]
 
 
 class Locator:
@@ -49,32 +59,31 @@ class Locator:
         self._bulk: dict[int, tuple[dict[int, list[str]], dict[int, list[str]]]] = {}
 
     def preference(self, partition: int) -> Preference:
-        blocks, shuffles = self._inputs(partition)
+        blocks, shuffles, sources = self._inputs(partition)
         alive = self._executors.by_id
         cached = [holder for holders in blocks.values() for holder in holders]
         if cached:
             return Preference(_unique(cached), (), _unique(alive[holder].host for holder in cached))
-        shuffled: list[str] = []
+        readers = (self._blocks.readers.get(node, {}).get(index) for node, index in sources)
+        near = [reader for reader in readers if reader is not None and reader in alive]
         hosts: list[str] = []
         for shuffle_id, reduce in shuffles:
             by_executor, by_host = self._bulk_of(shuffle_id)
-            shuffled += filter(alive.__contains__, by_executor.get(reduce, ()))
+            near += filter(alive.__contains__, by_executor.get(reduce, ()))
             hosts += filter(self._executors.hosts.__contains__, by_host.get(reduce, ()))
-        return Preference((), _unique(shuffled), _unique(hosts))
+        return Preference((), _unique(near), _unique(hosts))
 
-    def block_holders(self, partition: int, executor_id: str) -> dict[tuple[int, int], str]:
-        """Whom a task on this executor should ask for each cached block."""
-        if not self._blocks.nodes:
-            return {}
+    def place(self, partition: int, executor_id: str) -> dict[tuple[int, int], str]:
+        """Note that a task starts on this executor, and say whom it should ask for each cached block."""
+        blocks, _, sources = self._inputs(partition)
+        for node, index in sources:
+            self._blocks.readers.setdefault(node, {})[index] = executor_id
         return {
-            block: executor_id if executor_id in holders else holders[0]
-            for block, holders in self._inputs(partition)[0].items()
+            block: executor_id if executor_id in holders else holders[0] for block, holders in blocks.items()
         }
 
-    def _inputs(self, partition: int) -> tuple[dict[tuple[int, int], list[str]], list[tuple[int, int]]]:
-        """The first cached block on each path, and the reduce partitions that the other paths end in."""
-        blocks = {}
-        shuffles = []
+    def _inputs(self, partition: int) -> _Inputs:
+        blocks, shuffles, sources = inputs = _Inputs({}, [], [])
         seen = set()
         stack = [(self._node, partition)]
         while stack:
@@ -85,12 +94,14 @@ class Locator:
             if holders := self._blocks.holders(node, index):
                 blocks[node.id, index] = holders
                 continue
+            if not node.dependencies:
+                sources.append((node, index))
             for dependency in node.dependencies:
                 if isinstance(dependency, ShuffleDependency):
                     shuffles.append((dependency.shuffle_id, index))
                 else:
                     stack.extend((dependency.parent, p) for p in dependency.mapping.parents(index))
-        return blocks, shuffles
+        return inputs
 
     def _bulk_of(self, shuffle_id: int) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
         if shuffle_id not in self._bulk:

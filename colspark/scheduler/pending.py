@@ -12,7 +12,7 @@ from colspark.scheduler.locality import ANYWHERE, Preference
 
 # The levels, best first. A task's shuffle data draws it to an executor, but only a cached block is worth
 # waiting for one: every reducer fetches from other executors anyway.
-CACHED, SHUFFLED, HOST, NO_PREFERENCE, ANY = range(5)
+CACHED, NEAR, HOST, NO_PREFERENCE, ANY = range(5)
 LEVEL_NAMES = ("PROCESS_LOCAL", "PROCESS_LOCAL", "NODE_LOCAL", "NO_PREF", "ANY")
 
 
@@ -45,7 +45,7 @@ class PendingTasks:
 
     def add(self, partition: int) -> None:
         preference = ANYWHERE if self._prefer is None else self._prefer(partition)
-        indifferent = () if preference.hosts or preference.shuffled else ("",)
+        indifferent = () if preference.hosts or preference.near else ("",)
         places: tuple[Sequence[str], ...] = (*preference, indifferent, ("",))
         for level, keys in zip(self._levels, places, strict=True):
             for key in keys:
@@ -93,7 +93,7 @@ class PendingTasks:
         """Find new places for the partitions that preferred a lost executor or its host."""
         affected = [
             *self._levels[CACHED].queues.pop(executor.id, ()),
-            *self._levels[SHUFFLED].queues.pop(executor.id, ()),
+            *self._levels[NEAR].queues.pop(executor.id, ()),
             *self._levels[HOST].queues.pop(executor.host, ()),
         ]
         for partition in dict.fromkeys(affected):

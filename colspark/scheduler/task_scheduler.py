@@ -195,5 +195,5 @@ class TaskScheduler:
         locator = task_set.locator
         self._turn.events.append(started)
         self._turn.commands.append(
-            Launch(task, {} if locator is None else locator.block_holders(partition, executor.id))
+            Launch(task, {} if locator is None else locator.place(partition, executor.id))
         )
