@@ -33,7 +33,7 @@ class Summary:
             maps.setdefault(output.executor, []).append((map_partition, output.attempt))
         # By executor, the `maps` to ask it for.
         self.maps = {executor: np.array(held, np.int64) for executor, held in maps.items()}
-        self._rows = sum((output.rows for output in outputs), np.int64(0))
+        self._rows = np.asarray(sum(output.rows for output in outputs))
         self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > np.sum(self._rows)
 
     def rows(self, partition: int) -> int:

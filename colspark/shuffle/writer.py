@@ -7,16 +7,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
 from colspark.columns import shapes
 from colspark.columns.column import Column, PickledRows
 from colspark.columns.reshape import offsets_from
-from colspark.columns.shapes import Binary, List, Shape
-from colspark.columns.wire import to_record_batch, wire_schema
+from colspark.columns.shapes import Binary, List
 from colspark.compiler.native import address_of, allow, call
 from colspark.core.errors import DamagedFile
 from colspark.shuffle.mapping import map_file
@@ -40,8 +38,8 @@ from colspark.shuffle.repeats import strip_repeats
 from colspark.shuffle.tags import Tag
 from colspark_kernels import gather
 
-# The IPC format lays a batch's buffers end to end, each padded to this many bytes.
-IPC_PADDING = 8
+if TYPE_CHECKING:
+    from colspark.shuffle.ipc import IpcFile
 
 # Pickled rows by bucket, in the order of the buckets.
 Dealt = list[tuple[int, PickledRows]]
@@ -58,7 +56,7 @@ class Index:
 
 
 class BucketWriter:
-    """Appends batches to one file, as an Arrow IPC stream for each run of batches with one shape.
+    """Appends batches to one file, and indexes their pieces.
 
     A bucket's number is its partition followed by `bits` bits. The first `held_bytes` stay in memory,
     which only `pieces` can read. Leaving the `with` block by an exception deletes the file.
@@ -73,9 +71,7 @@ class BucketWriter:
         self._tables: list[np.ndarray] = []
         self._layouts: dict[Layout, int] = {}
         self._path: Path | None = None
-        self._file: Any = None
-        self._stream: Any = None
-        self._stream_shape: Shape | None = None
+        self._file: IpcFile | None = None
         self.rows_written = 0
         self.bytes_written = 0
 
@@ -86,7 +82,7 @@ class BucketWriter:
         if kind is not None and self._path is not None:
             with contextlib.suppress(OSError):
                 if self._file is not None:
-                    self._file.close()
+                    self._file.abandon()
             self._path.unlink(missing_ok=True)
 
     def add(self, column: Column, buckets: np.ndarray, bits: int, tag: Tag) -> None:
@@ -140,26 +136,19 @@ class BucketWriter:
             self._held += buffers
             self._held_pieces += len(table)
             return
-        if self._path is None:
+        if self._file is None:
+            # Python workers import this package, and should not wait for Arrow.
+            from colspark.shuffle.ipc import IpcFile
+
             self._path = self._new_path()
-            self._file = pa.OSFile(str(self._path), "wb")
-        if self._stream_shape != column.shape:
-            if self._stream is not None:
-                self._stream.close()
-            self._stream = pa.ipc.new_stream(self._file, wire_schema(column.shape))
-            self._stream_shape = column.shape
-        self._stream.write_batch(to_record_batch(column))
-        offset = self.bytes_written = self._file.tell()
+            self._file = IpcFile(self._path)
         self.rows_written += rows
-        for i, buffer in reversed(list(enumerate(buffers))):
-            offset -= -(-buffer.nbytes // IPC_PADDING) * IPC_PADDING
-            table[:, SPANS + 2 * i] += offset - address_of(buffer)
+        for i, offset in enumerate(self._file.write(column, [buffer.nbytes for buffer in buffers])):
+            table[:, SPANS + 2 * i] += offset - address_of(buffers[i])
 
     def finish(self) -> Index:
-        if self._path is not None:
-            self._stream.close()
-            self.bytes_written = self._file.tell()
-            self._file.close()
+        if self._file is not None:
+            self.bytes_written = self._file.finish()
         return Index(self._path, self.bytes_written, stack(self._tables), list(self._layouts))
 
     def pieces(self) -> list[Pieces]:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
+from colspark.columns.shapes import children
 from colspark.executor import fusion
 from colspark.executor.flow import BoundStep, Flow, messages
 from colspark.executor.streams import resume
@@ -151,7 +152,7 @@ def _table_maker(aggregator: Aggregator, side: Side, task: TaskState) -> partial
     """None unless the side has columns, and this thread can hash all their keys."""
     columns = [segment for segment in side if segment.shape is not None]
     for shape in {segment.shape for segment in columns}:
-        if not (is_tuple(shape) and len(shape.items) == 2 and is_hashable(shape.items[0])):
+        if not (shape and is_tuple(shape) and len(children(shape)) == 2 and is_hashable(children(shape)[0])):
             return None
     if not columns:
         return None

@@ -28,7 +28,7 @@ def pair_shapes(unit: Unit) -> list[Struct] | None:
     if not found or not all(isinstance(s, Struct) and s.kind == "tuple" and len(s.items) == 2 for s in found):
         return None
     key = unify_all(children(shape)[0] for shape in found if shape)
-    return key and [Struct((key, children(shape)[1] if shape else NONE)) for shape in shapes]
+    return None if key is None else [Struct((key, children(shape)[1] if shape else NONE)) for shape in shapes]
 
 
 def group(unit: Unit, shapes: list[Struct], limits: Limits) -> Iterator[Column]:
@@ -113,15 +113,10 @@ class HashJoin:
                 yield take(rows, np.flatnonzero(ids < 0))
         if self._keeps[built] and len(left_over := np.flatnonzero(~matched[self._table.ids])):
             rows = take(self._rows, left_over)
-            absent = blank(self.shapes[streamed].items[1], rows.length)
-            yield (
-                rows
-                if is_anti
-                else self._joined(rows.children[0], absent, rows.children[1], no_streamed=True)
-            )
+            yield rows if is_anti else self._unmatched(rows)
 
     def _matches(self, rows: Column, ids: np.ndarray, misses: int) -> Iterator[Column]:
-        keep, values = self._keeps[1 - self._built], self._rows.children[1]
+        keep = self._keeps[1 - self._built]
         mean, widest = self._row_bytes
         if not self._table.is_unique:
             widest += _widest(rows)
@@ -130,9 +125,8 @@ class HashJoin:
         if self._table.is_unique and (keep or not misses):
             start = 0
             for part in sliced(rows, 2 * room):
-                theirs = ids[start : start + part.length]
+                yield self._joined(part, ids[start : start + part.length])
                 start += part.length
-                yield self._joined(*part.children, take(values, theirs), theirs)
             return
         if self._members is None:
             self._members = CountingSort(self._table.ids, len(self._table.firsts))
@@ -142,22 +136,26 @@ class HashJoin:
             if count := call(
                 tables.pair_rows, ids, len(ids), *members, int(keep), cursor, room, ours, theirs
             ):
-                theirs = theirs[:count]
-                yield self._joined(*take(rows, ours[:count]).children, take(values, theirs), theirs)
+                yield self._joined(take(rows, ours[:count]), theirs[:count])
 
-    def _joined(
-        self,
-        keys: Column,
-        streamed: Column,
-        built: Column,
-        found: np.ndarray | None = None,
-        no_streamed: bool = False,
-    ) -> Column:
-        """`found` is negative where the built side has no row."""
+    def _joined(self, streamed: Column, theirs: np.ndarray) -> Column:
+        """Streamed rows with the built rows at `theirs`, which is negative where there is none."""
+        (keys, own), built = streamed.children, take(self._rows.children[1], theirs)
         if self._keeps[self._built]:
-            streamed = _or_none(streamed, np.full(keys.length, not no_streamed))
+            own = _or_none(own, np.full(len(theirs), True))
         if self._keeps[1 - self._built]:
-            built = _or_none(built, np.full(keys.length, True) if found is None else found >= 0)
+            built = _or_none(built, theirs >= 0)
+        return self._rows_of(keys, own, built)
+
+    def _unmatched(self, rows: Column) -> Column:
+        """Built rows with `None` for the streamed side."""
+        keys, built = rows.children
+        if self._keeps[1 - self._built]:
+            built = _or_none(built, np.full(rows.length, True))
+        absent = blank(union(NONE, self.shapes[1 - self._built].items[1]), rows.length)
+        return self._rows_of(keys, absent, built)
+
+    def _rows_of(self, keys: Column, streamed: Column, built: Column) -> Column:
         return pair(keys, pair(streamed, built) if self._built else pair(built, streamed))
 
 

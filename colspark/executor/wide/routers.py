@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ from colspark.plan.key_hash import portable_hash
 from colspark.plan.operations import Combine, Group, Join, Sort
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
 from colspark.plan.stage import ShuffleSpec
+from colspark.shuffle.writer import Dealt
 from colspark_kernels import hashing
 
 # A batch cut this many ways still has pieces of some thousands of bytes, which copy at full speed.
@@ -64,7 +65,10 @@ class Router:
     def advance(self, rows: int) -> None:
         """Note that some rows have been routed, here or by a copy."""
 
-    def deal(self, rows: list[Any], bits: int) -> list[tuple[int, PickledRows]]:
+    def deal_in_worker(self, rows: Iterable[Any]) -> Iterator[Dealt]:
+        yield self.deal(list(rows), 0)
+
+    def deal(self, rows: list[Any], bits: int) -> Dealt:
         buckets = defaultdict(list)
         for bucket, row in self.route_rows(rows, bits):
             buckets[bucket].append(row)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from colspark.columns.column import Chunk, Column
 from colspark.executor.flow import BoundStep, Flow, messages
@@ -20,7 +19,7 @@ from colspark.plan.stage import ShuffleSpec
 from colspark.plan.steps import Kind, Step
 from colspark.shuffle import MapOutput
 from colspark.shuffle.tags import Role, Tag
-from colspark.shuffle.writer import BucketWriter, Dealt
+from colspark.shuffle.writer import BucketWriter
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -80,9 +79,5 @@ def _write(
     if rows is not None and router.is_plain and (not isinstance(router, KeyRouter) or has_plain_keys(rows)):
         writer.add_pickles(router.deal(rows, 0), 0, tag)
     else:
-        (dealt,) = messages(task, partial(_deal, router), [Flow(task, lambda: [chunk])])
+        (dealt,) = messages(task, router.deal_in_worker, [Flow(task, lambda: [chunk])])
         writer.add_pickles(dealt, 0, tag)
-
-
-def _deal(router: Router, rows: Iterable[Any]) -> Iterator[Dealt]:
-    yield router.deal(list(rows), 0)

@@ -1,0 +1,118 @@
+"""Native hashes, orders and tables agree with Python's, with every access checked."""
+
+import math
+import random
+import struct
+from bisect import bisect_left, bisect_right
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from colspark.columns.encode import encode, encode_as
+from colspark.executor.wide.keys import Keys, KeyTable, for_ordering, hashes_of
+from colspark.executor.wide.routers import HashRouter
+from colspark.plan.key_hash import portable_hash
+
+INTS = [0, 1, -1, -2, 2**61 - 1, 2**61, -(2**61), 1 - 2**61, 2**63 - 1, -(2**63), 2**60, 2**32]
+FLOATS = [0.0, -0.0, -1.0, 0.5, math.inf, -math.inf, 5e-324, -5e-324, 1.7e308, 2.0**61, 2.0**-1022]
+
+
+def any_float(r):
+    (value,) = struct.unpack("d", r.randbytes(8))
+    return value if value == value else 1.5
+
+
+def text(r):
+    return r.choice(["", "shared prefix of some length"]) + "".join(r.choices("a\0bé😀", k=r.randrange(10)))
+
+
+ORDERED = {
+    "int": lambda r: r.choice([r.choice(INTS), r.randrange(-(2**63), 2**63), r.randrange(50)]),
+    "small int": lambda r: r.randrange(300),
+    "clustered int": lambda r: (r.randrange(3) << 60) + (r.randrange(3) << 30) + r.randrange(100),
+    "float": lambda r: r.choice([r.choice(FLOATS), any_float(r), r.random()]),
+    "bool": lambda r: r.random() < 0.5,
+    "str": text,
+    "bytes": lambda r: bytes(r.choices([0, 1, 255], k=r.randrange(18))),
+    "date": lambda r: date(1969, 12, 1) + timedelta(r.randrange(60)),
+    "datetime": lambda r: datetime(1969, 12, 31) + timedelta(r.randrange(3), 0, r.randrange(-2, 2)),
+    "numpy": lambda r: (np.int8(r.randrange(-3, 3)), np.float32(r.choice([0.1, -2])), np.uint32(2**32 - 1)),
+    "tuple": lambda r: (r.choice(["a", "ab", "a\0", ""]), (r.choice(INTS), r.choice([b"", b"\0", b"\xff"]))),
+    "one field": lambda r: (text(r),),
+    "no fields": lambda r: (),
+}
+EQUATED = ORDERED | {
+    "none": lambda r: None,
+    "optional": lambda r: r.choice([None, 0, 1, -1]),
+    "optional fields": lambda r: (
+        r.choice([None, "", "a"]),
+        r.choice([None, (0.0, ""), (-0.0, ""), (1.0, "b")]),
+    ),
+}
+HASHED = EQUATED | {"mixed": lambda r: r.choice([None, 1, 2.5, -1])}
+
+
+@pytest.fixture(autouse=True)
+def check_bounds(monkeypatch):
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
+
+
+def keys_of(maker, count, seed=0):
+    rng = random.Random(seed)
+    values = [maker(rng) for _ in range(count + 5)]
+    (column,) = encode(values)
+    return values[5:], column.slice(5, count + 5)
+
+
+@pytest.mark.parametrize("kind", HASHED)
+def test_hashes_and_buckets_are_pythons(kind):
+    values, column = keys_of(HASHED[kind], 1000)
+    assert hashes_of(column).tolist() == list(map(portable_hash, values))
+    for partitions, bits, depth in (1, 8, 3), (4, 5, 0), (7, 0, 0), (1000, 2, 1):
+        router = HashRouter(partitions, bits, depth)
+        assert router._of_column(column, bits).tolist() == router._of_keys(values, bits)
+
+
+@pytest.mark.parametrize("kind", ORDERED)
+@pytest.mark.parametrize("count", [1, 24, 25, 3000])
+def test_sorts_are_pythons_and_stable(kind, count):
+    values, column = keys_of(ORDERED[kind], count)
+    for ascending in True, False:
+        expected = sorted(range(count), key=values.__getitem__, reverse=not ascending)
+        assert Keys(column).order(ascending).tolist() == expected
+
+
+@pytest.mark.parametrize("kind", ORDERED)
+def test_searches_are_pythons(kind):
+    values, column = keys_of(ORDERED[kind], 700)
+    for count in 1, 2, 37:
+        bounds = sorted(set(values[:count]))
+        known = Keys(encode_as(bounds, column.shape))
+        assert Keys(column).search(known).tolist() == [bisect_left(bounds, v) for v in values]
+        assert Keys(column).search(known, or_equal=True).tolist() == [bisect_right(bounds, v) for v in values]
+
+
+@pytest.mark.parametrize("kind", EQUATED)
+@pytest.mark.parametrize("count", [1, 500])
+def test_tables_number_keys_as_a_dict_does(kind, count):
+    values, column = keys_of(EQUATED[kind], 1000)
+    table, numbers = KeyTable(Keys(column.slice(0, count))), {}
+    assert table.ids.tolist() == [numbers.setdefault(value, len(numbers)) for value in values[:count]]
+    assert table.firsts.tolist() == [values.index(value) for value in numbers]
+    ids, misses = table.find(Keys(column, is_probe=True))
+    assert ids.tolist() == [numbers.get(value, -1) for value in values]
+    assert misses == ids.tolist().count(-1)
+
+
+def test_a_nan_matches_nothing():
+    (column,) = encode([math.nan, 1.0, math.nan, 1.0])
+    table = KeyTable(Keys(column))
+    assert table.ids.tolist() == [0, 1, 2, 1]
+    assert table.find(Keys(column, is_probe=True))[0].tolist() == [-1, 1, -1, 1]
+    assert hashes_of(column).tolist() == [portable_hash(math.nan), 1] * 2
+
+
+@pytest.mark.parametrize("values", [[None, None], [1, None], [1, 2.5], [(1, None), (1, 2)], [[1], [2]]])
+def test_keys_that_only_python_can_order_are_left_to_it(values):
+    assert for_ordering(encode(values)[0]) is None
