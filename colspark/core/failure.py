@@ -28,6 +28,8 @@ class Failure:
     shuffle_id: int | None = None
     map_partition: int | None = None
     executor_id: str | None = None
+    # Whether the traceback passes through none of the user's code.
+    is_in_colspark: bool = False
 
     @staticmethod
     def of(error: BaseException) -> Failure:
@@ -40,8 +42,12 @@ class Failure:
         if isinstance(error, FetchFailed):
             source = error.shuffle_id, error.map_partition, error.executor_id
             return Failure("fetch", str(error), summary, _pickle(error), *source)
-        _hide_own_frames(report)
-        return Failure("error", summary, "".join(report.format()).rstrip(), _pickle(error))
+        is_in_colspark = all(frame.filename.startswith(_OWN_FILES) for frame in report.stack)
+        # An unforeseen error with no frame of the user's may be a fault of ours, which they would help find.
+        if not is_in_colspark or isinstance(error, ColsparkError):
+            _hide_own_frames(report)
+        text = "".join(report.format()).rstrip()
+        return Failure("error", summary, text, _pickle(error), is_in_colspark=is_in_colspark)
 
     def cause(self) -> BaseException:
         """The original exception, or a stand-in with its text if that cannot be rebuilt here."""

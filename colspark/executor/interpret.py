@@ -98,7 +98,7 @@ def _fused(steps: Sequence[tuple[Step, tuple[Any, ...]]], rows: Iterable[Any]) -
 
 @functools.lru_cache(maxsize=256)
 def _loop(kinds: tuple[Kind, ...]) -> Callable[..., Iterator[Any]]:
-    """One generator for a run of steps. Unlike nested `map`s, it cannot mistake a StopIteration for the end."""
+    """One generator for a run of steps. Nested `map`s would mistake a StopIteration for the end."""
     names = [f"f{number}" for number in range(len(kinds))]
     lines = [f"def loop(rows, {', '.join(names)}):", " try:", "  for row in rows:"]
     indent = "   "

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import itertools
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from colspark.columns.column import Chunk
 from colspark.core.metrics import TaskMetrics
 from colspark.core.scope import TaskScope
 from colspark.core.task_context import BarrierTaskContext, TaskContext, TaskIdentity
 from colspark.executor.cancel import Cancel
 from colspark.executor.task import Task
 from colspark.executor.worker.lease import Lease
+from colspark.storage.block import BlockId, BlockStatus
+from colspark.storage.spool import Spool
 
 if TYPE_CHECKING:
     from colspark.executor.executor import Executor
@@ -40,6 +43,8 @@ class TaskState:
         self.map_outputs: Mapping[int, Sequence[MapOutput]] = task.map_outputs
         # The bytes that the task's tables, sorts and buffers may take together.
         self.memory_share: int = executor.budget.task_share
+        # The part of that share that one spool may keep in memory.
+        self.spool_bytes = self.memory_share // 4
         self.compile_mode: str = self.settings["colspark.compile"]
         self.metrics = TaskMetrics()
         cpus = self.settings["spark.task.cpus"]
@@ -51,6 +56,10 @@ class TaskState:
             gather = partial(self.peers.all_gather, task)
             context = BarrierTaskContext(self.identity, task.barrier_addresses, gather)
         self.scope = TaskScope(context, self.metrics)
+        self.block_updates: list[BlockStatus] = []
+        self.missing_blocks: set[BlockId] = set()
+        # A guess at the rows of the cached RDD that the task reads, since its lineage may not say.
+        self.cached_rows = 0
         self._lease: Lease | None = None
         self._cleanup: ExitStack | None = None
         self._spill_numbers = itertools.count()
@@ -71,7 +80,18 @@ class TaskState:
         """Whether kernels are worth their start-up here. It never depends on what is in their cache."""
         if self.compile_mode != "auto":
             return self.compile_mode != "never"
-        return rows_at_hand >= COMPILE_ROWS or self.executor.estimated_rows(self.task) >= COMPILE_ROWS
+        return (
+            max(rows_at_hand, self.cached_rows) >= COMPILE_ROWS
+            or self.executor.estimated_rows(self.task) >= COMPILE_ROWS
+        )
+
+    def spool(self, chunks: Iterable[Chunk]) -> Spool:
+        """Compute the chunks now, and keep them to be read any number of times."""
+        spool = Spool(chunks, self.spool_bytes, self.spill_path)
+        if spool.is_on_disk:
+            self.metrics.spill_rows += spool.rows
+            self.metrics.spill_bytes += spool.nbytes
+        return spool
 
     def spill_path(self) -> Path:
         """A fresh name for a file or a folder. Whatever is there is removed when the task ends."""

@@ -47,6 +47,7 @@ class StageNode:
     name: str
     operation: Operation
     inputs: tuple[Parent | ShuffleSpec, ...]
+    num_partitions: int
     storage_level: StorageLevel | None
     # For a union, the first partition of each input, so that finding the one to read needs no scan.
     starts: tuple[int, ...] | None = None
@@ -107,7 +108,9 @@ def _plan(root: Node, write: ShuffleSpec | None, consume: Consume | None) -> Sta
         level = node.storage_level
         if level is not None and not (level.useMemory or level.useDisk):
             level = None
-        nodes[node.id] = StageNode(node.id, node.name, node.operation, tuple(inputs), level, starts)
+        nodes[node.id] = StageNode(
+            node.id, node.name, node.operation, tuple(inputs), node.num_partitions, level, starts
+        )
     return StagePlan(nodes, root.id, write, consume, source_rows)
 
 
