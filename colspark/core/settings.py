@@ -189,6 +189,9 @@ class Settings:
                 raise ValueError(f"There is no setting {name!r}. colspark's own settings are {ours}.")
         self._values = {name: _parse(s, self.given.get(name, s.default)) for name, s in TABLE.items()}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Settings, (self.given,)
+
     def __getitem__(self, name: str) -> Any:
         """The typed value: sizes in bytes, times in seconds, lists as tuples, None if it is unset."""
         return self._values[name]
