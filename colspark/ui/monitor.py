@@ -1,0 +1,81 @@
+"""Everything that watches one application."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from colspark.core.events import ListenerBus
+from colspark.core.settings import Settings
+from colspark.ui.history import History
+from colspark.ui.progress import Progress, find_display
+
+if TYPE_CHECKING:
+    from colspark.ui.event_log import EventLogWriter
+    from colspark.ui.server import PageServer
+
+log = logging.getLogger("colspark")
+
+
+class Monitor:
+    """Make it before the driver starts and stop it after the driver has, so that it hears every event.
+
+    The history is always kept, since the page is most often asked for after a job turned out slow.
+    """
+
+    def __init__(self, settings: Settings, bus: ListenerBus) -> None:
+        self._settings = settings
+        self._bus = bus
+        self._history = History(settings["spark.ui.retainedJobs"])
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._server: PageServer | None = None
+        self._writer: EventLogWriter | None = None
+        self._progress: Progress | None = None
+
+        if settings["spark.eventLog.enabled"]:
+            from colspark.ui import event_log
+
+            self._writer = event_log.EventLogWriter(settings["spark.eventLog.dir"])
+        if settings["spark.ui.enabled"]:
+            self.web_url()
+        if settings["spark.ui.showConsoleProgress"] and (display := find_display()):
+            self._progress = Progress(self._history, display)
+        for listener in (self._history.record, self._progress, self._writer):
+            if listener is not None:
+                bus.add(listener)
+
+    @property
+    def event_log_path(self) -> Path | None:
+        """The file being written, if the event log is on."""
+        self._bus.flush()
+        return self._writer.path if self._writer else None
+
+    def web_url(self) -> str | None:
+        """The page's address, serving it from now on; None once stopped."""
+        with self._lock:
+            if self._stopped:
+                return None
+            if self._server is None:
+                from colspark.ui import server
+
+                self._server = server.PageServer(self._history, self._settings["spark.ui.port"])
+                log.info("The web page is at %s", self._server.url)
+            return self._server.url
+
+    def job_returned(self) -> None:
+        """Call when an action ends, so that its bar is gone before the caller prints."""
+        if self._progress is not None and self._progress.is_visible:
+            # Bounded, as a user's listener on the same bus may be slow.
+            self._bus.flush(timeout=0.5)
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._stopped:
+                return
+            self._stopped = True
+        for part in (self._progress, self._writer, self._server):
+            if part is not None:
+                part.close()

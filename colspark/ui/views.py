@@ -1,0 +1,170 @@
+"""The page's data, ready for JSON. `now` is None for an application that is no longer running."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from colspark.core.events import NodeInfo, StageInfo
+from colspark.core.metrics import COUNTERS, TaskMetrics
+from colspark.ui import diagnosis, snapshot
+from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, Job, redact
+from colspark.ui.snapshot import RunSnapshot
+
+View = dict[str, Any]
+
+# A stage may have thousands of steps. Past this many, only the ends and the refused ones are listed.
+MAX_STEPS = 24
+
+
+def application(history: History, now: float | None) -> View:
+    with history.lock:
+        app = history.application
+        return {
+            "id": app.app_id if app else "",
+            "name": app.name if app else "",
+            "master": app.master if app else "",
+            "settings": redact(app.settings) if app else {},
+            "state": "ended" if history.has_ended else "cut short" if now is None else "running",
+            "cores": history.cores,
+            "jobs": [_summary(history, job, now) for job in history.jobs.values()],
+            "forgotten_jobs": history.forgotten_jobs,
+            "executors": [{"id": name, **vars(executor)} for name, executor in history.executors.items()],
+            "cached": _cached(history),
+        }
+
+
+def job(history: History, job_id: int, now: float | None) -> View | None:
+    """None if there is no such job, or it has been forgotten."""
+    with history.lock:
+        record = history.jobs.get(job_id)
+        if record is None:
+            return None
+        view = _summary(history, record, now) | {"executors": list(history.executors)}
+        taken = snapshot.take(history, record, now or history.last_time)
+    started = taken.started
+    stages = {stage.id: stage for stage in (*started.stages, *(run.stage for run in taken.runs))}
+    runs: dict[int, list[RunSnapshot]] = {stage_id: [] for stage_id in stages}
+    for run in taken.runs:
+        runs[run.stage.id].append(run)
+    return view | {
+        "failure": record.ended and record.ended.failure,
+        "group": started.group,
+        "tags": started.tags,
+        "pool": started.pool,
+        "slots": taken.slots,
+        "split": diagnosis.time_split(taken),
+        "findings": [asdict(finding) for finding in diagnosis.findings(taken)],
+        "stages": [
+            _stage(stage, runs[stage.id], stage.id in started.skipped, view) for stage in stages.values()
+        ],
+        "task_fields": TASK_FIELDS,
+        "task_outcomes": TASK_OUTCOMES,
+    }
+
+
+def _summary(history: History, job: Job, now: float | None) -> View:
+    started, ended = job.started, job.ended
+    return {
+        "id": started.job_id,
+        "name": started.name,
+        "call_site": started.call_site,
+        "description": started.description,
+        "state": ended.outcome if ended else "unfinished" if now is None else "running",
+        "started": started.time,
+        "seconds": max((ended.time if ended else now or history.last_time) - started.time, 0),
+        # Killed tasks may end after their job; the page asks again when this changes.
+        "ended_tasks": sum(len(run.tasks) for run in job.runs) // len(TASK_FIELDS),
+    }
+
+
+def _cached(history: History) -> list[View]:
+    if not history.blocks:
+        return []
+    stages = (stage for job in history.jobs.values() for stage in job.started.stages)
+    nodes = {node.id: node for stage in stages for node in stage.nodes if node.storage_level}
+    return [
+        {
+            "id": node_id,
+            "name": f"{node.name} at {node.call_site}" if (node := nodes.get(node_id)) else "",
+            "level": node and node.storage_level,
+            "partitions": node and node.num_partitions,
+            "cached": len({partition for partition, _ in blocks}),
+            "memory": sum(block.nbytes for block in blocks.values() if block.place == "memory"),
+            "disk": sum(block.nbytes for block in blocks.values() if block.place == "disk"),
+        }
+        for node_id, blocks in history.blocks.items()
+        if blocks
+    ]
+
+
+def _stage(stage: StageInfo, runs: list[RunSnapshot], is_skipped: bool, job: View) -> View:
+    metrics, failures = TaskMetrics(), dict[str, int]()
+    for run in runs:
+        metrics.add(run.metrics)
+        for message, count in run.failures.items():
+            failures[message] = failures.get(message, 0) + count
+    state = runs[-1].state if runs else "skipped" if is_skipped else "waiting"
+    if job["state"] != "running":
+        state = {"running": "unfinished", "waiting": "not run"}.get(state, state)
+    times = np.concatenate([[], *(snapshot.durations(run.tasks_that("succeeded")) for run in runs)])
+    return {
+        "id": stage.id,
+        "name": stage.name,
+        "parents": stage.parents,
+        "state": state,
+        "is_barrier": stage.is_barrier,
+        "seconds": sum(run.end - run.start for run in runs),
+        "tasks": sum(run.num_tasks for run in runs) if runs else stage.num_tasks,
+        "succeeded": sum(run.succeeded for run in runs),
+        "median": float(np.median(times)) if len(times) else None,
+        "slowest": float(times.max()) if len(times) else None,
+        "metrics": {name: np.asarray(getattr(metrics, name)).item() for name in COUNTERS},
+        "steps": _shorten([step for node in stage.nodes for step in _steps(node, metrics)]),
+        "failures": list(failures.items()),
+        "runs": [
+            {
+                "attempt": r.attempt,
+                "start": r.start,
+                "end": r.end,
+                "tasks": base64.b64encode(r.tasks.data).decode(),
+            }
+            for r in runs
+        ],
+    }
+
+
+def _steps(node: NodeInfo, metrics: TaskMetrics) -> list[View]:
+    """A node without steps, such as a source or a join, counts as one."""
+    steps = []
+    for index, name in enumerate(node.steps or (node.name,)):
+        step: View = {"name": name}
+        if counted := metrics.steps.get((node.id, index)):
+            step |= {
+                "compiled": int(counted.rows_compiled),
+                "stepped_aside": int(counted.rows_stepped_aside),
+                "interpreted": int(counted.rows_interpreted),
+                "function": counted.function,
+                "reason": counted.reason,
+            }
+        steps.append(step)
+    steps[-1] |= {"call_site": node.call_site, "storage_level": node.storage_level}
+    return steps
+
+
+def _shorten(steps: list[View]) -> list[View]:
+    if len(steps) <= MAX_STEPS:
+        return steps
+    third = MAX_STEPS // 3
+    refused = [index for index, step in enumerate(steps) if step.get("reason")][:third]
+    short: list[View] = []
+    previous = -1
+    for index in sorted({*range(third), *refused, *range(len(steps) - third, len(steps))}):
+        if index > previous + 1:
+            short.append({"name": f"… {index - previous - 1:,} more"})
+        short.append(steps[index])
+        previous = index
+    return short
