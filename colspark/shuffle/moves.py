@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from colspark.columns.buffers import allocate
@@ -59,15 +57,18 @@ class CountingSort:
 
     def __init__(self, buckets: np.ndarray, bucket_count: int) -> None:
         self._buckets = buckets
+        self._order: np.ndarray | None = None
         # Where each bucket begins, and then where the last one ends.
         self.starts = allocate(bucket_count + 1, np.int64)
         self.starts.fill(0)
         call(gather.count_buckets, buckets, len(buckets), self.starts, bucket_count)
 
-    @cached_property
+    @property
     def order(self) -> np.ndarray:
         """The rows' positions, bucket by bucket."""
-        return self._scatter(0, np.dtype(np.int64))
+        if self._order is None:
+            self._order = self._scatter(0, np.dtype(np.int64))
+        return self._order
 
     def apply(self, column: Column) -> Column:
         shape = column.shape

@@ -2,6 +2,7 @@
 
 from colspark_kernels.memory import copy_bytes, load_i64, load_u8, prefetch, shift_right, store_i64
 from colspark_kernels.routine import routine
+from colspark_kernels.words import set_word, word_at
 
 CHECKSUM_STEP = 0x61C8864680B583EB
 
@@ -10,23 +11,23 @@ CHECKSUM_STEP = 0x61C8864680B583EB
 def count_buckets(buckets: int, count: int, starts: int, bucket_count: int) -> None:
     """Turn `starts`, which is zero and one longer than `bucket_count`, into where each bucket begins."""
     for i in range(count):
-        at = starts + 8 + 8 * load_i64(buckets + 8 * i)
+        at = starts + 8 + 8 * word_at(buckets, i)
         store_i64(at, load_i64(at) + 1)
     total = 0
     for i in range(bucket_count + 1):
-        total += load_i64(starts + 8 * i)
-        store_i64(starts + 8 * i, total)
+        total += word_at(starts, i)
+        set_word(starts, i, total)
 
 
 @routine
 def scatter_words(buckets: int, count: int, cursors: int, source: int, target: int) -> None:
     """Append each word to its bucket in `target`; without a `source`, append its row number."""
     for i in range(count):
-        cursor = cursors + 8 * load_i64(buckets + 8 * i)
+        cursor = cursors + 8 * word_at(buckets, i)
         place = load_i64(cursor)
         store_i64(cursor, place + 1)
         prefetch(target + 8 * place + 64)
-        store_i64(target + 8 * place, load_i64(source + 8 * i) if source else i)
+        set_word(target, place, word_at(source, i) if source else i)
 
 
 @routine
@@ -37,14 +38,14 @@ def take_runs(offsets: int, rows: int, count: int, width: int, source: int, ends
     """
     total = 0
     for i in range(count):
-        row = load_i64(rows + 8 * i)
+        row = word_at(rows, i)
         if row >= 0:
-            start = load_i64(offsets + 8 * row)
-            length = load_i64(offsets + 8 * row + 8) - start
+            start = word_at(offsets, row)
+            length = word_at(offsets, row + 1) - start
             if target:
                 copy_bytes(target + total * width, source + start * width, length * width)
             total += length
-        store_i64(ends + 8 * i, total)
+        set_word(ends, i, total)
     return total
 
 
@@ -65,11 +66,11 @@ def copy_checked(spans: int, count: int, stride: int, target: int, sums: int) ->
         salt = 0
         for word in range(length >> 3):
             salt += CHECKSUM_STEP
-            value = load_i64(at + 8 * word) ^ salt
+            value = word_at(at, word) ^ salt
             total += (value & (2**32 - 1)) * shift_right(value, 32) + value
         for byte in range(length & -8, length):
             total = (total + load_u8(at + byte) + 1) * CHECKSUM_STEP
-        store_i64(sums + 8 * i, load_i64(sums + 8 * i) * CHECKSUM_STEP + total)
+        set_word(sums, i, word_at(sums, i) * CHECKSUM_STEP + total)
 
 
 @routine
@@ -87,11 +88,11 @@ def join_offsets(offsets: int, lengths: int, count: int) -> None:
         if i:
             first = load_i64(source)
         last = first
-        for _ in range(load_i64(lengths + 8 * i)):
+        for _ in range(word_at(lengths, i)):
             source += 8
             target += 8
             last = load_i64(source)
             store_i64(target, total + last - first)
         source += 8
         total += last - first
-        store_i64(lengths + 8 * i, last - first)
+        set_word(lengths, i, last - first)

@@ -9,9 +9,9 @@ from colspark_kernels.memory import (
     load_u8,
     load_u32,
     shift_right,
-    store_i64,
 )
 from colspark_kernels.routine import routine, table
+from colspark_kernels.words import set_word, word_at
 
 # CPython hashes a number to its value modulo this prime.
 PRIME = 2**61 - 1
@@ -25,7 +25,7 @@ MIX_SECOND = 0x5851F42D4C957F2D
 def hash_numbers(values: int, count: int, are_floats: int, hashes: int) -> None:
     """CPython's hash of each int64 or float64, and zero for a NaN."""
     for i in range(count):
-        value = load_i64(values + 8 * i)
+        value = word_at(values, i)
         if are_floats:
             exponent = (value >> 52) & 2047
             size = value & (2**52 - 1)
@@ -41,7 +41,7 @@ def hash_numbers(values: int, count: int, are_floats: int, hashes: int) -> None:
             size = (size & PRIME) + shift_right(size, 61)
             size -= PRIME if size >= PRIME else 0
         size = -size if value < 0 else size
-        store_i64(hashes + 8 * i, -2 if size == -1 else size)
+        set_word(hashes, i, -2 if size == -1 else size)
 
 
 @table
@@ -59,8 +59,8 @@ def hash_runs(offsets: int, data: int, count: int, hashes: int) -> None:
     """zlib's CRC-32 of each run of bytes."""
     steps = crc_steps()
     for i in range(count):
-        at = data + load_i64(offsets + 8 * i)
-        end = data + load_i64(offsets + 8 * i + 8)
+        at = data + word_at(offsets, i)
+        end = data + word_at(offsets, i + 1)
         crc = 2**32 - 1
         while at + 8 <= end:
             word = load_i64(at) ^ crc
@@ -71,7 +71,7 @@ def hash_runs(offsets: int, data: int, count: int, hashes: int) -> None:
         while at < end:
             crc = load_u32(steps + 4 * ((crc ^ load_u8(at)) & 255)) ^ (crc >> 8)
             at += 1
-        store_i64(hashes + 8 * i, crc ^ (2**32 - 1))
+        set_word(hashes, i, crc ^ (2**32 - 1))
 
 
 @routine
@@ -80,17 +80,18 @@ def choose_buckets(hashes: int, count: int, partitions: int, bits: int, salt: in
 
     Returns zero if every value was below 2**60 and not negative, as such an int is its own hash.
     """
+    low_bits = 0 if partitions & (partitions - 1) else partitions - 1
     seen = 0
     for i in range(count):
-        value = load_i64(hashes + 8 * i)
+        value = word_at(hashes, i)
         seen |= value
-        if partitions & (partitions - 1):
-            sign = value >> 63
-            partition = (value ^ sign) - divide_unsigned(value ^ sign, partitions) * partitions
-            partition = (partition ^ sign) + (partitions & sign)
-        else:
-            partition = value & (partitions - 1)
         mixed = (value + salt) * MIX_FIRST
         mixed = (mixed ^ shift_right(mixed, 32)) * MIX_SECOND
-        store_i64(buckets + 8 * i, (partition << bits) | shift_right(shift_right(mixed, 1), 63 - bits))
+        set_word(buckets, i, (value & low_bits) << bits | shift_right(mixed, 32) >> (32 - bits))
+    if partitions != low_bits + 1:
+        for i in range(count):
+            value = word_at(hashes, i)
+            sign = value >> 63
+            partition = (value ^ sign) - divide_unsigned(value ^ sign, partitions) * partitions
+            set_word(buckets, i, word_at(buckets, i) | ((partition ^ sign) + (partitions & sign)) << bits)
     return seen >> 60

@@ -15,6 +15,7 @@ from colspark_kernels.memory import (
     store_u8,
 )
 from colspark_kernels.routine import routine
+from colspark_kernels.words import either, set_word, word_at
 
 LOWEST = -(2**63)
 HIGHEST = 2**63 - 1
@@ -29,8 +30,6 @@ DIGIT_BITS = 10
 COUNTER_BYTES = 4 << DIGIT_BITS
 # A word stands for this many bytes of a run; its last byte says how many there were, or that more follow.
 BYTES_PER_WORD = 7
-# Rows searched together, one step at a time, so that their loads overlap.
-SEARCH_BLOCK = 512
 
 
 @routine
@@ -38,11 +37,11 @@ def float_words(values: int, count: int, serial: int, words: int) -> int:
     """Words in the order of the floats. Both zeros give one word, and each NaN a low one of its own."""
     saw = 0
     for i in range(count):
-        bits = load_i64(values + 8 * i)
+        bits = word_at(values, i)
         size = bits & HIGHEST
         saw |= (SAW_NAN if size > INFINITY_BITS else 0) | (SAW_NEGATIVE_ZERO if bits == LOWEST else 0)
         word = -size if bits < 0 else size
-        store_i64(words + 8 * i, LOWEST + serial + i if size > INFINITY_BITS else word)
+        set_word(words, i, LOWEST + serial + i if size > INFINITY_BITS else word)
     return saw
 
 
@@ -50,9 +49,9 @@ def float_words(values: int, count: int, serial: int, words: int) -> int:
 def append_words(words: int, count: int, cursors: int, target: int) -> None:
     """Add each word to its row's run, as eight bytes that compare as the words do."""
     for i in range(count):
-        at = load_i64(cursors + 8 * i)
-        store_i64(target + at, byte_swap(load_i64(words + 8 * i) ^ LOWEST))
-        store_i64(cursors + 8 * i, at + 8)
+        at = word_at(cursors, i)
+        store_i64(target + at, byte_swap(word_at(words, i) ^ LOWEST))
+        set_word(cursors, i, at + 8)
 
 
 @routine
@@ -64,14 +63,14 @@ def append_runs(
     UTF-8 never holds 255, so each byte is raised by one. Bytes of any value are `wide`: a one precedes each.
     """
     for i in range(count):
-        at = target + load_i64(cursors + 8 * i)
-        start = data + load_i64(offsets + 8 * i)
-        for byte in range(load_i64(lengths + 8 * i)):
+        at = target + word_at(cursors, i)
+        start = data + word_at(offsets, i)
+        for byte in range(word_at(lengths, i)):
             store_u8(at, 1)
             store_u8(at + wide, load_u8(start + byte) + 1 - wide)
             at += 1 + wide
         store_u8(at, 0)
-        store_i64(cursors + 8 * i, at + 1 - target)
+        set_word(cursors, i, at + 1 - target)
 
 
 @routine
@@ -145,11 +144,11 @@ def sort_pairs(first: int, last: int, spare: int, counters: int, stack: int) -> 
 def order_words(words: int, count: int, flip: int, space: int, order: int) -> None:
     """The rows in stable order of `word ^ flip`. `space` has 40 bytes a row, and COUNTER_BYTES."""
     for i in range(count):
-        store_i64(space + 16 * i, load_i64(words + 8 * i) ^ flip)
+        store_i64(space + 16 * i, word_at(words, i) ^ flip)
         store_i64(space + 16 * i + 8, i)
     sort_pairs(space, space + 16 * count, space + 16 * count, space + 40 * count, space + 32 * count)
     for i in range(count):
-        store_i64(order + 8 * i, load_i64(space + 16 * i + 8))
+        set_word(order, i, load_i64(space + 16 * i + 8))
 
 
 @routine
@@ -159,14 +158,14 @@ def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order
     """
     for i in range(count):
         store_i64(space + 16 * i + 8, i)
-    end = load_i64(offsets + 8 * count)
+    end = word_at(offsets, count)
     stack = top = space + 40 * count
     first, last, depth = space, space + 16 * count, 0
     while True:
         for at in range(first, last, 16):
             row = load_i64(at + 8)
-            start = load_i64(offsets + 8 * row) + depth
-            left = load_i64(offsets + 8 * row + 8) - start
+            start = word_at(offsets, row) + depth
+            left = word_at(offsets, row + 1) - start
             word = 0
             used = left if left < BYTES_PER_WORD else BYTES_PER_WORD
             if start + 8 <= end:
@@ -192,23 +191,35 @@ def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order
         top -= 24
         first, last, depth = load_i64(top), load_i64(top + 8), load_i64(top + 16)
     for i in range(count):
-        store_i64(order + 8 * i, load_i64(space + 16 * i + 8))
+        set_word(order, i, load_i64(space + 16 * i + 8))
 
 
 @routine
 def search_words(words: int, count: int, bounds: int, bound_count: int, places: int) -> None:
     """How many of the sorted `bounds` lie below each word."""
-    for block in range(0, count, SEARCH_BLOCK):
-        stop = block + SEARCH_BLOCK if block + SEARCH_BLOCK < count else count
-        fill_bytes(places + 8 * block, 0, 8 * (stop - block))
+    # Four searches go in step, so that their loads overlap. The last ones may repeat the last word.
+    last = count - 1
+    for i in range(0, count, 4):
+        j, k, m = i + (i < last), either(i + 2 < last, i + 2, last), either(i + 3 < last, i + 3, last)
+        word_i, word_j, word_k, word_m = (
+            word_at(words, i),
+            word_at(words, j),
+            word_at(words, k),
+            word_at(words, m),
+        )
+        at_i = at_j = at_k = at_m = -1
         left = bound_count + 1
         while left > 1:
             half = left >> 1
-            for i in range(block, stop):
-                place = load_i64(places + 8 * i)
-                below = load_i64(bounds + 8 * (place + half - 1)) < load_i64(words + 8 * i)
-                store_i64(places + 8 * i, place + half * below)
+            at_i = either(word_at(bounds, at_i + half) < word_i, at_i + half, at_i)
+            at_j = either(word_at(bounds, at_j + half) < word_j, at_j + half, at_j)
+            at_k = either(word_at(bounds, at_k + half) < word_k, at_k + half, at_k)
+            at_m = either(word_at(bounds, at_m + half) < word_m, at_m + half, at_m)
             left -= half
+        set_word(places, i, at_i + 1)
+        set_word(places, j, at_j + 1)
+        set_word(places, k, at_k + 1)
+        set_word(places, m, at_m + 1)
 
 
 @routine
@@ -217,15 +228,15 @@ def search_runs(
 ) -> None:
     """How many sorted `bounds`, which are offsets into `text`, are less than each run, `or_equal`."""
     for i in range(count):
-        start = load_i64(offsets + 8 * i)
-        length = load_i64(offsets + 8 * i + 8) - start
+        start = word_at(offsets, i)
+        length = word_at(offsets, i + 1) - start
         place = 0
         left = bound_count + 1
         while left > 1:
             half = left >> 1
-            bound = load_i64(bounds + 8 * (place + half - 1))
-            size = load_i64(bounds + 8 * (place + half)) - bound
+            bound = word_at(bounds, place + half - 1)
+            size = word_at(bounds, place + half) - bound
             sign = compare_bytes(text + bound, data + start, size if size < length else length)
             place += half * ((sign if sign else size - length) < or_equal)
             left -= half
-        store_i64(places + 8 * i, place)
+        set_word(places, i, place)

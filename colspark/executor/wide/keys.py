@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,12 +25,12 @@ from colspark.columns.shapes import (
 )
 from colspark.compiler.native import call
 from colspark.plan.key_hash import TUPLE_MULTIPLIER, TUPLE_SEED
+from colspark.shuffle.moves import take_array
 from colspark_kernels import hashing, sorting, tables
 
-# A table with this many slots a key rarely probes twice, and so rarely mispredicts.
-SLOTS_PER_KEY = 4
-# Beyond this many bits, memory matters more than that.
-ROOMY_TABLE_BITS = 20
+# A sparse table rarely probes twice, and so rarely mispredicts, but a large one misses the cache. These are
+# the slots wanted per key, each with the most bits that it is worth.
+SLOTS_PER_KEY = ((8, 18), (4, 20), (2, 32))
 # Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
 _PROBE_SERIAL = 1 << 40
 
@@ -128,8 +127,8 @@ class Keys:
         self._serial = _PROBE_SERIAL * is_probe
         self._saw = 0
         self._words: np.ndarray | None = None
-        # Offsets and data, or two zeros for words.
-        self.runs: tuple[np.ndarray | int, ...] = (0, 0)
+        # Offsets and data, or nothing for words.
+        self.runs: tuple[np.ndarray, ...] = ()
         parts = list(self._parts(column, None))
         if len(parts) != 1:
             self.runs = self._pack(parts)
@@ -146,21 +145,20 @@ class Keys:
     def has_negative_zero(self) -> bool:
         return bool(self._saw & sorting.SAW_NEGATIVE_ZERO)
 
-    @cached_property
+    @property
     def words(self) -> np.ndarray:
         """The words, or the hashes of the runs."""
-        if self._words is not None:
-            return self._words
-        hashes = allocate(self.count, np.int64)
-        call(hashing.hash_runs, *self.runs, self.count, hashes)
-        return hashes
+        if self._words is None:
+            self._words = allocate(self.count, np.int64)
+            call(hashing.hash_runs, *self.runs, self.count, self._words)
+        return self._words
 
     def order(self, ascending: bool) -> np.ndarray:
         """The rows in stable order."""
         order, flip = allocate(self.count, np.int64), 0 if ascending else -1
-        if self._words is not None:
+        if not self.runs:
             space = allocate(40 * self.count + sorting.COUNTER_BYTES, np.uint8)
-            call(sorting.order_words, self._words, self.count, flip, space, order)
+            call(sorting.order_words, self.words, self.count, flip, space, order)
         else:
             space = allocate(56 * self.count + sorting.COUNTER_BYTES, np.uint8)
             call(sorting.order_runs, *self.runs, self.count, flip, space, order)
@@ -169,14 +167,14 @@ class Keys:
     def search(self, bounds: Keys, or_equal: bool = False) -> np.ndarray:
         """For each key, how many of some sorted and distinct `bounds` are less, `or_equal`."""
         places = allocate(self.count, np.int64)
-        if self._words is None:
+        if self.runs:
             call(
                 sorting.search_runs, *self.runs, self.count, *bounds.runs, bounds.count, int(or_equal), places
             )
             return places
-        call(sorting.search_words, self._words, self.count, bounds.words, bounds.count, places)
+        call(sorting.search_words, self.words, self.count, bounds.words, bounds.count, places)
         if or_equal:
-            places += bounds.words.take(places, mode="clip") == self._words
+            places += bounds.words.take(places, mode="clip") == self.words
         return places
 
     def _parts(
@@ -219,41 +217,37 @@ class Keys:
         return offsets, data
 
 
-@dataclass
 class KeyTable:
     """Numbers the distinct keys in the order in which they are first seen."""
 
-    keys: Keys
-
-    def __post_init__(self) -> None:
-        count = self.keys.count
-        self._bits = max(
-            4, (2 * count).bit_length(), min((SLOTS_PER_KEY * count).bit_length(), ROOMY_TABLE_BITS)
-        )
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        count = keys.count
+        self._bits = max(min((slots * count).bit_length() or 1, most) for slots, most in SLOTS_PER_KEY)
         self._slots = allocate(1 << self._bits, np.int32)
         self._slots.fill(0)
         # Each row's id, and each id's first row.
-        self.ids, firsts = allocate(count, np.int64), allocate(count, np.int64)
-        self.firsts = firsts[: self._number(self.keys, self.ids, self.ids, firsts)]
-        self.is_unique = len(self.firsts) == count
+        self.ids, distinct = self._find_rows(keys, insert=True)
+        self.firsts = self.ids
+        self.is_unique = distinct == count
+        if not self.is_unique:
+            firsts = allocate(distinct + 1, np.int64)
+            call(tables.number_rows, self.ids, count, firsts)
+            self.firsts = firsts[:-1]
 
     def find(self, keys: Keys) -> tuple[np.ndarray, int]:
         """Each key's id, or -1, and how many of those there are. The keys must be of the same shape."""
-        ids = allocate(keys.count, np.int64)
-        return ids, self._number(keys, 0 if self.is_unique else self.ids, ids, 0)
+        rows, misses = self._find_rows(keys, insert=False)
+        if self.is_unique:
+            return rows, misses
+        ids = take_array(self.ids, rows)
+        if misses:
+            rows >>= 63
+            ids |= rows
+        return ids, misses
 
-    def _number(
-        self, keys: Keys, known_ids: np.ndarray | int, ids: np.ndarray, firsts: np.ndarray | int
-    ) -> int:
-        known = self.keys.words, *self.keys.runs, known_ids
-        return call(
-            tables.number_keys,
-            keys.words,
-            *keys.runs,
-            keys.count,
-            *known,
-            self._slots,
-            self._bits,
-            ids,
-            firsts,
-        )
+    def _find_rows(self, keys: Keys, insert: bool) -> tuple[np.ndarray, int]:
+        rows, known = allocate(keys.count, np.int64), self._keys
+        find = tables.find_runs if keys.runs else tables.find_words
+        table = known.words, *known.runs, self._slots, self._bits
+        return rows, call(find, keys.words, *keys.runs, keys.count, *table, int(insert), rows)
