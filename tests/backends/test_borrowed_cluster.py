@@ -1,0 +1,150 @@
+"""Clusters that someone else started. Their workers run in this process, over loopback connections."""
+
+import logging
+import shutil
+import socket
+import subprocess
+from operator import add
+
+import dask
+import pytest
+from distributed import Client, LocalCluster, Security
+
+from colspark.backends.dask import roster
+from colspark.core import events
+from colspark.core.errors import ColsparkError, JobFailed
+
+ON_LOOPBACK = {
+    "host": "127.0.0.1",
+    "processes": False,
+    "threads_per_worker": 1,
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
+
+
+@pytest.fixture
+def cluster():
+    with LocalCluster(n_workers=2, protocol="tcp://", **ON_LOOPBACK) as cluster:
+        yield cluster
+
+
+def master(cluster):
+    return cluster.scheduler_address.replace("tcp://", "dask://")
+
+
+def sums(sc):
+    return sc.range(100, numSlices=4).map(lambda x: (x % 3, x)).reduceByKey(add, 2)
+
+
+SUMS = [(0, 1683), (1, 1617), (2, 1650)]
+
+
+def executors(sc):
+    return len(sc.statusTracker().getExecutorInfos())
+
+
+def test_stopping_leaves_the_current_clients_cluster_clean_and_running(cluster, make_sc, tmp_path):
+    def fittings():
+        return [(set(worker.handlers), set(worker.plugins)) for worker in cluster.workers.values()]
+
+    with Client(cluster) as client:
+        before = fittings()
+        for _ in range(2):
+            sc = make_sc("dask", **{"spark.local.dir": tmp_path})
+            rdd = sums(sc).cache()
+            assert sorted(rdd.collect()) == SUMS and executors(sc) == 2
+            sc.stop()
+            assert fittings() == before and list(tmp_path.iterdir()) == []
+        assert client.submit(add, 1, 2).result() == 3
+
+
+@pytest.mark.skipif(shutil.which("openssl") is None, reason="it makes its certificate with openssl")
+def test_the_clients_tls_settings_are_used(make_sc, tmp_path):
+    key, cert = str(tmp_path / "key.pem"), str(tmp_path / "cert.pem")
+    request = [
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=test",
+        "-keyout",
+        key,
+        "-out",
+        cert,
+    ]
+    subprocess.run(["openssl", *request], check=True, capture_output=True)
+    roles = ("client", "scheduler", "worker")
+    files = {f"tls_{role}_{kind}": path for role in roles for kind, path in (("key", key), ("cert", cert))}
+    security = Security(require_encryption=True, tls_ca_file=cert, **files)
+    with LocalCluster(n_workers=2, protocol="tls://", security=security, **ON_LOOPBACK) as tls, Client(tls):
+        sc = make_sc("dask")
+        assert sorted(sums(sc).collect()) == SUMS
+        sc.stop()
+
+
+def test_job_waits_for_workers_which_may_join_and_leave(cluster, make_sc, hear, until, caplog, monkeypatch):
+    monkeypatch.setattr("colspark.scheduler.scheduler.FIRST_WARNING_SECONDS", 0.05)
+    cluster.scale(0)
+    until(lambda: not cluster.scheduler.workers)
+    sc = make_sc(master(cluster))
+    heard, rdd = hear(sc), sums(sc)
+    job = rdd.collectAsync()
+    until(lambda: "waiting for executors" in caplog.text)
+    cluster.scale(1)
+    assert sorted(job.result()) == SUMS
+    [first] = cluster.workers.values()
+    cluster.scale(2)
+    until(lambda: executors(sc) == 2)
+    cluster.sync(first.close)
+    assert sorted(rdd.collect()) == SUMS
+    assert "was shut down" in heard(events.ExecutorRemoved)[0].reason
+
+
+def test_executors_are_taken_as_tasks_queue_and_given_back(cluster, make_sc, until):
+    dynamic = {"enabled": True, "schedulerBacklogTimeout": "50ms", "executorIdleTimeout": "200ms"}
+    sc = make_sc(master(cluster), **{f"spark.dynamicAllocation.{k}": v for k, v in dynamic.items()})
+    assert executors(sc) == 0
+    for _ in range(2):
+        assert sorted(sums(sc).collect()) == SUMS
+        until(lambda: not any("colspark" in name for w in cluster.workers.values() for name in w.handlers))
+        assert executors(sc) == 0
+
+
+def test_executor_instances_limits_the_workers_taken(cluster, make_sc):
+    assert executors(make_sc(master(cluster), **{"spark.executor.instances": 1})) == 1
+
+
+def test_version_mismatch_is_named_at_the_start(cluster, make_sc, monkeypatch):
+    ours = roster.versions() | {"colspark": "9.9"}
+    monkeypatch.setattr(roster, "versions", lambda: ours)
+    with pytest.raises(ColsparkError, match=r"worker tcp://127.0.0.1:\d+ has colspark .* driver has 9.9"):
+        make_sc(master(cluster))
+
+
+def test_workers_that_cannot_work_are_named_at_the_start(cluster, make_sc):
+    with pytest.raises(ValueError, match="spark.task.cpus"):
+        make_sc(master(cluster), **{"spark.task.cpus": 2})
+
+
+def test_jobs_fail_once_the_cluster_is_gone(cluster, make_sc):
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        sc = make_sc(master(cluster))
+        cluster.close()
+        with pytest.raises(JobFailed, match="cluster at .* is gone"):
+            sums(sc).collect()
+
+
+def test_missing_scheduler_or_client_is_named(make_sc):
+    with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(ColsparkError, match="Could not reach a Dask scheduler"):
+            make_sc(f"dask://127.0.0.1:{unused.getsockname()[1]}")
+    with pytest.raises(ValueError, match="there is none"):
+        make_sc("dask")
+    with pytest.raises(ValueError, match="has no port"):
+        make_sc("dask://localhost")
