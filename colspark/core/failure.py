@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from colspark.core import pickling
-from colspark.core.errors import ColsparkError, FetchFailed, JobFailed, TaskKilled
+from colspark.core.errors import ColsparkError, FetchFailed, TaskKilled
 
 # Frames of the package, and of the code that it generates, mean nothing to the user.
 _OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<colspark")
@@ -55,14 +55,6 @@ class Failure:
             with contextlib.suppress(Exception):
                 return pickling.loads(self.pickled)
         return ColsparkError(self.summary)
-
-    def job_error(self, stage_id: int, partition: int, attempts: int = 1) -> JobFailed:
-        """What the action raises when this failure ends its job."""
-        times = f" {attempts} times" if attempts > 1 else ""
-        detail = self.traceback or self.summary
-        error = JobFailed(f"The task for partition {partition} of stage {stage_id} failed{times}:\n{detail}")
-        error.__cause__ = self.cause()
-        return error
 
 
 class Relayed(ColsparkError):

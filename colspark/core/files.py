@@ -8,10 +8,17 @@ from collections.abc import Callable
 _find_root: Callable[[], str] | None = None
 
 
-def set_root(find_root: Callable[[], str] | None) -> None:
-    """Say how this process finds the folder, which may be made only when first asked for."""
+def set_root(find_root: Callable[[], str] | None) -> Callable[[], str] | None:
+    """Say how this process finds the folder, and return the way that this replaces."""
     global _find_root
-    _find_root = find_root
+    previous, _find_root = _find_root, find_root
+    return previous
+
+
+def clear_root(find_root: Callable[[], str]) -> None:
+    """Undo `set_root(find_root)`, unless another call has done so."""
+    if _find_root is find_root:
+        set_root(None)
 
 
 class SparkFiles:

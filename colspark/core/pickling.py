@@ -1,7 +1,10 @@
-"""cloudpickle, made safe for pickles that come back to the process that wrote them.
+"""cloudpickle, with two changes.
 
-cloudpickle copies a class of `__main__` by value. Loading that copy at home overwrites the real class's
-attributes, and leaves its methods bound to a stale copy of the script's globals. `loads` does not.
+Functions keep the name of their file, which cloudpickle drops, so that tracebacks show the user's lines.
+
+A pickle may come back to the process that wrote it. cloudpickle copies a class of `__main__` by value, and
+loading that copy at home would overwrite the real class's attributes, and leave its methods bound to a stale
+copy of the script's globals. `loads` leaves such a class alone.
 """
 
 from __future__ import annotations
@@ -10,18 +13,26 @@ import io
 import pickle
 import weakref
 from collections.abc import Callable, Iterable
+from types import CodeType
 from typing import Any
 
 import cloudpickle
 
 _CLASS_FILLER = "_class_setstate"
+_NO_FILE = "<dynamic-code>"
+_is_home = True
 _home_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-class _HomePickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is CodeType:
+            make, parts = self.dispatch_table[CodeType](obj)
+            return make, tuple(
+                obj.co_filename if type(part) is str and part == _NO_FILE else part for part in parts
+            )
         reduced = super().reducer_override(obj)
-        if reduced is not NotImplemented and isinstance(obj, type):
+        if _is_home and reduced is not NotImplemented and isinstance(obj, type):
             _home_classes.add(obj)
         return reduced
 
@@ -34,18 +45,15 @@ class _Unpickler(pickle.Unpickler):
         return found
 
 
-_pickler: type[cloudpickle.Pickler] = _HomePickler
-
-
 def follow_class_changes() -> None:
     """Let `loads` refresh every class, as a worker must: it holds nothing but copies."""
-    global _pickler
-    _pickler = cloudpickle.Pickler
+    global _is_home
+    _is_home = False
 
 
 def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> bytes:
     file = io.BytesIO()
-    _pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
+    _Pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
     return file.getvalue()
 
 

@@ -27,7 +27,8 @@ class AddedFiles:
         self.count = 0
         self._scratch = scratch
         self._import_path: list[str] = []
-        files.set_root(lambda: self.root)
+        self._find_root = lambda: self.root
+        files.set_root(self._find_root)
 
     def add(self, name: str, source: Path | bytes, kind: FileKind) -> None:
         if name in ("", "..") or name != Path(name).name:
@@ -51,7 +52,7 @@ class AddedFiles:
         self.count += 1
 
     def close(self) -> None:
-        files.set_root(None)
+        files.clear_root(self._find_root)
         for entry in self._import_path:
             with contextlib.suppress(ValueError):
                 sys.path.remove(entry)

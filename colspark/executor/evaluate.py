@@ -12,6 +12,7 @@ from colspark.core.errors import FetchFailed
 from colspark.executor import cached, pairing, wide
 from colspark.executor.flow import Flow, messages
 from colspark.executor.interpret import BoundStep
+from colspark.executor.streams import Tap, peek
 from colspark.plan.operations import Cartesian, Concatenate, Narrow, Source, Split, Zip
 from colspark.plan.stage import ShuffleSpec, StageNode
 
@@ -111,8 +112,12 @@ def _concatenated(flows: Sequence[Flow], task: TaskState) -> Flow:
 def _paired(make: Callable[[TaskState], pairing.Pairing], flows: Sequence[Flow], task: TaskState) -> Flow:
     def read() -> Iterator[Chunk]:
         # Columns pair up without being read. Pickled rows have to be loaded, which is work for the worker.
-        sides = [Flow(task, flow.chunks) for flow in flows]
-        here = all(flow.sample() is not None for flow in sides)
+        sides, here = [], True
+        for flow in flows:
+            tap = Tap(flow.chunks(), task.cancel)
+            sample, chunks = peek(tap)
+            here = here and (sample is not None or tap.rows == 0)
+            sides.append(Flow(task, chunks.__iter__))
         return messages(task, make(task), sides, here)
 
     return Flow(task, read)

@@ -1,0 +1,238 @@
+"""Python workers, as a user meets them."""
+
+import os
+import random
+import select
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import zipfile
+from collections import namedtuple
+
+import numpy as np
+import pytest
+
+from colspark import BarrierTaskContext, SparkFiles, TaskContext
+from colspark.core.errors import PythonException, WorkerDied
+
+
+def worker_pid(sc):
+    return sc.parallelize([0], 1).map(lambda _: os.getpid()).first()
+
+
+def test_worker_is_another_process_and_is_reused(sc):
+    assert worker_pid(sc) == worker_pid(sc) != os.getpid()
+
+
+@pytest.mark.parametrize("then", [lambda x: x, lambda x: {x}])
+def test_error_shows_the_users_traceback_and_cause(any_sc, then):
+    def invert(x):
+        return 1 // (x - 3)
+
+    with pytest.raises(PythonException) as caught:
+        any_sc.parallelize(range(4), 2).map(invert).map(then).collect()
+    text = str(caught.value)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert "Partition 1 of stage" in text
+    assert "return 1 // (x - 3)" in text
+    assert "/colspark/" not in text.replace(os.path.dirname(__file__), "")
+    assert any_sc.parallelize(range(4)).count() == 4
+
+
+def test_a_later_step_can_catch_an_earlier_steps_error(any_sc):
+    def until_error(rows):
+        try:
+            yield from ({row} for row in rows)
+        except ZeroDivisionError:
+            yield "stopped"
+
+    rdd = any_sc.parallelize([2, 1, 0, 5], 1).map(lambda x: 2 // x).mapPartitions(until_error)
+    assert rdd.collect() == [{1}, {2}, "stopped"]
+
+
+def test_but_it_cannot_swallow_an_error_of_its_input(any_sc):
+    def careless(rows):
+        try:
+            return [{row} for row in rows]
+        except Exception:
+            return []
+
+    unequal = any_sc.parallelize([1, 2], 1).zip(any_sc.parallelize([1], 1))
+    with pytest.raises(PythonException, match="same number of elements"):
+        unequal.map(lambda pair: pair[0]).mapPartitions(careless).collect()
+
+
+def test_rows_between_steps_stay_live(any_sc):
+    rdd = any_sc.parallelize(range(3), 1).map(lambda x: (threading.Lock(), (y for y in range(x))))
+    assert rdd.map(lambda row: sum(row[1])).collect() == [0, 0, 1]
+    with pytest.raises(PythonException, match="cannot pickle"):
+        rdd.collect()
+
+
+def test_take_calls_the_function_only_for_its_rows(any_sc):
+    calls = any_sc.accumulator(0)
+    rdd = any_sc.parallelize(range(20_000), 1).map(lambda x: calls.add(1) or {1 / (x - 2)})
+    assert (rdd.take(2), calls.value) == ([{-0.5}, {-1.0}], 2)
+
+
+def test_error_in_a_later_row_waits_behind_a_coalesce(any_sc):
+    rdd = any_sc.parallelize(range(10), 2).map(lambda x: {1 / (x - 2)}).coalesce(1)
+    assert rdd.take(2) == [{-0.5}, {-1.0}]
+
+
+def test_local_classes_come_back_as_themselves(any_sc):
+    Point = namedtuple("Point", "x y")
+
+    class Box:
+        def __init__(self, content):
+            self.content = content
+
+    boxes = any_sc.parallelize([Point(1, 2)], 1).map(Box).collect()
+    assert (type(boxes[0]), type(boxes[0].content)) == (Box, Point)
+    assert type(any_sc.parallelize([1], 1).map(lambda x: Point(x, os.getpid())).first()) is Point
+
+
+def test_large_rows_and_slices_cross_whole(sc):
+    texts = [str(i) * 1000 for i in range(3000)]
+    assert sc.parallelize(texts, 7).map(lambda s: {s}).map(set.pop).collect() == texts
+    [back] = sc.parallelize([1], 1).map(lambda _: np.eye(1000)).collect()
+    assert back.trace() == 1000
+
+
+def test_a_seed_does_not_outlive_its_task(make_sc):
+    sc = make_sc("local[1]")
+
+    def draw_then_seed(_):
+        drawn = random.random(), np.random.random()
+        random.seed(1)
+        np.random.seed(1)
+        return drawn
+
+    assert all(len(set(draws)) == 4 for draws in zip(*sc.range(4, numSlices=4).map(draw_then_seed).collect()))  # noqa: B905
+
+
+@pytest.mark.parametrize(
+    ("crash", "message"),
+    [(lambda _: os._exit(3), "exited with status 3"), (lambda _: signal.raise_signal(9), "SIGKILL")],
+)
+def test_dead_worker_fails_its_task_and_is_replaced(sc, crash, message):
+    with pytest.raises(PythonException, match=message) as caught:
+        sc.parallelize([1], 1).map(crash).collect()
+    assert isinstance(caught.value.__cause__, WorkerDied)
+    assert worker_pid(sc) != os.getpid()
+
+
+def test_worker_that_died_while_idle_is_not_used(sc):
+    pid = worker_pid(sc)
+    os.kill(pid, signal.SIGKILL)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    assert worker_pid(sc) != pid
+
+
+def test_sys_exit_is_an_ordinary_error(sc):
+    with pytest.raises(PythonException, match="SystemExit: 4"):
+        sc.parallelize([4], 1).map(sys.exit).collect()
+
+
+def test_workers_follow_the_drivers_surroundings(make_sc, tmp_path, monkeypatch):
+    sc = make_sc("local[1]", **{"spark.executorEnv.GREETING": "hello"})
+    worker_pid(sc)
+    (tmp_path / "on_the_path.py").write_text("VALUE = 1")
+    (tmp_path / "data.txt").write_text("3")
+    with zipfile.ZipFile(tmp_path / "library.zip", "w") as archive:
+        archive.writestr("in_the_zip.py", "VALUE = 2")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    sc.addPyFile("library.zip")
+    sc.addFile("data.txt")
+
+    def look(_):
+        import in_the_zip
+        import on_the_path
+
+        with open(SparkFiles.get("data.txt")) as file:
+            return on_the_path.VALUE, in_the_zip.VALUE, file.read(), os.getcwd(), os.environ["GREETING"]
+
+    assert sc.parallelize([0], 1).map(look).collect() == [(1, 2, "3", str(tmp_path), "hello")]
+
+
+def test_broadcast_reaches_a_worker_once_until_it_is_unpersisted(make_sc):
+    sc = make_sc("local[1]", **{"colspark.compile": "never"})
+    shared = sc.broadcast([])
+    rdd = sc.range(2, numSlices=2).map(lambda x: shared.value.append(x) or len(shared.value))
+    assert rdd.collect() == [1, 2]
+    shared.unpersist()
+    assert rdd.collect() == [1, 2]
+    shared.destroy()
+    with pytest.raises(PythonException, match="destroyed"):
+        rdd.collect()
+
+
+def test_threads_of_a_task_can_read_its_input_and_context(make_sc):
+    sc = make_sc(**{"colspark.compile": "never"})
+    offset = sc.broadcast(1)
+
+    def through_a_thread(rows):
+        from queue import Queue
+
+        queue = Queue(100)
+
+        def feed():
+            for row in rows:
+                queue.put(row + offset.value + TaskContext.get().partitionId())
+            queue.put(None)
+
+        threading.Thread(target=feed).start()
+        return iter(queue.get, None)
+
+    rdd = sc.range(20_000, numSlices=2).map(abs).coalesce(1).mapPartitions(through_a_thread)
+    again = rdd.union(sc.parallelize([0], 1)).coalesce(1).mapPartitions(through_a_thread)
+    assert again.collect() == [*range(2, 20_002), 1]
+    assert again.take(1) == [2]
+
+
+def test_barrier_tasks_exchange_messages(sc):
+    def greet(rows):
+        context = BarrierTaskContext.get()
+        yield context.allGather(f"from {context.partitionId()}"), len(context.getTaskInfos())
+
+    assert (
+        sc.range(2, numSlices=2).barrier().mapPartitions(greet).collect() == [(["from 0", "from 1"], 2)] * 2
+    )
+
+
+def test_map_batches_between_row_steps(any_sc):
+    import pyarrow as pa
+
+    rdd = any_sc.fromArrow(pa.table({"x": range(5)}), 1).filter(lambda row: {row.x} != {0})
+    for _ in range(20):
+        rdd = rdd.mapBatches(lambda batch: batch).filter(lambda row: row.x != 1)
+    assert rdd.mapBatches(lambda batch: batch.slice(1)).map(lambda row: row.x).collect() == [3, 4]
+
+
+def test_killed_driver_leaves_no_process_and_the_next_run_sweeps_its_files(make_sc, tmp_path):
+    script = """
+        import subprocess, sys
+        from colspark import SparkConf, SparkContext
+
+        def busy(_):
+            subprocess.Popen(["sleep", "100"])
+            print("working")
+            return 10 ** 10 ** 10
+
+        SparkContext(conf=SparkConf().set("spark.local.dir", sys.argv[1])).range(1).map(busy).collect()
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), str(tmp_path)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
+        try:
+            assert driver.stdout.readline() == b"working\n"
+        finally:
+            driver.kill()
+        # The pipe ends only once the worker and its child, which share it, have gone too.
+        assert select.select([driver.stdout], [], [], 20)[0]
+        assert driver.stdout.read() == b""
+    [abandoned] = tmp_path.iterdir()
+    make_sc(**{"spark.local.dir": str(tmp_path)})
+    assert not abandoned.exists()
