@@ -153,6 +153,9 @@ def _of_python(job: JobSnapshot, run: RunSnapshot) -> Iterator[Finding]:
         reasons = tuple(dict.fromkeys(map(_refusal, refused)))[:3]
         title = f"{names} ran in Python, on {_count(rows, 'row')}"
         yield Finding("python", title, advice, seconds, run.stage.id, reasons)
+    elif metrics.worker_seconds:
+        advice = "Its keys or rows are of types that kernels do not take, or its functions did not compile."
+        yield Finding("python", f"{run.stage.name} ran in Python workers", advice, seconds, run.stage.id)
 
 
 def _refusal(step: StepMetrics) -> str:

@@ -31,6 +31,8 @@ SUFFIX = ".jsonl"
 DEFAULT_FOLDER = "colspark-events"
 # So that a large file of another kind is refused without being read.
 _HEADER_BYTES = 1000
+# Every float in an event is seconds. This bound also keeps out NaN, which the page's JSON cannot hold.
+_MAX_SECONDS = 1e12
 
 _EVENT_TYPES: dict[str, type] = {
     name: kind
@@ -170,8 +172,11 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
         return lambda data: {key(k): value(v) for k, v in (data.items() if type(data) is dict else data)}
 
     def check(data: Any) -> Any:
-        if type(data) is hint or (hint is float and type(data) is int) or data in arguments:
+        if hint is float and type(data) in (int, float):
+            if abs(data) < _MAX_SECONDS:
+                return data
+        elif type(data) is hint or data in arguments:
             return data
-        raise TypeError(f"{data!r:.40} is no {hint.__name__ if origin is None else 'known value'}")
+        raise TypeError(f"{data!r:.40} does not fit its field")
 
     return check

@@ -37,6 +37,13 @@ def redact(settings: dict[str, str]) -> dict[str, str]:
     }
 
 
+def _is_mostly_python(metrics: TaskMetrics) -> bool:
+    # Rows interpreted beside a kernel are counted but not timed; a worker's operators are only timed.
+    rows = metrics.rows_interpreted + metrics.rows_stepped_aside
+    working = metrics.run_seconds - metrics.compile_seconds
+    return rows * PYTHON_ROW_COST > metrics.rows_compiled or metrics.worker_seconds > max(working / 2, 0)
+
+
 @dataclass(eq=False)
 class Executor:
     index: int
@@ -118,9 +125,7 @@ class History:
         if metrics is not None:
             compile_seconds = metrics.compile_seconds
             rows = metrics.input_rows + metrics.shuffle_read_rows + metrics.cache_read_rows
-            if (
-                metrics.rows_interpreted + metrics.rows_stepped_aside
-            ) * PYTHON_ROW_COST > metrics.rows_compiled:
+            if _is_mostly_python(metrics):
                 flags |= MOSTLY_PYTHON
         times = task.time - run.submitted, end - run.submitted, compile_seconds
         executor = self.executors[task.executor_id].index

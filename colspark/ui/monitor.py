@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from colspark.core.events import ListenerBus
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
     from colspark.ui.server import PageServer
 
 log = logging.getLogger("colspark")
+
+# Waiting for events to arrive is bounded, as a user's listener on the same bus may be slow.
+_FLUSH_SECONDS = 0.5
 
 
 class Monitor:
@@ -47,12 +49,6 @@ class Monitor:
             if listener is not None:
                 bus.add(listener)
 
-    @property
-    def event_log_path(self) -> Path | None:
-        """The file being written, if the event log is on."""
-        self._bus.flush()
-        return self._writer.path if self._writer else None
-
     def web_url(self) -> str | None:
         """The page's address, serving it from now on; None once stopped."""
         with self._lock:
@@ -63,13 +59,15 @@ class Monitor:
 
                 self._server = server.PageServer(self._history, self._settings["spark.ui.port"])
                 log.info("The web page is at %s", self._server.url)
-            return self._server.url
+            url = self._server.url
+        # So that the page already holds the job that has just returned.
+        self._bus.flush(_FLUSH_SECONDS)
+        return url
 
     def job_returned(self) -> None:
         """Call when an action ends, so that its bar is gone before the caller prints."""
         if self._progress is not None and self._progress.is_visible:
-            # Bounded, as a user's listener on the same bus may be slow.
-            self._bus.flush(timeout=0.5)
+            self._bus.flush(_FLUSH_SECONDS)
 
     def stop(self) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from colspark.core.events import NodeInfo, StageInfo
+from colspark.core.events import StageInfo
 from colspark.core.metrics import COUNTERS, TaskMetrics
 from colspark.ui import diagnosis, snapshot
 from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, Job, redact
@@ -123,7 +123,7 @@ def _stage(stage: StageInfo, runs: list[RunSnapshot], is_skipped: bool, job: Vie
         "median": float(np.median(times)) if len(times) else None,
         "slowest": float(times.max()) if len(times) else None,
         "metrics": {name: np.asarray(getattr(metrics, name)).item() for name in COUNTERS},
-        "steps": _shorten([step for node in stage.nodes for step in _steps(node, metrics)]),
+        "steps": _shorten(_steps(stage, metrics)),
         "failures": list(failures.items()),
         "runs": [
             {
@@ -137,22 +137,23 @@ def _stage(stage: StageInfo, runs: list[RunSnapshot], is_skipped: bool, job: Vie
     }
 
 
-def _steps(node: NodeInfo, metrics: TaskMetrics) -> list[View]:
+def _steps(stage: StageInfo, metrics: TaskMetrics) -> list[View]:
     """A node without steps, such as a source or a join, counts as one."""
-    steps = []
-    for index, name in enumerate(node.steps or (node.name,)):
-        step: View = {"name": name}
-        if counted := metrics.steps.get((node.id, index)):
-            step |= {
-                "compiled": int(counted.rows_compiled),
-                "stepped_aside": int(counted.rows_stepped_aside),
-                "interpreted": int(counted.rows_interpreted),
-                "function": counted.function,
-                "reason": counted.reason,
-            }
-        steps.append(step)
-    steps[-1] |= {"call_site": node.call_site, "storage_level": node.storage_level}
-    return steps
+    steps: dict[tuple[int, int], View] = {}
+    for node in stage.nodes:
+        for index, name in enumerate(node.steps or (node.name,)):
+            steps[node.id, index] = {"name": name}
+        steps[node.id, index] |= {"call_site": node.call_site, "storage_level": node.storage_level}
+    # Some belong to no node of the stage, such as combining before a shuffle. They come last.
+    for key, counted in metrics.steps.items():
+        steps.setdefault(key, {"name": counted.name}).update(
+            compiled=int(counted.rows_compiled),
+            stepped_aside=int(counted.rows_stepped_aside),
+            interpreted=int(counted.rows_interpreted),
+            function=counted.function,
+            reason=counted.reason,
+        )
+    return list(steps.values())
 
 
 def _shorten(steps: list[View]) -> list[View]:
