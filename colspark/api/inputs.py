@@ -64,7 +64,7 @@ def binary_files(path: Path, min_partitions: int) -> Source:
     return binary_files_source(path, min_partitions)
 
 
-def binary_records(path: Path, record_length: int, min_partitions: int = 1) -> Source:
+def binary_records(path: Path, record_length: int) -> Source:
     from colspark.io.whole_files import binary_records_source
 
     return binary_records_source(path, record_length)
@@ -74,13 +74,6 @@ def pickle_file(path: Path, min_partitions: int) -> Source:
     from colspark.io.pickle_files import pickle_source
 
     return pickle_source(path, min_partitions)
-
-
-def load_chunks(path: Path) -> Source:
-    """What `outputs.save_pickle` wrote, with the partitions that it had."""
-    from colspark.io.pickle_files import checkpoint_source
-
-    return checkpoint_source(path)
 
 
 def parquet_file(path: Path, min_partitions: int, columns: Sequence[str] | None = None) -> Source:

@@ -145,7 +145,8 @@ def _is_view(array: pa.Array) -> bool:
 
 
 def _dtype(kind: pa.DataType) -> str:
-    return f"{'f' if types.is_floating(kind) else 'u' if types.is_unsigned_integer(kind) else 'i'}{kind.byte_width}"
+    letter = "f" if types.is_floating(kind) else "u" if types.is_unsigned_integer(kind) else "i"
+    return f"{letter}{kind.byte_width}"
 
 
 def _values(array: pa.Array, dtype: type | str, extra: int = 0) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime
 from itertools import chain
 from typing import Any
@@ -115,7 +115,7 @@ def _from_options(column: Column, shape: Union, valid: np.ndarray | None) -> pa.
     return _from_column(values, None if valid.all() else valid)
 
 
-def _family(value: Any) -> Hashable:
+def _family(value: Any) -> object:
     """Values of one family share a type. Left to itself, Arrow would also turn times into dates."""
     if isinstance(value, bool | np.bool_):
         return bool
@@ -158,7 +158,7 @@ def _is_bare(value: Any) -> bool:
     return isinstance(value, np.ndarray) and not value.ndim
 
 
-def _from_leaves(values: Sequence[Any], present: list[Any], family: Hashable) -> pa.Array:
+def _from_leaves(values: Sequence[Any], present: list[Any], family: object) -> pa.Array:
     if family in (str, bytes):
         return pa.array(values, pa.large_string() if family is str else pa.large_binary())
     if family is float:

@@ -57,7 +57,8 @@ class Piece:
 
     def describe(self, row: int) -> str:
         chunk = self.chunk
-        return f"{decode(chunk.slice(row, row + 1))[0] if isinstance(chunk, Column) else decode(chunk)[row]!r:.200}"
+        value = decode(chunk.slice(row, row + 1))[0] if isinstance(chunk, Column) else decode(chunk)[row]
+        return f"{value!r:.200}"
 
 
 def _records(chunk: Chunk, kind: pa.DataType | None, may_widen: bool) -> pa.StructArray:

@@ -206,7 +206,8 @@ class Survey:
         # pandas leaves the first name blank above its index; any other blank is the mark of a padded title.
         if blank := [i for i in kept if i and not self.names[i]]:
             raise ValueError(
-                f"{self.first}: column {blank[0] + 1} has values but no name. {_TITLE_ADVICE}; or else pass names=."
+                f"{self.first}: column {blank[0] + 1} has values but no name. "
+                f"{_TITLE_ADVICE}; or else pass names=."
             )
         shapes = []
         for i in kept:

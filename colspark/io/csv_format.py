@@ -9,6 +9,7 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -132,10 +133,13 @@ class CsvFormat:
 
     def without_empty_rows(self, block: bytes) -> bytes:
         """The block without the records that hold only separators and spaces, as spreadsheets leave."""
-        blanks = {self.sep.encode(), b" ", b"\t"}
-        if not any(blank + end in block for end in (b"\n", b"\r") if end in block for blank in blanks):
+        blanks, data = f"{self.sep} \t".encode(), np.frombuffer(block, np.uint8)
+        # The pattern is slow, and few files have a line that both starts and ends with a blank.
+        ends = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+        starts = np.append(0, ends + 1)[:-1]
+        if not (np.isin(data[starts], list(blanks)) & np.isin(data[ends - 1], list(blanks))).any():
             return block
-        empty = b"(?<![^\r\n])[%b]++(?=[\r\n])" % re.escape(b"".join(sorted(blanks)))
+        empty = b"(?<![^\r\n])[%b]++(?=[\r\n])" % re.escape(blanks)
         return re.sub(b"(%b)|%b" % (self._quoted, empty), rb"\1", block, flags=re.DOTALL)
 
     def fields(self, record: bytes) -> list[str]:

@@ -87,7 +87,7 @@ class ParquetWriter:
                 except Misfit as misfit:
                     raise ValueError(
                         f"The rows of partition {partition} from row {segment.start} on, starting with "
-                        f"{segment.first_row}, do not fit one Arrow schema with the rows before them: {misfit}."
+                        f"{segment.first_row}, do not fit one schema with the rows before: {misfit}."
                     ) from None
         kind = pa.struct([(VALUE, pa.null())]) if kind is None else kind
         names = []
@@ -107,5 +107,5 @@ class ParquetWriter:
                         yield conform(batch.to_struct_array(), kind)
                     except Misfit as misfit:
                         raise ValueError(
-                            f"Partition {partition} does not fit the Arrow schema of the other rows: {misfit}."
+                            f"Partition {partition} does not fit the schema of the other rows: {misfit}."
                         ) from None

@@ -1,4 +1,4 @@
-"""Pickle files and checkpoints: any rows, kept as the chunks that they streamed as.
+"""Pickle files: any rows, kept as the chunks that they streamed as.
 
 A file is `MAGIC`, a format version, and frames, of which the last is empty. A frame is its payload's size,
 row count and CRC-32, then the payload: a pickle of a description made of built-in types, so that it does
@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pyarrow import fs
 
 from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.pickling import dumps
@@ -24,7 +23,7 @@ from colspark.columns.shapes import NONE, Binary, List, NumpyScalar, Scalar, Sha
 from colspark.core.errors import DamagedFile
 from colspark.core.pickling import loads
 from colspark.io.commit import OutputFolder, attempt_name
-from colspark.io.paths import Location, Path, byte_ranges, list_files, locate, split_size
+from colspark.io.paths import Location, Path, byte_ranges, list_files, split_size
 from colspark.plan.operations import Source
 
 MAGIC = b"colspark rows\n"
@@ -70,7 +69,9 @@ def _describe(column: Column) -> tuple[Any, ...]:
             form = ("union",)
         case _:
             form = ("none",)
-    buffers = [(buffer.dtype.str, buffer.shape, pickle.PickleBuffer(buffer)) for buffer in column.buffers]
+    buffers = [
+        (buffer.dtype.str, buffer.shape, pickle.PickleBuffer(buffer.data)) for buffer in column.buffers
+    ]
     return form, column.length, buffers, [_describe(child) for child in column.children]
 
 
@@ -103,16 +104,6 @@ def pickle_source(path: Path, min_partitions: int) -> Source:
     # An empty file has no byte range, but must be read to be reported as damaged.
     splits = [PickleSplit(file, *span) for file in files for span in byte_ranges(max(file.size, 1), size)]
     return Source(splits, sum(file.size for file in files) // TYPICAL_ROW_BYTES)
-
-
-def checkpoint_source(path: Path) -> Source:
-    """The parts of one folder, a partition each. The path is not a pattern."""
-    place = locate(path)
-    infos = sorted(place.system.get_file_info(fs.FileSelector(place.path)), key=lambda info: info.path)
-    parts = [
-        Location(place.system, i.path, place.prefix, i.size) for i in infos if i.base_name[:5] == "part-"
-    ]
-    return Source([PickleSplit(p, 0, p.size) for p in parts], sum(p.size for p in parts) // TYPICAL_ROW_BYTES)
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,15 @@ def test_rare_odd_rows_are_cut_out_and_common_ones_pickle_the_batch():
     assert [c.shape for c in encode([1] * 500 + ["a"] * 400)] == [INT, STR]
 
 
+class Tree(NamedTuple):
+    height: float = 1.0
+
+    def taller(self):
+        return Tree(self.height + 1)
+
+
 def test_shapes():
+    assert shape_of(Tree()) == Struct((FLOAT,), "named", ("height",), Tree)
     assert describe(encode([(1, None), (2.0, "a")])[0].shape) == "tuple[float | int, None | str]"
     assert unify(shape_of([]), shape_of(["a"])) == List(STR)
     assert unify(Struct((INT,)), Struct((FLOAT,))) == Struct((union(INT, FLOAT),))

@@ -1,0 +1,142 @@
+import logging
+import math
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import colspark
+from colspark.api import pandas_engine
+
+N = 200
+
+
+@pytest.fixture(autouse=True)
+def fallbacks(monkeypatch, caplog):
+    """The reasons that the engine gave for leaving calls to pandas."""
+    monkeypatch.setattr(pandas_engine, "MIN_ROWS", 1)
+    monkeypatch.setattr(pandas_engine, "BATCH_ROWS", 64)
+    caplog.set_level(logging.INFO, pandas_engine.log.name)
+    return lambda: [record.getMessage() for record in caplog.records if record.name == pandas_engine.log.name]
+
+
+FRAME = pd.DataFrame(
+    {
+        "i": np.arange(N) - 5,
+        "j": np.arange(N)[::-1],
+        "x": np.where(np.arange(N) % 9 == 4, np.nan, np.arange(N) / 7),
+        "half": np.arange(N, dtype=np.float32) / 3,
+        "flag": np.arange(N) % 3 == 0,
+        "s": [f"é{i}" for i in range(N)],
+        "gaps": [None if i % 7 == 1 else "ab" for i in range(N)],
+        "mixed": pd.Series([[1, 2.5, None][i % 3] for i in range(N)], dtype=object).to_numpy(),
+        "when": pd.date_range("2024-01-01", periods=N),
+        "kind": pd.Categorical(["p", "q"] * (N // 2)),
+        "name": np.arange(N) * 2,
+    },
+    index=pd.Index([f"row{i % 150}" for i in range(N)], name="label"),
+)
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, pd.DataFrame):
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+    else:
+        pd.testing.assert_series_equal(ours, theirs, check_exact=True)
+        assert repr(ours.tolist()) == repr(theirs.tolist())
+
+
+@pytest.mark.parametrize(
+    "columns, f",
+    [
+        (["i", "j"], lambda r: r["i"] * r.j + 1),
+        (["i", "x"], lambda r: r.i * 2),
+        (["i", "x"], lambda r: r.x if r.i > 50 else 0),
+        (["i", "x"], lambda r: r.x > r.i),
+        (["half"], lambda r: r.half * 2),
+        (["i", "flag"], lambda r: r.i if r.flag else None),
+        (["i", "half", "s", "when"], lambda r: (r.i, r.half)),
+        (["i", "s", "when"], lambda r: r.i * 2**62),
+        (["s", "gaps"], lambda r: r.s + "!"),
+        (["gaps", "i"], lambda r: r.gaps),
+        (["mixed", "kind"], lambda r: r.mixed if r.kind == "p" else 1),
+    ],
+)
+def test_apply_in_kernels(columns, f, fallbacks):
+    assert_same(FRAME[columns].apply(f, axis=1, engine=colspark), FRAME[columns].apply(f, axis=1))
+    assert fallbacks() == []
+
+
+@pytest.mark.parametrize(
+    "frame, f, options",
+    [
+        (FRAME[["i", "name"]], lambda r: r.name, {"axis": 1}),
+        (FRAME[["i", "j"]], lambda r: r, {"axis": 1}),
+        (FRAME[["i", "j"]], lambda r: pd.Series({"sum": r.sum()}), {"axis": 1}),
+        (FRAME[["i", "j"]], max, {"axis": "columns"}),
+        (FRAME[["i", "j"]], lambda column: column.max(), {}),
+        (FRAME[["i", "j"]], lambda r, a, b=0: r.i * a + b, {"axis": 1, "args": (2,), "b": 0.5}),
+        (FRAME[["i", "x"]], lambda v: v[0] * v[1], {"axis": 1, "raw": True}),
+        (FRAME[["i", "x"]], lambda v: 0 if v[0] < 0 else v[0] / 2, {"axis": 1, "raw": True}),
+        (FRAME[["i", "x"]], lambda v: v * 2, {"axis": 1, "raw": True}),
+        (FRAME[["i", "j"]].astype("Int64"), lambda r: r.i + 1, {"axis": 1}),
+        (FRAME[["i", "j"]].set_axis([0, 1], axis=1), lambda r: r[1], {"axis": 1}),
+        (FRAME[["i", "when"]], lambda r: r.when.day, {"axis": 1}),
+    ],
+)
+def test_apply_whether_or_not_it_compiles(frame, f, options):
+    assert_same(frame.apply(f, engine=colspark, **options), frame.apply(f, **options))
+
+
+@pytest.mark.parametrize(
+    "column, f, na_action",
+    [
+        ("i", lambda v: v * v + 1, None),
+        ("i", lambda v: v * 2**62, None),
+        ("i", lambda v: v / 2 if v % 2 else v, None),
+        ("i", lambda v: v if v > 0 else None, None),
+        ("i", lambda v: "up" if v > 0 else "down", None),
+        ("x", lambda v: math.sqrt(v), None),
+        ("x", lambda v: v * 2, "ignore"),
+        ("x", lambda v: int(v), "ignore"),
+        ("x", lambda v: v > 3, "ignore"),
+        ("half", lambda v: v * 0.1, None),
+        ("flag", lambda v: not v, None),
+        ("s", len, None),
+        ("s", lambda v: v + "!", None),
+        ("gaps", lambda v: v.upper(), "ignore"),
+        ("mixed", lambda v: v is None, None),
+    ],
+)
+def test_map_in_kernels(column, f, na_action, fallbacks):
+    assert_same(FRAME[column].map(f, na_action, engine=colspark), FRAME[column].map(f, na_action))
+    assert fallbacks() == []
+
+
+@pytest.mark.parametrize("series", [FRAME["kind"], FRAME["when"], FRAME["i"].astype("Int64"), FRAME["i"][:0]])
+def test_map_of_other_types(series):
+    assert_same(series.map(str, engine=colspark), series.map(str))
+
+
+def test_exceptions_side_effects_and_seeds_are_pandas_own():
+    with pytest.raises(ZeroDivisionError):
+        FRAME["i"].map(lambda v: 1 // v, engine=colspark)
+    seen = []
+    FRAME["i"].map(lambda v: seen.append(v), engine=colspark)
+    assert seen == FRAME["i"].tolist()
+    draws = []
+    for engine in (colspark, None):
+        random.seed(1)
+        draws.append(FRAME["i"].map(lambda v: v + random.random(), engine=engine))
+    assert_same(*draws)
+
+
+def test_the_engine_and_a_context_leave_each_other_alone(make_sc, capfd):
+    pandas_engine._stop()
+    sc, root = make_sc(), colspark.SparkFiles.getRootDirectory()
+    assert FRAME["i"].map(lambda v: v + 5, engine=colspark).tolist() == list(range(N))
+    assert (sc.range(4).sum(), colspark.SparkFiles.getRootDirectory()) == (6, root)
+    sc.stop()
+    assert FRAME["i"].map(lambda v: v + 5, engine=colspark).tolist() == list(range(N))
+    assert capfd.readouterr() == ("", "")
