@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,8 +27,6 @@ SEARCH_BYTES = 4096
 # Guesses that serve only to judge whether compiling would pay.
 TYPICAL_LINE_BYTES = 40
 TYPICAL_COMPRESSION = 4
-
-_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def text_source(
@@ -118,9 +115,9 @@ def _next_line(raw: pa.NativeFile, position: int, limit: int) -> int | None:
     step = SEARCH_BYTES
     while position < limit:
         # One more byte, in case the last is the first half of CRLF.
-        end = _LINE_END.search(raw.read_at(step + 1, position))
-        if end and end.start() < step:
-            return position + end.end()
+        window = raw.read_at(step + 1, position)
+        if ends := [at for end in (LF, CR) if (at := window.find(end, 0, step)) >= 0]:
+            return position + min(ends) + (2 if window.startswith(b"\r\n", min(ends)) else 1)
         position, step = position + step, min(2 * step, BLOCK_BYTES)
     return None
 
