@@ -108,16 +108,20 @@ def _place(stages: list[_Stage]) -> None:
     bottoms: dict[int, int] = {}
     for stage in stages:
         stage.column -= first
-        stage.y = bottoms.get(stage.column, 1)
+        stage.y = bottoms.get(stage.column, 10)
         bottoms[stage.column] = stage.y + stage.height + 14
 
 
 def _arrow(parent: _Stage, child: _Stage) -> str:
     x1, y1, x2, y2 = parent.x + _WIDTH, parent.y + _HEAD // 2, child.x - 7, child.y + _HEAD // 2
+    if child.column == parent.column + 1:
+        course = f"C{x1 + 28} {y1} {x2 - 28} {y2} {x2} {y2}"
+    else:
+        # Above the stages between, or it would seem to end at one of them.
+        course = f"h10V2H{x2 - 14}V{y2}H{x2}"
     return (
-        f'<path d="M{x1} {y1}C{x1 + 28} {y1} {x2 - 28} {y2} {x2} {y2}" fill="none" stroke="{_ACCENT}"'
-        f' stroke-width="1.5"><title>shuffle</title></path>'
-        f'<path d="M{x2} {y2 - 4}l7 4l-7 4z" fill="{_ACCENT}"/>'
+        f'<path d="M{x1} {y1}{course}" fill="none" stroke="{_ACCENT}" stroke-width="1.5">'
+        f'<title>shuffle</title></path><path d="M{x2} {y2 - 4}l7 4l-7 4z" fill="{_ACCENT}"/>'
     )
 
 

@@ -1,6 +1,6 @@
 // The stage graph: a card per stage, with a line for each shuffle.
 
-const CARD = { width: 204, gapX: 40, gapY: 12, head: 44, line: 19, maxSteps: 7 };
+const CARD = { width: 216, gapX: 40, gapY: 12, top: 10, head: 44, line: 19, maxSteps: 7 };
 
 /** Each stage stands as far right as its readers allow, so that lines stay short. */
 function stageColumns(stages) {
@@ -49,21 +49,21 @@ function stageGraph(stages, jobSeconds) {
   for (const stage of stages) {
     const { card, height } = stageCard(stage, jobSeconds);
     const x = columnOf(stage) * (CARD.width + CARD.gapX);
-    const y = bottoms.get(x) ?? 0;
+    const y = bottoms.get(x) ?? CARD.top;
     bottoms.set(x, y + height + CARD.gapY);
     Object.assign(card.style, { left: `${x}px`, top: `${y}px`, width: `${CARD.width}px`, height: `${height}px` });
     places.set(stage.id, { card, x, y, height });
   }
   const width = largest([...bottoms.keys()], (x) => x) + CARD.width;
-  const height = largest([...bottoms.values()], (y) => y);
+  const height = largest([...bottoms.values()], (y) => y) - CARD.gapY;
 
   let outline = "";
   for (const stage of stages) {
     const to = places.get(stage.id);
     for (const from of stage.parents.map((id) => places.get(id)).filter(Boolean)) {
       const [x1, y1, x2, y2] = [from.x + CARD.width, from.y + 16, to.x, to.y + 16];
-      // A line that skips columns runs under the cards' feet, or it would seem to end at one of them.
-      const detour = x2 - x1 > CARD.gapX ? `L${x1 + 14} ${height - 5}H${x2 - 26}L${x2 - 12} ${y2}H${x2}` : "";
+      // A line that skips columns runs above the cards, or it would seem to end at one of them.
+      const detour = x2 - x1 > CARD.gapX ? `h8V2H${x2 - 16}V${y2}H${x2}` : "";
       outline += `M${x1} ${y1}${detour || `C${x1 + 20} ${y1} ${x2 - 26} ${y2} ${x2} ${y2}`}m-6 -4l6 4l-6 4`;
     }
   }

@@ -226,12 +226,13 @@ class Timeline {
     const height = this.laneHeight - (this.laneHeight > 5 ? 2 : 0);
     const remarkable = [];
     const drawTask = (task, least) => {
-      const [x, length] = [pen.x(task.start), pen.x(task.end) - pen.x(task.start)];
+      const x = Math.floor(pen.x(task.start));
+      const length = Math.floor(pen.x(task.end)) - x;
       const drawn = Math.max(length > 3 ? length - 1 : length, least);
       pen.box(task.tone, x, y, drawn, height);
       if (task.compile) pen.box("compile", x, y, Math.min(pen.x(task.start + task.compile) - x, drawn), height);
       if (task.isSpeculative || task.isRetry) {
-        pen.box(task.isSpeculative ? "accent" : "ink", x, y, drawn, Math.max(1, Math.min(4, height >> 1)));
+        pen.box(task.isSpeculative ? "copy" : "ink", x, y, drawn, Math.max(1, Math.min(4, height >> 1)));
       }
       return x + drawn;
     };
@@ -240,8 +241,10 @@ class Timeline {
     for (let i = firstEndingFrom(lane, from); i < lane.length && lane[i].start <= to; i++) {
       const task = lane[i];
       if (task.tone === "wasted" || task.isRetry || task.isSpeculative) remarkable.push(task);
-      else if (pen.x(task.end) > reached - 0.5) reached = drawTask(task, 1.5);
+      else if (pen.x(task.end) > reached) reached = drawTask(task, 1);
     }
+    // A retry may share its pixel with the failure before it, and must not hide that.
+    remarkable.sort((a, b) => (a.tone === "wasted") - (b.tone === "wasted"));
     for (const task of remarkable) drawTask(task, 2);
   }
 }
