@@ -178,7 +178,8 @@ class DagScheduler:
         if stage.is_barrier and not self._admit_barrier(stage, nodes):
             return
         # A finished shuffle behind a cached node is included: it serves if a block has been evicted.
-        inputs = (self.outputs.shuffles[dependency.shuffle_id] for dependency, _ in shuffle_inputs(nodes))
+        dependencies = [dependency for dependency, _ in shuffle_inputs(nodes)]
+        inputs = (self.outputs.shuffles[dependency.shuffle_id] for dependency in dependencies)
         map_outputs = {shuffle.id: shuffle.snapshot() for shuffle in inputs if shuffle.is_complete}
         self._turn.commands += (Watch(node) for node in nodes if node.storage_level is not None)
         attracting = map_outputs if self._settings["spark.shuffle.reduceLocality.enabled"] else {}
@@ -186,6 +187,7 @@ class DagScheduler:
             None if self._is_local else Locator(stage.node, self.blocks, self._tasks.executors, attracting)
         )
         task_set = TaskSet(next(self._set_ids), stage, stage.missing(), map_outputs, locator, self._waits)
+        task_set.inputs = (*nodes, *dependencies)
         stage.task_set = task_set
         stage.live_sets[task_set] = None
         info = self.graph.describe(stage, nodes)

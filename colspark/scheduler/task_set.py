@@ -60,6 +60,8 @@ class TaskSet:
         self.locator = locator
         # What the backend made of the stage, to send with each task.
         self.payload: Any = None
+        # What it reads. A checkpoint may cut these from the lineage, and their files would go with them.
+        self.inputs: Sequence[object] = ()
         # In a barrier stage, the host of each task.
         self.hosts: list[str] | None = None
         # False once it launches no more tasks.

@@ -10,7 +10,7 @@ import dask
 import pytest
 from distributed import Client, LocalCluster, Security
 
-from colspark.backends.dask import roster
+from colspark.backends.dask import host, roster
 from colspark.core import events
 from colspark.core.errors import ColsparkError, JobFailed
 
@@ -117,6 +117,19 @@ def test_executors_are_taken_as_tasks_queue_and_given_back(cluster, make_sc, unt
 
 def test_executor_instances_limits_the_workers_taken(cluster, make_sc):
     assert executors(make_sc(master(cluster), **{"spark.executor.instances": 1})) == 1
+
+
+def test_tasks_get_equal_memory_on_unequal_workers_or_a_warning(cluster, make_sc, until, caplog):
+    sc = make_sc(master(cluster))
+    limit = cluster.workers[0].memory_manager.memory_limit
+    for count, factor in enumerate([0.9, 1.5, 0.3], start=3):
+        cluster.new_spec["options"]["memory_limit"] = int(limit * factor)
+        cluster.scale(count)
+        until(lambda count=count: executors(sc) == count)
+    assert sc.range(5, numSlices=5).count() == 5
+    *alike, small = (each._executor.budget.task_share for each in host._hosts)
+    assert len(set(alike)) == 1 and small < alike[0]
+    assert caplog.text.count("less memory per task") == 1
 
 
 def test_version_mismatch_is_named_at_the_start(cluster, make_sc, monkeypatch):

@@ -145,3 +145,15 @@ def test_status_counts_tasks_and_forgets_old_jobs(cluster, rdd):
     cluster.submit(rdd.source(1))
     cluster.finish()
     assert list(cluster.status.jobs) == list(cluster.status.stages) == [1]
+
+
+def test_running_tasks_keep_a_shuffle_that_a_checkpoint_cuts_off(cluster, rdd):
+    node = rdd.shuffled(rdd.source(1), into=1)
+    dependency = weakref.ref(node.dependencies[0])
+    cluster.submit(node)
+    cluster.finish(stage=0)
+    node.dependencies = ()
+    cluster.commands.clear()
+    assert dependency() is not None
+    cluster.finish()
+    assert dependency() is None

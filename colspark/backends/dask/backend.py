@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import logging
 import math
 import threading
 from collections.abc import Coroutine, Sequence
@@ -27,6 +28,10 @@ from colspark.scheduler.scheduler import Capacity
 from colspark.scheduler.task_set import TaskSet
 from colspark.storage.scratch import Scratch
 
+log = logging.getLogger("colspark")
+
+# An executor may give its tasks this much more memory than its own budget would, to match the others.
+SHARE_STRETCH = 1.25
 # How long executors get to kill their tasks and delete their files.
 STOP_SECONDS = 15.0
 
@@ -59,6 +64,7 @@ class DaskBackend:
         self._recipients: dict[int, list[Link]] = {}
         self._removals: dict[int, tuple[set[Link], threading.Event]] = {}
         self._removal_ids = itertools.count()
+        self._task_share = 0
         self._roster: Roster | None = None
         self._is_stopping = False
         self._loop = asyncio.new_event_loop()
@@ -178,6 +184,7 @@ class DaskBackend:
         with self._lock:
             if self._is_stopping:
                 return
+            self._agree_on_share(link)
             self._links[link.id] = link
             self._peer_news.append((link.id, link.address))
             for packed in self._files:
@@ -190,6 +197,22 @@ class DaskBackend:
                 del message
         finally:
             self._lose(link, reason, is_crash=True)
+
+    def _agree_on_share(self, link: Link) -> None:
+        """Give every task the memory of the first executor's.
+
+        Where an operator spills decides the order of its rows, and a partition that is recomputed on
+        another executor must come out in the same order, or `repartition` would deal it differently.
+        """
+        self._task_share = self._task_share or link.task_share
+        if self._task_share <= link.task_share * SHARE_STRETCH:
+            link.channel.send("share", self._task_share)
+        else:
+            log.warning(
+                "The Dask worker %s has less memory per task than the first, so rows that it recomputes may "
+                "come in another order. Set colspark.memory and spark.executor.cores to suit every worker.",
+                link.address,
+            )
 
     def _hear(self, link: Link, message: Sequence[Any]) -> None:
         match message:

@@ -26,6 +26,7 @@ from colspark.executor.executor import Executor
 from colspark.executor.task import Task, TaskResult
 from colspark.shuffle import FetchRequest
 from colspark.storage.block import BlockId
+from colspark.storage.budget import Budget
 
 # The hosts in this process, which may serve several drivers.
 _hosts: list[ExecutorHost] = []
@@ -112,7 +113,7 @@ class ExecutorHost(WorkerPlugin):
             undo.callback(self._worker.handlers.pop, fetch_name)
             await self._worker.plugin_add(self, fetch_name)
             undo.callback(self._worker.plugins.pop, fetch_name, None)
-            self._channel.send("ready")
+            self._channel.send("ready", self._executor.budget.task_share)
             async for message in self._channel.receive():
                 if message[0] == "stop":
                     break
@@ -152,6 +153,10 @@ class ExecutorHost(WorkerPlugin):
                 self._runner.kill(task_id, reason)
             case "barrier", task_id, answer:
                 self._runner.answer_barrier(task_id, answer if isinstance(answer, str) else list(answer))
+            case "share", task_share:
+                # Half of a budget goes to tasks. The block manager keeps the half that it was given.
+                slots = self._executor.budget.slots
+                self._executor.budget = Budget(2 * slots * task_share, slots)
             case "peers", addresses:
                 self._update_peers(addresses)
             case "shared", question_id, packed:

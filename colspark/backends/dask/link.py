@@ -24,6 +24,8 @@ class Link:
         self.cores = cores
         self.channel = channel
         self.messages = channel.receive()
+        # The bytes that its own budget would give each task.
+        self.task_share = 0
         # What it has been sent: task sets and shared data by id, and how much of the news of its peers.
         self.task_sets: set[int] = set()
         self.shared: set[str] = set()
@@ -57,7 +59,8 @@ async def open_link(
     link = Link(executor_id, address, cores, Channel(comm))
     try:
         match await anext(link.messages, None):
-            case ["ready"]:
+            case ["ready", task_share]:
+                link.task_share = task_share
                 return link
             case ["unfit", reason]:
                 raise UnfitWorker(f"The Dask worker {address} cannot start an executor: {reason}")
