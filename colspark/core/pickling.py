@@ -11,44 +11,57 @@ from __future__ import annotations
 
 import io
 import pickle
+import threading
 import weakref
 from collections.abc import Callable, Iterable
+from functools import partial
 from types import CodeType
 from typing import Any
 
 import cloudpickle
 
-_CLASS_FILLER = "_class_setstate"
 _NO_FILE = "<dynamic-code>"
-_is_home = True
-_home_classes: weakref.WeakSet[type] = weakref.WeakSet()
+# cloudpickle loads a class in two calls: one finds it by an id or makes it empty, and the other fills it.
+_CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
+_CLASS_FILLER = "_class_setstate"
+
+_has_own_classes = True
+_copied_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_making = threading.RLock()
 
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is CodeType:
-            make, parts = self.dispatch_table[CodeType](obj)
-            return make, tuple(
-                obj.co_filename if type(part) is str and part == _NO_FILE else part for part in parts
-            )
-        reduced = super().reducer_override(obj)
-        if _is_home and reduced is not NotImplemented and isinstance(obj, type):
-            _home_classes.add(obj)
-        return reduced
+        if type(obj) is not CodeType:
+            return super().reducer_override(obj)
+        make, parts = self.dispatch_table[CodeType](obj)
+        return make, tuple(obj.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts)
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        if name == _CLASS_FILLER and module.startswith("cloudpickle"):
-            return lambda cls, state: cls if cls in _home_classes else found(cls, state)
+        if module.startswith("cloudpickle"):
+            if name in _CLASS_MAKERS:
+                return partial(_make_class, found)
+            if name == _CLASS_FILLER:
+                return lambda cls, state: found(cls, state) if cls in _copied_classes else cls
         return found
 
 
+def _make_class(make: Callable[..., type], *arguments: Any) -> type:
+    with _making:
+        is_new = arguments[-2] not in cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
+        cls = make(*arguments)
+        if is_new:
+            _copied_classes.add(cls)
+        return cls
+
+
 def follow_class_changes() -> None:
-    """Let `loads` refresh every class, as a worker must: it holds nothing but copies."""
-    global _is_home
-    _is_home = False
+    """Let `loads` refresh every class, as suits a worker: it holds nothing but copies."""
+    global _has_own_classes
+    _has_own_classes = False
 
 
 def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> bytes:
@@ -58,6 +71,6 @@ def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | No
 
 
 def loads(data: bytes | bytearray, buffers: Iterable[Any] = ()) -> Any:
-    if _home_classes and _CLASS_FILLER.encode() in data:
+    if _has_own_classes and _CLASS_FILLER.encode() in data:
         return _Unpickler(io.BytesIO(data), buffers=buffers).load()
     return pickle.loads(data, buffers=buffers)

@@ -1,5 +1,7 @@
 import gc
 import pickle
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -46,6 +48,16 @@ def test_loading_a_closure_leaves_the_real_class_alone():
     Rate.value = 2
     assert frozen.load() is Rate
     assert Rate.value == 2
+
+
+def test_class_from_another_process_is_filled_and_follows_its_changes():
+    script = (
+        "from colspark.core.pickling import dumps\n"
+        "class Rate: value = 1\n"
+        "print(dumps(Rate).hex()); Rate.value = 2; print(dumps(Rate).hex())"
+    )
+    pickles = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [pickling.loads(bytes.fromhex(text)).value for text in pickles] == [1, 2]
 
 
 def test_shared_value_pickles_small_and_lives_as_long_as_what_froze_it():
