@@ -15,7 +15,7 @@ from colspark.columns.wire import to_record_batch, wire_schema
 
 # The format lays a batch's buffers end to end after its header, each padded to this many bytes.
 PADDING = 8
-# Writing into room that was reserved beforehand is quicker on ext4, by a sixth or more. Each reservation doubles
+# Writing into room that was reserved beforehand is about a sixth quicker on ext4. Each reservation doubles
 # the file, within these limits.
 LEAST_RESERVED = 1 << 20
 MOST_RESERVED = 32 << 20

@@ -121,9 +121,10 @@ def sort_pairs(first: int, last: int, spare: int, counters: int, stack: int) -> 
             bits = bits if bits < DIGIT_BITS else DIGIT_BITS
             shift = 64 - leading_zeros(high - low) - 2 * bits
             shift = shift if shift > 0 else 0
-            if high != low:
-                sort_by_digit(first, spare, last - first, low, shift, bits, counters)
-                sort_by_digit(spare, first, last - first, low, shift + bits, bits, counters)
+            source, target, digit = first, spare, shift
+            while high != low and digit < shift + 2 * bits:
+                sort_by_digit(source, target, last - first, low, digit, bits, counters)
+                source, target, digit = target, source, digit + bits
             while shift and first < last:
                 digits = shift_right(load_i64(first) - low, shift)
                 at = first + 16

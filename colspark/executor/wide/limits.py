@@ -46,6 +46,6 @@ class Limits:
 
 def group_too_large(nbytes: int, limit: int) -> MemoryError:
     return MemoryError(
-        f"The values of one key need over {nbytes >> 20:,} MiB, and a task may use {limit >> 20:,} MiB. "
+        f"The values of one key need over {nbytes >> 20:,} MiB, past the limit of {limit >> 20:,} MiB. "
         "Use reduceByKey or aggregateByKey, which do not gather a key's values, or raise colspark.memory."
     )

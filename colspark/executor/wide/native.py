@@ -13,7 +13,7 @@ from colspark.columns.reshape import blank, cast, concat, unify_all
 from colspark.columns.shapes import NONE, Binary, List, Shape, Struct, Union, children, union
 from colspark.compiler.native import call
 from colspark.executor.wide.keys import Keys, KeyTable, for_ordering, holds_floats, is_comparable, pair
-from colspark.executor.wide.limits import Limits, group_too_large
+from colspark.executor.wide.limits import Limits
 from colspark.executor.wide.segments import Side, columns_of, load, shape_of, sliced, weight_of
 from colspark.executor.wide.units import Unit
 from colspark.plan.operations import Join, Sort
@@ -33,22 +33,28 @@ def pair_shapes(unit: Unit) -> list[Struct] | None:
 
 def group(unit: Unit, shapes: list[Struct], limits: Limits) -> Iterator[Column]:
     """Keys come in the order in which they are first seen, and each key's values in their order."""
-    if (weight := sum(map(weight_of, unit))) > limits.largest_group_bytes:
-        raise group_too_large(weight, limits.largest_group_bytes)
     sides = [load(side, shape) for side, shape in zip(unit, shapes, strict=True)]
     keys = concat([side.children[0] for side in sides])
     table = KeyTable(Keys(keys))
     count, start, groups = len(table.firsts), 0, []
     for side in sides:
         sort = CountingSort(table.ids[start : start + side.length], count)
-        values = side.children[1]
+        groups.append((sort.starts, sort.apply(side.children[1])))
+        start += side.length
+    if count:
+        yield grouped(take(keys, table.firsts), groups)
+
+
+def grouped(keys: Column, sides: list[tuple[np.ndarray, Column]]) -> Column:
+    """The rows of a group operation, from each side's offsets and values."""
+    groups = []
+    for offsets, values in sides:
         if values.shape == NONE and values.length:
             # A list of plain NONE stands for lists that are all empty.
             values = cast(values, Union((NONE,)))
-        groups.append(Column(List(values.shape, "group"), count, (sort.starts,), (sort.apply(values),)))
-        start += side.length
-    together = Column(Struct(tuple(g.shape for g in groups)), count, (), groups)
-    yield pair(take(keys, table.firsts), together if len(groups) > 1 else groups[0])
+        groups.append(Column(List(values.shape, "group"), keys.length, (offsets,), (values,)))
+    together = Column(Struct(tuple(each.shape for each in groups)), keys.length, (), groups)
+    return pair(keys, together if len(groups) > 1 else groups[0])
 
 
 def sort(operation: Sort, side: Side, shape: Struct, limits: Limits) -> Iterator[Column] | None:

@@ -11,7 +11,7 @@ from colspark.columns.decode import row_reader
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Struct
 from colspark.executor.flow import Flow
-from colspark.executor.wide import combine, interpreted, native
+from colspark.executor.wide import combine, heavy, interpreted, native
 from colspark.executor.wide.keys import as_pairs, for_ordering, is_comparable, is_hashable
 from colspark.executor.wide.limits import FEW_BYTES, FEW_ROWS, Limits
 from colspark.executor.wide.plain import is_plain
@@ -150,12 +150,12 @@ class _Reducer:
 
     def _natively(
         self, operation: Group | Join | Sort, unit: Unit, shapes: list[Struct], all_equal: bool
-    ) -> Iterator[Column] | None:
+    ) -> Iterator[Chunk] | None:
         limits = self._limits
         if any(segment.shape is None for side in unit for segment in side):
             return None
         if isinstance(operation, Group):
-            return native.group(unit, shapes, limits)
+            return self._groups(unit, shapes)
         if isinstance(operation, Join):
             can_join = native.can_join(unit, shapes, limits)
             return iter(native.HashJoin(operation, unit, shapes, limits)) if can_join else None
@@ -165,6 +165,14 @@ class _Reducer:
         if total_weight(unit) > limits.largest_group_bytes:
             return None
         return native.sort(operation, unit[0], shapes[0], limits)
+
+    def _groups(self, unit: Unit, shapes: list[Struct]) -> Iterator[Chunk]:
+        rest = yield from heavy.peel(unit, shapes, self._task, self._limits)
+        if total_weight(rest) <= self._limits.largest_group_bytes:
+            yield from native.group(rest, shapes, self._limits)
+        else:
+            # Many keys that share one hash, as NaNs do.
+            yield from self._in_python(Group(), rest, here=False)
 
     def _in_python(self, operation: Group | Join | Sort, unit: Unit, here: bool) -> Iterator[Chunk]:
         self._task.metrics.rows_interpreted += sum(map(rows_in, unit))

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from itertools import chain, product
 from operator import add, itemgetter
 
+import numpy as np
 import pytest
 
 from colspark.core.errors import JobFailed
 from colspark.core.events import TaskEnded
 from colspark.core.metrics import TaskMetrics
-from colspark.executor.wide import combine, limits
+from colspark.executor.wide import combine, heavy, limits
+from colspark.shuffle.ipc import IpcFile
 
 SETTINGS = {
     "native": {"colspark.compile": "always"},
@@ -253,11 +255,23 @@ def test_rows_that_are_not_plain_pairs(any_sc):
 @pytest.mark.parametrize("mode", ["always", "never"])
 def test_a_group_too_large_for_memory_is_refused(make_sc, monkeypatch, mode):
     monkeypatch.setattr(limits, "HARMLESS_GROUP_BYTES", 0)
+    monkeypatch.setattr(heavy, "MACHINE_SHARE", 0)
     sc = make_sc(**{"colspark.compile": mode, "colspark.memory": "48k"})
-    rdd = sc.parallelize([(i % 2 * i, i) for i in range(4000)], 2)
+    rdd = sc.parallelize([(i % 2 * i, i) for i in range(8000)], 2)
     with pytest.raises(JobFailed, match="values of one key.*colspark.memory"):
         rdd.groupByKey().count()
-    assert rdd.sortByKey().values().collect() == [*range(0, 4000, 2), *range(1, 4000, 2)]
+    assert rdd.sortByKey().values().collect() == [*range(0, 8000, 2), *range(1, 8000, 2)]
+
+
+@pytest.mark.parametrize("value", VALUES)
+def test_heavy_groups_wait_in_files(make_sc, value):
+    sc, rng = make_sc(**SETTINGS["native spilling"]), random.Random(0)
+    left = [(rng.choice([-0.0, 0.0, 1.5, float(i)]) if i else -0.0, value(rng)) for i in range(3000)]
+    right = [(1.5, np.ones(2) * i) for i in range(400)]
+    rdd = sc.parallelize(left, 2).cogroup(sc.parallelize(right, 1), 1)
+    assert exactly((k, list(map(list, v))) for k, v in rdd.collect()) == exactly(
+        cogrouped(left, right).items()
+    )
 
 
 def test_a_join_that_multiplies_its_rows_streams_them(native):
@@ -280,3 +294,21 @@ def test_a_damaged_shuffle_is_written_again(make_sc, tmp_path, harm):
     else:
         path.unlink()
     assert rdd.collect() == expected
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_named_and_leaves_nothing(make_sc, tmp_path, monkeypatch):
+    open_file = IpcFile.__init__
+
+    def open_on_full_disk(self, path):
+        path.symlink_to("/dev/full")
+        open_file(self, path)
+
+    sc = make_sc("local[1]", **{"spark.local.dir": str(tmp_path)})
+    rdd = sc.parallelize([(1, 2)], 1).groupByKey()
+    with monkeypatch.context() as patch, pytest.raises(JobFailed, match="spark.local.dir") as caught:
+        patch.setattr(IpcFile, "__init__", open_on_full_disk)
+        rdd.count()
+    assert str(tmp_path) in str(caught.value)
+    assert not list(tmp_path.rglob("*.arrows"))
+    assert rdd.count() == 1
