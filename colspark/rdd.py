@@ -1,9 +1,9 @@
 """The RDD, and the types that its methods take and return."""
 
+from colspark.api.estimates import BoundedFloat
 from colspark.api.jobs import JobHandle
 from colspark.api.narrow import RDDBarrier
 from colspark.api.rdd import RDD
-from colspark.api.statistics import BoundedFloat
 from colspark.plan.partitioners import Partitioner, portable_hash
 
 __all__ = ["BoundedFloat", "JobHandle", "Partitioner", "RDD", "RDDBarrier", "portable_hash"]

@@ -92,6 +92,7 @@ def take(self: RDD[T], num: int) -> list[T]:
     >>> sc.range(10**12).map(lambda x: x * x).take(4)
     [0, 1, 4, 9]
     """
+    num = operator.index(num)
     rows: list[T] = []
     scanned, total = 0, self.getNumPartitions()
     while len(rows) < num and scanned < total:
@@ -145,7 +146,7 @@ def takeOrdered(self: RDD[T], num: int, key: Callable[[T], Any] | None = None) -
 
 
 def _extremes(rdd: RDD[Any], num: int, key: Callable[[Any], Any] | None, largest: bool) -> list[Any]:
-    if num <= 0:
+    if (num := operator.index(num)) <= 0:
         return []
     choose: Any = heapq.nlargest if largest else heapq.nsmallest
     partials = rdd._summaries(Kind.TOP, key, num, largest, built_in=key is None)

@@ -80,10 +80,10 @@ def getLocalProperty(self: SparkContext, key: str) -> str | None:
 def setJobGroup(self: SparkContext, groupId: str, description: str, interruptOnCancel: bool = False) -> None:
     """Put this thread's jobs in a group, so that they can be found and cancelled together.
 
-    >>> sc.setJobGroup("census", "count the trees")
+    >>> sc.setJobGroup("survey", "count the trees")
     >>> sc.range(5).count()
     5
-    >>> len(sc.statusTracker().getJobIdsForGroup("census"))
+    >>> len(sc.statusTracker().getJobIdsForGroup("survey"))
     1
     """
     self.setLocalProperty("spark.jobGroup.id", groupId)

@@ -19,6 +19,9 @@ from colspark.ui.monitor import Monitor
 
 T = TypeVar("T")
 
+# In seconds. A timeout of zero must not turn waiting into a busy loop.
+_SHORTEST_WAIT = 0.001
+
 
 def gather(chunks: Iterator[Chunk], partition: int, attempt_id: int) -> list[Chunk]:
     return list(chunks)
@@ -90,6 +93,23 @@ class Jobs:
 
     def collect(self, node: Node, partitions: Iterable[int] | None = None) -> list[Any]:
         return rows_of(self.run(node, partitions, gather))
+
+    def collect_for(self, node: Node, seconds: float) -> list[Any]:
+        """The rows of the partitions that finish in `seconds`, or in as many such spans as the first takes."""
+        finished: dict[int, list[Chunk]] = {}
+        partitions, site = range(node.num_partitions), call_site()
+        job = self.driver.submit(
+            node, partitions, gather, self.thread.properties, site.method, site.place, finished.__setitem__
+        )
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    return rows_of(job.result(max(seconds, _SHORTEST_WAIT)))
+                if finished:
+                    return rows_of(chunks for _, chunks in sorted(finished.copy().items()))
+        finally:
+            job.cancel()
+            self._monitor.job_returned()
 
     def save(self, node: Node, saver: Callable[..., None], *arguments: Any) -> None:
         """Call one of `outputs`' savers, which submits the job itself and commits its files."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from colspark.plan.lineage import Neighbours, Node, ShuffleDependency
 from colspark.plan.operations import Cartesian, Concatenate, Source, Zip
 
-_FROM_THE_DRIVER = {"parallelize", "range", "fromArrow", "emptyRDD"}
+_FROM_THE_DRIVER = {"parallelize", "range", "fromArrow"}
 
 
 def title(node: Node, names: Mapping[Node, str]) -> str:
@@ -41,6 +41,8 @@ def _spark_class(node: Node) -> str:
     if any(isinstance(dependency, ShuffleDependency) for dependency in node.dependencies):
         return "ShuffledRDD"
     match node.operation:
+        case Source() if node.name == "emptyRDD":
+            return "EmptyRDD"
         case Source():
             return "ParallelCollectionRDD" if node.name in _FROM_THE_DRIVER else "FileRDD"
         case Concatenate():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from colspark.api import (
     actions,
+    estimates,
     inspection,
     joins,
     keyed,
@@ -203,10 +204,10 @@ class RDD(Generic[T_co]):
     stdev = statistics.stdev
     sampleStdev = statistics.sampleStdev
     histogram = statistics.histogram
-    countApprox = statistics.countApprox
-    sumApprox = statistics.sumApprox
-    meanApprox = statistics.meanApprox
-    countApproxDistinct = statistics.countApproxDistinct
+    countApprox = estimates.countApprox
+    sumApprox = estimates.sumApprox
+    meanApprox = estimates.meanApprox
+    countApproxDistinct = estimates.countApproxDistinct
 
     # Files and other libraries
     saveAsTextFile = saving.saveAsTextFile

@@ -159,8 +159,8 @@ def parquetFile(
 def csvFile(self: SparkContext, path: Path, minPartitions: int | None = None, **options: Any) -> RDD[Row]:
     """The `Row`s of CSV files, with names from the header and types from the values.
 
-    The options are sep, header, names, skipRows, types, encoding, quote, escape, nullValues, decimal,
-    multiLine and timestampFormats.
+    The options are sep, header, names, skipRows, types, encoding, quote, escape, decimal, nullValues,
+    trueValues, falseValues and timestampFormats.
 
     >>> _ = (folder / "trees.csv").write_text("name;metres\\noak;31\\n")
     >>> sc.csvFile(folder / "trees.csv", sep=";").collect()

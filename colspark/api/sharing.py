@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from colspark.api.inputs import Path
 from colspark.core.accumulators import Accumulator, AccumulatorParam
 from colspark.core.broadcast import Broadcast
+from colspark.executor.added_files import FileKind
 
 if TYPE_CHECKING:
     from colspark.api.context import SparkContext
@@ -75,7 +76,7 @@ def addPyFile(self: SparkContext, path: Path) -> None:
     >>> sc.parallelize([2, 5]).map(girths.girth).collect()
     [12, 30]
     """
-    _add(self, path, "python", self._added.files, recursive=True)
+    _add(self, path, "py", self._added.files, recursive=True)
     importlib.invalidate_caches()
 
 
@@ -126,7 +127,7 @@ def add_configured_files(context: SparkContext, py_files: Iterable[str]) -> None
         context.addArchive(path)
 
 
-def _add(context: SparkContext, path: Path, kind: str, added: list[str], recursive: bool) -> None:
+def _add(context: SparkContext, path: Path, kind: FileKind, added: list[str], recursive: bool) -> None:
     from pyarrow import fs
 
     from colspark.io.paths import locate

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from colspark.api.call_site import call_site
 from colspark.core.frozen import Frozen
 from colspark.plan.lineage import Dependency, NarrowDependency, ShuffleDependency
-from colspark.plan.operations import Aggregator, Combine, Operation
+from colspark.plan.operations import Aggregator, Combine, Group, Join, Operation
 from colspark.plan.partitioners import Partitioner, by_function, portable_hash
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def share_partitioner(rdds: Sequence[RDD[Any]]) -> bool:
 
 def partition_count(inputs: Sequence[RDD[Any]], requested: int | None) -> int:
     """How many partitions a shuffle makes. It is zero only if the inputs have none."""
+    inputs[0].ctx._require_own(inputs)
     counts = [rdd.getNumPartitions() for rdd in inputs]
     if requested is None:
         natural = counts[0] if share_partitioner(inputs) else sum(counts)
@@ -50,15 +51,16 @@ def by_key(
 def partitioned(operation: Operation, inputs: Sequence[RDD[Any]], partitioner: Partitioner) -> RDD[Any]:
     """Inputs that `partitioner` has already placed are read where they are; the rest are shuffled."""
     context = inputs[0].ctx
-    context._require_own(inputs)
     combining = operation.aggregator if isinstance(operation, Combine) else None
+    # A cogroup reads its rows as a join does: the first two fields, of however many.
+    reader = Join("full") if len(inputs) > 1 and isinstance(operation, Group) else operation
     dependencies: list[Dependency] = []
     for rdd in inputs:
         parent = rdd._recipe.snapshot()
         if rdd.partitioner == partitioner or not partitioner.num_partitions:
             dependencies.append(NarrowDependency(parent))
         else:
-            dependencies.append(ShuffleDependency(parent, partitioner, combining, operation))
+            dependencies.append(ShuffleDependency(parent, partitioner, combining, reader))
     return context._derived(operation, dependencies, partitioner.num_partitions, partitioner)
 
 

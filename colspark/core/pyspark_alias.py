@@ -13,13 +13,33 @@ SPARK_VERSION = "4.3.0"
 # A worker that has this in its environment installs the alias as it imports colspark.
 VARIABLE = "COLSPARK_AS_PYSPARK"
 
-_SAME_NAME = ["accumulators", "broadcast", "conf", "context", "errors", "files", "rdd", "resultiterable", "serializers", "statcounter", "status", "storagelevel", "taskcontext", "util", "sql", "sql.types"]
+_SAME_NAME = [
+    "accumulators",
+    "broadcast",
+    "conf",
+    "context",
+    "errors",
+    "files",
+    "rdd",
+    "resultiterable",
+    "serializers",
+    "statcounter",
+    "status",
+    "storagelevel",
+    "taskcontext",
+    "util",
+    "sql",
+    "sql.types",
+]
 _TARGETS = {
     "pyspark": "colspark",
     "pyspark.core": "colspark",
     "pyspark.sql.session": "colspark.sql",
     **{f"pyspark.{name}": f"colspark.{name}" for name in _SAME_NAME},
-    **{f"pyspark.core.{name}": f"colspark.{name}" for name in ["broadcast", "context", "files", "rdd", "status"]},
+    **{
+        f"pyspark.core.{name}": f"colspark.{name}"
+        for name in ["broadcast", "context", "files", "rdd", "status"]
+    },
 }
 
 
