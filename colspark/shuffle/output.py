@@ -16,28 +16,38 @@ class MapOutput:
     executor: str
     # The id of the task attempt, which tells a rerun's files from the first run's.
     attempt: int
-    # One int64 per reduce partition.
+    # The rows and the bytes, as int64s, of each reduce partition or of those that `filled` lists.
     rows: ndarray
-    bytes: ndarray
+    sizes: ndarray
     # How many of all the rows are pickled.
     pickled_rows: int = 0
+    # The partitions that have rows and the number of all, as maps times partitions can be billions.
+    filled: tuple[ndarray, int] | None = None
+
+    @property
+    def bytes(self) -> ndarray:
+        """The size of every reduce partition."""
+        if self.filled is None:
+            return self.sizes
+        sizes = np.zeros(self.filled[1], np.int64)
+        sizes[self.filled[0]] = self.sizes
+        return sizes
 
 
 class Summary:
     """What the reducers of a shuffle need to know of all its map outputs."""
 
-    def __init__(self, outputs: Sequence[MapOutput]) -> None:
+    def __init__(self, outputs: Sequence[MapOutput], partitions: int) -> None:
         self.outputs = outputs
+        self.rows = np.zeros(partitions, np.int64)
         maps: dict[str, list[tuple[int, int]]] = {}
         for map_partition, output in enumerate(outputs):
-            maps.setdefault(output.executor, []).append((map_partition, output.attempt))
+            if len(output.rows):
+                maps.setdefault(output.executor, []).append((map_partition, output.attempt))
+                self.rows[slice(None) if output.filled is None else output.filled[0]] += output.rows
         # By executor, the `maps` to ask it for.
         self.maps = {executor: np.array(held, np.int64) for executor, held in maps.items()}
-        self._rows = np.asarray(sum(output.rows for output in outputs))
-        self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > np.sum(self._rows)
-
-    def rows(self, partition: int) -> int:
-        return self._rows.item(partition) if self.outputs else 0
+        self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > self.rows.sum()
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class Reader:
 
     def read(self, shuffle_id: int, summary: Summary, partition: int) -> list[Pieces]:
         """The partition's rows in map order, whatever the order in which they arrive."""
-        if not summary.rows(partition):
+        if not summary.rows[partition]:
             return []
         memory: list[Any] = []
         indexes: list[tuple[np.ndarray, list[Layout]]] = []

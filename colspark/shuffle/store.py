@@ -18,6 +18,8 @@ from colspark.shuffle.pieces import BYTES, LAYOUT, PARTITION, ROWS, SPANS
 from colspark.shuffle.writer import BucketWriter, Index
 from colspark_kernels import gather
 
+_NOTHING = np.zeros(0, np.int64)
+
 
 @dataclass
 class _Shuffle:
@@ -45,24 +47,24 @@ class ShuffleStore:
 
     def commit(self, shuffle_id: int, map_partition: int, attempt: int, writer: BucketWriter) -> MapOutput:
         """Finish a map task's file and make it readable."""
+        if not writer.rows_written:
+            return MapOutput(self.executor, attempt, _NOTHING, _NOTHING, 0, (_NOTHING, writer.partitions))
         index, shuffle = writer.finish(), self._shuffle(shuffle_id)
         shuffle.partitions = writer.partitions
         shuffle.indexes[map_partition, attempt] = index
         table = index.table
-        rows, sizes = (
-            np.bincount(table[:, PARTITION], table[:, column], writer.partitions).astype(np.int64)
-            for column in (ROWS, BYTES)
-        )
+        filled, places = np.unique(table[:, PARTITION], return_inverse=True)
+        rows, sizes = (np.bincount(places, table[:, column]).astype(np.int64) for column in (ROWS, BYTES))
         pickled = [number for number, layout in enumerate(index.layouts) if layout.shape is None]
         pickled_rows = sum(int(table[table[:, LAYOUT] == number, ROWS].sum()) for number in pickled)
-        return MapOutput(self.executor, attempt, rows, sizes, pickled_rows)
+        return MapOutput(self.executor, attempt, rows, sizes, pickled_rows, (filled, writer.partitions))
 
-    def summary(self, shuffle_id: int, outputs: Sequence[MapOutput]) -> Summary:
+    def summary(self, shuffle_id: int, outputs: Sequence[MapOutput], partitions: int) -> Summary:
         """Worked out once for all the tasks that share the list of `outputs`."""
         shuffle = self._shuffle(shuffle_id)
         with shuffle.lock:
             if shuffle.summary is None or shuffle.summary.outputs is not outputs:
-                shuffle.summary = Summary(outputs)
+                shuffle.summary = Summary(outputs, partitions)
             return shuffle.summary
 
     def open(self, shuffle_id: int, maps: np.ndarray, partition: int) -> tuple[Catalog, np.ndarray]:

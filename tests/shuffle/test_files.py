@@ -16,6 +16,7 @@ from colspark.columns.shapes import Struct
 from colspark.core.errors import FetchFailed
 from colspark.shuffle import ShuffleStore, reader
 from colspark.shuffle.moves import take
+from colspark.shuffle.output import Summary
 from colspark.shuffle.tags import Tag
 
 PARTITIONS = 3
@@ -74,7 +75,7 @@ class Shuffle:
 
         store = self.stores["a"]
         source = reader.Reader(store, fetch, held_bytes, lambda: self.folder / "fetched")
-        runs = source.read(0, store.summary(0, self.outputs), partition)
+        runs = source.read(0, store.summary(0, self.outputs, PARTITIONS), partition)
         return [row for run in runs for chunk in run.chunks(most_rows, 2**30) for row in decode(chunk)]
 
     def read_all(self, **options):
@@ -101,7 +102,7 @@ def test_rows_of_every_shape_come_back_in_map_order(shuffle, kind):
     shuffle.map(column_of(kind, 77, 4))
     assert repr(shuffle.read_all()) == repr(shuffle.expected)
     assert repr(shuffle.read_all(most_rows=7, held_bytes=0)) == repr(shuffle.expected)
-    assert sum(output.rows for output in shuffle.outputs).tolist() == list(map(len, shuffle.expected))
+    assert Summary(shuffle.outputs, PARTITIONS).rows.tolist() == list(map(len, shuffle.expected))
 
 
 @pytest.mark.parametrize("kind", ROW_MAKERS)

@@ -24,6 +24,7 @@ from colspark.executor.wide.segments import (
     fetch,
     hold,
     rows_in,
+    summary_of,
     unpickled,
     weight_of,
 )
@@ -45,6 +46,8 @@ Input = Flow | ShuffleSpec
 def evaluate(operation: Operation, inputs: Sequence[Input], task: TaskState, partition: int) -> Flow:
     """A partition of a wide operation. An input is a shuffle, or a flow that is partitioned already."""
     reducer = _Reducer(inputs, task, partition)
+    if reducer.length == 0 and not any(isinstance(entry, Flow) for entry in inputs):
+        return Flow(task, tuple, 0)
     if isinstance(operation, Concatenate):
         return Flow(task, reducer.concatenated, reducer.length)
     if isinstance(operation, Combine):
@@ -65,15 +68,13 @@ class _Reducer:
         self._partition = partition
         self._limits = Limits(task.memory_share)
         self._shuffles = [entry for entry in inputs if isinstance(entry, ShuffleSpec)]
-        summaries = [
-            task.shuffle_store.summary(s.shuffle_id, task.map_outputs[s.shuffle_id]) for s in self._shuffles
-        ]
-        lengths = [summary.rows(partition) for summary in summaries]
+        summaries = [summary_of(spec, task) for spec in self._shuffles]
+        lengths = [summary.rows.item(partition) for summary in summaries]
         lengths += [entry.length for entry in inputs if isinstance(entry, Flow) and entry.length is not None]
         self.length = sum(lengths) if len(lengths) == len(inputs) else None
         # Known before any row is read, so that later steps can take the worker's rows live.
         self.needs_worker = task.compile_mode == "never" or any(
-            summary.is_mostly_pickled and summary.rows(partition) > FEW_ROWS for summary in summaries
+            summary.is_mostly_pickled and summary.rows[partition] > FEW_ROWS for summary in summaries
         )
 
     def flow_of(self, entry: Input) -> Flow:
@@ -199,7 +200,7 @@ class _Reducer:
         return max(routers, key=lambda router: router.bits, default=None)
 
     def _fetch(self, spec: ShuffleSpec) -> Side:
-        return fetch(self._task, spec.shuffle_id, self._partition, self._limits)
+        return fetch(spec, self._partition, self._task, self._limits)
 
     def _hold(self, flow: Flow, operation: Operation) -> Side:
         allow_longer = len(self._inputs) > 1

@@ -15,6 +15,8 @@ from colspark.columns.reshape import blank, cast, concat, unify_all
 from colspark.columns.shapes import Shape
 from colspark.executor.wide.limits import FEW_BYTES, WORK_BYTES_PER_ROW, Limits
 from colspark.executor.wide.plain import has_plain_keys, plain_rows
+from colspark.plan.stage import ShuffleSpec
+from colspark.shuffle.output import Summary
 from colspark.shuffle.pieces import Pieces
 from colspark.shuffle.reader import Reader
 from colspark.shuffle.tags import Tag
@@ -121,14 +123,14 @@ def load(side: Side, shape: Shape) -> Column:
     return concat(columns) if columns else blank(shape, 0)
 
 
-def fetch(task: TaskState, shuffle_id: int, partition: int, limits: Limits) -> Side:
-    store = task.shuffle_store
-    reader = Reader(
-        store, lambda *request: task.peers.fetch_shuffle(*request), limits.held_bytes, task.spill_path
-    )
-    side: Side = [
-        *reader.read(shuffle_id, store.summary(shuffle_id, task.map_outputs[shuffle_id]), partition)
-    ]
+def summary_of(spec: ShuffleSpec, task: TaskState) -> Summary:
+    outputs = task.map_outputs[spec.shuffle_id]
+    return task.shuffle_store.summary(spec.shuffle_id, outputs, spec.partitioner.num_partitions)
+
+
+def fetch(spec: ShuffleSpec, partition: int, task: TaskState, limits: Limits) -> Side:
+    reader = Reader(task.shuffle_store, task.peers.fetch_shuffle, limits.held_bytes, task.spill_path)
+    side: Side = [*reader.read(spec.shuffle_id, summary_of(spec, task), partition)]
     task.metrics.shuffle_read_rows += rows_in(side)
     task.metrics.shuffle_read_bytes += sum(segment.nbytes for segment in side)
     return side
