@@ -183,7 +183,8 @@ class Timeline {
     let labelled = -Infinity;
     for (const group of this.groups) {
       if (group.y - labelled >= 14) {
-        const name = group.name.length > 13 ? `…${group.name.slice(-12)}` : group.name;
+        const full = /^\d+$/.test(group.name) ? `executor ${group.name}` : group.name;
+        const name = full.length > 13 ? `…${full.slice(-12)}` : full;
         pen.text("muted", name, 0, group.y + Math.max(this.laneHeight / 2, 5), Infinity);
         labelled = group.y;
       }
