@@ -1,0 +1,169 @@
+"""Iteration in two styles: cursors, which a loop pulls from, and streams, which push into a loop's body.
+
+A generator is a stream: its consumer is written out at each `yield`. A `for` statement cannot be inlined
+like that, so it gets the generator's items in a list, which is the same as long as making them has no effect.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from colspark.compiler import sequences
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.rules.table import apply
+from colspark.compiler.values import Choice, Marker, Record, SequenceType, Value, none
+
+Body = Callable[[Value], object]
+
+# The body of a loop over a record with no more fields than this is written once for each.
+MAX_UNROLLED = 4
+# The note that items were gathered before they were asked for, which is wrong if what they read changes.
+GATHERS_EARLY = "gathers early"
+
+
+class Cursor(Value):
+    """An iterator. `advance(done)` jumps to the block `done`, or gives the next item."""
+
+    def __init__(self, advance: Callable[[Block], Value]) -> None:
+        super().__init__(Marker("an iterator"))
+        self._advance = advance
+
+    def next(self, out: Emitter, done: Block) -> Value:
+        return self._advance(done)
+
+
+class Stream(Value):
+    """An iterator that can be read once: `feed(body)` writes a loop that runs `body` on each item."""
+
+    def __init__(self, out: Emitter, feed: Callable[[Callable[[Value], None]], object]) -> None:
+        super().__init__(Marker("a generator"))
+        self._feed: Callable[[Callable[[Value], None]], object] | None = feed
+        self._loops = set(out.loops)
+
+    def feed(self, out: Emitter, body: Body) -> None:
+        feed, self._feed = self._feed, None
+        if feed is None or not self._loops.issuperset(out.loops):
+            raise Unsupported("reading a generator more than once")
+        feed(body)  # type: ignore[arg-type]
+
+
+def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
+    """What iterating over a record gives."""
+    if record.type.kind in ("slice", "set"):
+        raise Unsupported(f"iterating over a {record.type.kind}")
+    return tuple(map(out.text, record.type.names)) if record.type.kind == "dict" else record.items
+
+
+def pick_item(out: Emitter, items: tuple[Value, ...], index: Operand) -> Value:
+    """The item at an index that is known to be in range."""
+    if not items:
+        raise out.step_aside()
+    result = items[-1]
+    for i in reversed(range(len(items) - 1)):
+        result = out.pick(out.compare("eq", index, i), items[i], result)
+    return result
+
+
+def indexed(out: Emitter, length: Callable[[], Operand], item: Callable[[Operand], Value]) -> Cursor:
+    """A cursor over items by position. The length is asked at each step, as a list's may change."""
+    position = out.variable(0)
+
+    def advance(done: Block) -> Value:
+        out.jump_if(out.compare("sge", out.get(position), length()), done)
+        return item(out.increase(position))
+
+    return Cursor(advance)
+
+
+def cursor_of(out: Emitter, value: Value) -> Cursor:
+    """`iter(value)`. Types that are not sequences or records have a rule for "items"."""
+    if isinstance(value, Cursor):
+        return value
+    if isinstance(value, Record):
+        items = items_of(out, value)
+        return indexed(out, lambda: len(items), lambda index: pick_item(out, items, index))
+    if isinstance(value, Stream | Choice):
+        effects, handlers, out.handlers = out.effects, out.handlers, [lambda *_: False] * len(out.handlers)
+        try:
+            gathered = gather(out, value)
+        finally:
+            out.handlers = handlers
+        if out.effects != effects:
+            raise Unsupported("a for statement over a generator that has effects")
+        out.notes.add(GATHERS_EARLY)
+        value = gathered
+    if isinstance(own := value.type, SequenceType):
+        return indexed(out, lambda: own.length(out, value), lambda index: own.item(out, value, index))
+    result = apply(out, "items", value)
+    return result if isinstance(result, Cursor) else cursor_of(out, result)
+
+
+def for_each(out: Emitter, value: Value, body: Body) -> None:
+    """Write a loop over any iterable. If `body` diverges for good, so may this."""
+    if isinstance(value, Choice):
+
+        def over(option: Value) -> Value:
+            for_each(out, option, body)
+            return none()
+
+        out.cases(value, over)
+    elif isinstance(value, Stream):
+        value.feed(out, body)
+    elif isinstance(value, Record) and len(value.items) <= MAX_UNROLLED:
+        for i, item in enumerate(items_of(out, value)):
+            with out.within(i):
+                body(item)
+    elif isinstance(value, Cursor | Record) or isinstance(value.type, SequenceType):
+        cursor = cursor_of(out, value)
+        with out.loop() as done:
+            out.poll()
+            body(cursor.next(out, done))
+    else:
+        for_each(out, apply(out, "items", value), body)
+
+
+def gather(out: Emitter, value: Value, kind: str = "list") -> Value:
+    """A new list in scratch memory of an iterable's items."""
+    result = sequences.new_list(out, kind=kind)
+    for_each(out, value, lambda item: result.type.append(out, result, item))
+    return result
+
+
+def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:
+    """`a, b = value`."""
+
+    def exactly(value: Value) -> Value:
+        if isinstance(value, Record):
+            if len(value.items) != count:
+                raise out.throw(ValueError)
+            return Record(items_of(out, value))
+        if not isinstance(value.type, SequenceType):
+            value = gather(out, cursor_of(out, value))
+            # CPython stops one item past the last that it wants, which leaves an iterator in another state.
+            out.step_aside_if(out.compare("sgt", value.type.length(out, value), count + 1))
+        out.raise_if(out.compare("ne", value.type.length(out, value), count), ValueError)
+        return Record([value.type.item(out, value, i) for i in range(count)])
+
+    result = out.cases(value, exactly)
+    assert isinstance(result, Record)
+    return result.items
+
+
+def unpack_around(out: Emitter, value: Value, before: int, after: int) -> tuple[Value, ...]:
+    """`a, *rest, b = value`."""
+    if isinstance(value, Record):
+        items = items_of(out, value)
+        stop = len(items) - after
+        if stop < before:
+            raise out.throw(ValueError)
+        return (*items[:before], sequences.list_of(out, items[before:stop]), *items[stop:])
+    source = value if isinstance(value.type, SequenceType) else gather(out, value)
+    end = out.op("sub", source.type.length(out, source), after)
+    out.raise_if(out.compare("slt", end, before), ValueError)
+    rest = sequences.new_list(out)
+    with out.count(before, end) as index:
+        rest.type.append(out, rest, source.type.item(out, source, index))
+    firsts = [source.type.item(out, source, i) for i in range(before)]
+    return (*firsts, rest, *(source.type.item(out, source, out.add(end, i)) for i in range(after)))

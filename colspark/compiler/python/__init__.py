@@ -1,0 +1,1 @@
+"""Reads Python functions: their bytecode, their control flow, and the objects that they call."""

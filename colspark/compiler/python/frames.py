@@ -1,0 +1,280 @@
+"""What each instruction does to a call's stack and variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from colspark.columns.shapes import NONE
+from colspark.compiler import iteration, sequences
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.python import objects
+from colspark.compiler.python.control_flow import cell_key
+from colspark.compiler.python.walker import Walker
+from colspark.compiler.rules.table import HostType, apply, call, call_method, truth
+from colspark.compiler.values import LOST, NULL, UNBOUND, Choice, Marker, Raised, Record, Value, boolean, none
+
+if TYPE_CHECKING:
+    from colspark.compiler.python.functions import Function
+
+
+class CellRef(Value):
+    """A variable that a closure shares with the frame that made it."""
+
+    def __init__(self, frame: Walker, name: str) -> None:
+        super().__init__(Marker("a cell"))
+        self.frame = frame
+        self.key = cell_key(name)
+
+    def get(self) -> Value:
+        return self.frame.variables.get(self.key) or Value(UNBOUND)
+
+
+class Frame(Walker):
+    _keywords: tuple[str, ...] = ()
+
+    def pop(self, count: int) -> list[Value]:
+        start = len(self.stack) - count
+        values, self.stack[start:] = self.stack[start:], []
+        return values
+
+    def push(self, value: Value) -> None:
+        self.stack.append(value)
+
+    def do_refuse(self, construct: str) -> None:
+        raise Unsupported(construct)
+
+    # The stack
+
+    def do_pop(self, count: int) -> None:
+        self.pop(count)
+
+    def do_null(self, _: None) -> None:
+        self.push(Value(NULL))
+
+    def do_copy(self, depth: int) -> None:
+        self.push(self.stack[-depth])
+
+    def do_swap(self, depth: int) -> None:
+        self.stack[-1], self.stack[-depth] = self.stack[-depth], self.stack[-1]
+
+    def do_constant(self, constant: Any) -> None:
+        self.push(objects.from_constant(self.out, constant))
+
+    # Variables
+
+    def _bound(self, value: Value | None) -> Value:
+        self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else "true")
+        assert value is not None
+        if value.type == LOST:
+            raise Unsupported("a variable that holds different functions or iterators at different times")
+        return self.out.without(value, UNBOUND)
+
+    def do_load(self, name: str) -> None:
+        self.push(self._bound(self.variables.get(name)))
+
+    def do_take(self, name: str) -> None:
+        self.push(self.variables.pop(name, None) or Value(UNBOUND))
+
+    def do_store(self, name: str) -> None:
+        self.variables[name] = self.stack.pop()
+
+    def do_delete(self, name: str) -> None:
+        self._bound(self.variables.pop(name, None))
+
+    def do_make_cell(self, name: str) -> None:
+        if cell_key(name) in self.variables and not self.run.loops:
+            raise Unsupported("a comprehension whose variable is captured and also used outside it")
+        self.variables[cell_key(name)] = self.variables.get(name) or Value(UNBOUND)
+        self.variables[name] = CellRef(self, name)
+
+    def do_load_cell(self, name: str) -> None:
+        cell: Any = self.variables[name]
+        self.push(self._bound(cell.get()))
+
+    def do_store_cell(self, name: str) -> None:
+        cell: Any = self.variables[name]
+        if isinstance(cell, CellRef) and cell.frame is self:
+            self.variables[cell.key] = self.stack.pop()
+            if self.run.loops:
+                self.out.notes.add(sequences.CHANGES_IN_PLACE)
+        else:
+            self._rebind(name, cell.get())
+
+    def do_load_global(self, name: str) -> None:
+        self.push(self.function.global_name(self.out, name))
+
+    def do_store_global(self, name: str) -> None:
+        self._rebind(name, self.function.global_name(self.out, name))
+
+    def _rebind(self, name: str, held: Value) -> None:
+        """`accumulator += 1` assigns the object that the variable already holds, which changes nothing."""
+        if not isinstance(held.type, HostType) or self.stack.pop().type != held.type:
+            raise Unsupported(f"assigning to the outer variable {name!r}")
+
+    # Operations
+
+    def do_apply(self, argument: tuple[Callable[..., Any], int]) -> None:
+        function, count = argument
+        self.push(apply(self.out, function, *self.pop(count)))
+
+    def do_attribute(self, name: str) -> None:
+        self.push(objects.get_attribute(self.out, self.stack.pop(), name))
+
+    def do_store_item(self, _: None) -> None:
+        value, container, index = self.pop(3)
+        apply(self.out, operator.setitem, container, index, value)
+
+    def do_tuple(self, count: int) -> None:
+        self.push(Record(self.pop(count)))
+
+    def do_list(self, count: int) -> None:
+        self.push(sequences.list_of(self.out, self.pop(count)))
+
+    def do_set(self, count: int) -> None:
+        self.push(apply(self.out, "set display", *self.pop(count)))
+
+    def do_string(self, count: int) -> None:
+        self.push(apply(self.out, "f-string", *self.pop(count)))
+
+    def do_dict(self, count: int) -> None:
+        values = self.pop(2 * count)
+        self.push(apply(self.out, "dict display", Record(values[::2]), Record(values[1::2])))
+
+    def do_keyed_dict(self, count: int) -> None:
+        *values, keys = self.pop(count + 1)
+        self.push(apply(self.out, "dict display", keys, Record(values)))
+
+    def do_update(self, depth: int) -> None:
+        more = self.stack.pop()
+        self.stack[-depth] = apply(self.out, "display update", self.stack[-depth], more)
+
+    def do_append(self, depth: int) -> None:
+        item = self.stack.pop()
+        held = self.stack[-depth]
+        if isinstance(held, Record) and not self.run.loops:
+            self.stack[-depth] = held.with_items([*held.items, item])
+        else:
+            sequences.growable(self.out, held).append(self.out, held, item)
+
+    def do_extend(self, depth: int) -> None:
+        more = self.stack.pop()
+        held = self.stack[-depth]
+        if isinstance(held, Record) and isinstance(more, Record) and more.type.kind not in ("dict", "series"):
+            self.stack[-depth] = held.with_items(held.items + more.items)
+        else:
+            call_method(self.out, held, "extend", more)
+
+    def do_unpack(self, count: int) -> None:
+        self.stack += reversed(iteration.unpack(self.out, self.stack.pop(), count))
+
+    def do_unpack_star(self, argument: tuple[int, int]) -> None:
+        self.stack += reversed(iteration.unpack_around(self.out, self.stack.pop(), *argument))
+
+    # Calls
+
+    def do_keywords(self, names: tuple[str, ...] | None) -> None:
+        self._keywords = self.out.constant(self.stack.pop()) if names is None else names
+
+    def do_call(self, count: int) -> None:
+        # Below the arguments lie the callable and an empty place, in either order, or it and one more.
+        function, *arguments = [value for value in self.pop(count + 2) if value.type != NULL]
+        names, self._keywords = self._keywords, ()
+        keywords = dict(zip(names, arguments[len(arguments) - len(names) :], strict=True))
+        self.push(call(self.out, function, *arguments[: len(arguments) - len(names)], **keywords))
+
+    def do_call_unpacked(self, has_keywords: bool) -> None:
+        function, arguments, *named = [value for value in self.pop(3 + has_keywords) if value.type != NULL]
+        keywords: dict[str, Value] = {}
+        for mapping in named:
+            if not isinstance(mapping, Record) or mapping.type.kind != "dict":
+                raise Unsupported("** on anything but a dict with constant keys")
+            keywords.update(zip(mapping.type.names, mapping.items, strict=True))
+        if not isinstance(arguments, Record) or arguments.type.kind in ("dict", "series"):
+            raise Unsupported("* on a sequence whose length is not fixed")
+        self.push(call(self.out, function, *arguments.items, **keywords))
+
+    def do_function(self, _: None) -> None:
+        self.push(self.function.inner(self.stack.pop().type.object))
+
+    def do_function_part(self, part: str) -> None:
+        function: Function
+        value, function = self.pop(2)  # type: ignore[assignment]
+        function.set_part(part, value)
+        self.push(function)
+
+    # Control
+
+    def do_jump(self, target: int) -> None:
+        self.go(target)
+
+    def do_return(self, _: None) -> None:
+        self.leave(self.stack.pop())
+
+    def do_branch(self, argument: tuple[int, bool, bool, bool]) -> None:
+        target, is_none_test, jumps_if, keeps_value = argument
+        out, value = self.out, self.stack.pop()
+        condition = out.holds(value, NONE) if is_none_test else truth(out, value)
+        # On the side where it is true, or not None, an optional value is no longer optional.
+        present = out.without(value, NONE)
+        if condition in ("true", "false"):
+            if (condition == "true") == jumps_if:
+                self.go(target, self.stack + [value] * keeps_value)
+                del self.unread[self.run.offset]
+                raise out.step_aside()
+            return
+        yes, no = out.fork(condition)
+        variables, stack = self.variables, self.stack
+        for out.block, holds in ((yes, True), (no, False))[:: 1 if jumps_if else -1]:  # noqa: B020
+            known = present if holds != is_none_test else none() if is_none_test else value
+            self.variables = {name: known if held is value else held for name, held in variables.items()}
+            self.stack = [known if held is value else held for held in stack]
+            if holds == jumps_if:
+                self.go(target, self.stack + [known] * keeps_value)
+
+    def do_next(self, argument: tuple[int, int, int]) -> None:
+        target, depth, change = argument
+        out, cursor = self.out, self.stack[-depth]
+        if not isinstance(cursor, iteration.Cursor):
+            raise Unsupported("a loop over one of several iterators")
+        done = out.graph.new_block()
+        with out.at(done):
+            self.go(target, self.stack[:-1] if change < 0 else [*self.stack, Value(NULL)])
+        self.push(cursor.next(out, done))
+
+    def _yield(self, value: Value) -> None:
+        assert self.on_yield is not None
+        self.on_yield(value)
+
+    def do_yield(self, _: None) -> None:
+        self._yield(self.stack.pop())
+        self.push(none())
+
+    def do_yield_from(self, argument: tuple[int, int, bool]) -> None:
+        target, depth, pops_source = argument
+        iteration.for_each(self.out, self.stack[-depth], self._yield)
+        if self.runs[target].instructions[0 if pops_source else 2].name != "pop":
+            raise Unsupported("the result of yield from")
+        self.go(target, [*self.stack[:-depth], none()] if pops_source else self.stack)
+
+    def do_raise(self, count: int) -> None:
+        if count != 1:
+            raise self.out.step_aside()
+        error = self.stack.pop()
+        self.push(call(self.out, error) if isinstance(error.type, HostType) else error)
+        self.do_reraise(None)
+
+    def do_reraise(self, _: None) -> None:
+        def throw(error: Value) -> Value:
+            raise (
+                self.out.throw(error.type.error) if isinstance(error.type, Raised) else self.out.step_aside()
+            )
+
+        self.out.cases(self.stack.pop(), throw)
+
+    def do_match_exception(self, _: None) -> None:
+        classes, error = objects.classes_in(self.out, self.stack.pop()), self.stack[-1]
+        if not isinstance(error, Choice) and not isinstance(error.type, Raised):
+            raise self.out.step_aside()
+        self.push(self.out.cases(error, lambda raised: boolean(issubclass(raised.type.error, classes))))

@@ -1,0 +1,146 @@
+"""Python functions, captured or made on the way, which are compiled by inlining each call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from colspark.compiler import captures
+from colspark.compiler.captures import MISSING, Ref
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.iteration import Stream
+from colspark.compiler.python import objects, purity
+from colspark.compiler.python.frames import Frame
+from colspark.compiler.rules.table import HostType, rule
+from colspark.compiler.values import UNBOUND, Marker, Record, Value
+
+# Each level of inlining takes a dozen frames of the compiler's own stack.
+MAX_DEPTH = 24
+
+_PACKAGE = str(Path(__file__).parents[2])
+
+
+class CapturedCell(Value):
+    """A cell of a real function's closure."""
+
+    def __init__(self, out: Emitter, function: Ref, index: int) -> None:
+        super().__init__(Marker("a cell"))
+        self.fetch = lambda: out.fetch(function, captures.cell, index)
+        self.out = out
+
+    def get(self) -> Value:
+        ref = self.fetch()
+        return Value(UNBOUND) if ref.object is MISSING else objects.from_ref(self.out, ref)
+
+
+class Function(Value):
+    def __init__(self, code: CodeType, home: Ref) -> None:
+        """`home` is the real function that this is, or was made in. Its globals are this one's."""
+        super().__init__(Marker("a function"))
+        self.code = code
+        self.home = home
+        self.cells: Sequence[Value] = ()
+        # None for a real function, whose defaults are fetched when they are needed.
+        self.defaults: dict[str, Value] | None = {}
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is colspark's own, such as the one behind `mapValues`."""
+        return self.code.co_filename.startswith(_PACKAGE)
+
+    def inner(self, code: CodeType) -> Function:
+        return Function(code, self.home)
+
+    def set_part(self, part: str, value: Any) -> None:
+        assert self.defaults is not None
+        if part == "cells":
+            self.cells = value.items
+        elif part == "keyword_defaults":
+            self.defaults.update(zip(value.type.names, value.items, strict=True))
+        elif part == "defaults":
+            names = self.code.co_varnames[: self.code.co_argcount]
+            self.defaults.update(zip(reversed(names), reversed(value.items), strict=False))
+
+    def global_name(self, out: Emitter, name: str) -> Value:
+        ref = out.fetch(self.home, captures.global_name, name)
+        if ref.object is MISSING:
+            raise Unsupported(f"the undefined name {name!r}")
+        return objects.from_ref(out, ref)
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise Unsupported("an async function")
+        variables = self._bind(out, arguments, keywords)
+        variables.update(zip(self.code.co_freevars, self.cells, strict=True))
+        if not self.code.co_flags & inspect.CO_GENERATOR:
+            return self._inline(out, variables, None)
+
+        def feed(consume: Callable[[Value], None]) -> None:
+            outside = out.handlers
+
+            def on_yield(value: Value) -> None:
+                # What the consumer raises does not pass through the generator's handlers.
+                inside, out.handlers = out.handlers, outside
+                try:
+                    consume(value)
+                finally:
+                    out.handlers = inside
+
+            self._inline(out, variables, on_yield)
+
+        return Stream(out, feed)
+
+    def _inline(
+        self, out: Emitter, variables: dict[str, Value], on_yield: Callable[[Value], None] | None
+    ) -> Value:
+        if len(out.handlers) > MAX_DEPTH:
+            raise Unsupported("recursion")
+        frame = Frame(out, self, variables, on_yield)
+        try:
+            result = frame.walk()
+        except Diverged:
+            purity.check(out, self, frame.unread.values())
+            raise
+        purity.check(out, self, frame.unread.values())
+        return result
+
+    def _bind(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+        code = self.code
+        count = code.co_argcount + code.co_kwonlyargcount
+        names, rest = code.co_varnames[:count], iter(code.co_varnames[count:])
+        bound = dict(zip(names[: code.co_argcount], arguments, strict=False))
+        named = {name: value for name, value in keywords.items() if name in names[code.co_posonlyargcount :]}
+        others = {name: value for name, value in keywords.items() if name not in named}
+        fits = bound.keys().isdisjoint(named)
+        bound |= named
+        if code.co_flags & inspect.CO_VARARGS:
+            bound[next(rest)] = Record(arguments[code.co_argcount :])
+        else:
+            fits &= len(arguments) <= code.co_argcount
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            bound[next(rest)] = Record(list(others.values()), "dict", tuple(others))
+        else:
+            fits &= not others
+        defaults = {name: self._default(out, name) for name in names if name not in bound}
+        if not fits or None in defaults.values():
+            raise Unsupported(f"a call whose arguments do not fit {code.co_name}")
+        return bound | {name: value for name, value in defaults.items() if value}
+
+    def _default(self, out: Emitter, name: str) -> Value | None:
+        if self.defaults is not None:
+            return self.defaults.get(name)
+        ref = out.fetch(self.home, captures.default, name)
+        return None if ref.object is MISSING else objects.from_ref(out, ref)
+
+
+@rule("function", HostType)
+def _captured_function(out: Emitter, value: Value) -> Function:
+    ref = value.type.ref
+    function = Function(ref.object.__code__, ref)
+    function.cells = [CapturedCell(out, ref, i) for i in range(len(function.code.co_freevars))]
+    function.defaults = None
+    return function

@@ -1,0 +1,126 @@
+"""Checks the code that a kernel leaves out: handlers, and branches that its rows' types never take.
+
+A row that steps aside runs that code on an executor's thread, in the driver's own process, with functions
+that all tasks share. So it must not change what the kernel has read, nor depend on the process's hash seed.
+"""
+
+from __future__ import annotations
+
+import builtins
+import os
+import types
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from colspark.compiler import captures
+from colspark.compiler.captures import MISSING, Ref
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.python.control_flow import Run, runs_of
+from colspark.core.accumulators import Accumulator
+from colspark.core.broadcast import Broadcast
+
+if TYPE_CHECKING:
+    from colspark.compiler.python.functions import Function
+
+_UNSAFE_BUILTINS = "hash id set frozenset open input exec eval compile globals vars setattr delattr getattr exit quit breakpoint __import__"  # fmt: skip  # noqa: E501
+_UNSAFE = [getattr(builtins, name, None) for name in _UNSAFE_BUILTINS.split()]
+_SAFE_MODULES = frozenset({"builtins", "math", "operator", "_operator", "numpy", "datetime", "decimal", "json", "re", "string"})  # fmt: skip
+_DATA = (
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    tuple,
+    list,
+    dict,
+    frozenset,
+    set,
+    range,
+    type(None),
+    Accumulator,
+    Broadcast,
+)
+_MUTATORS = frozenset(
+    {
+        "append",
+        "extend",
+        "insert",
+        "pop",
+        "popitem",
+        "remove",
+        "clear",
+        "sort",
+        "reverse",
+        "update",
+        "setdefault",
+    }
+    | {"add", "discard", "fill", "put", "resize", "random"}
+)
+# The notes that a kernel reads a captured container, and that code left out might change a container.
+READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
+
+
+def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
+    cells = dict(zip(function.code.co_freevars, function.cells, strict=True))
+    outer = {name: cell.fetch for name, cell in cells.items() if hasattr(cell, "fetch")}
+    _check_runs(out, function.code, function.home, outer, runs, set())
+
+
+def _check_runs(
+    out: Emitter, code: types.CodeType, home: Ref, outer: dict[str, Any], runs: Iterable[Run], seen: set[Any]
+) -> None:
+    for run in runs:
+        # The object that an `add` or a `+=` most likely belongs to.
+        latest = None
+        for name, argument, _, line in run.instructions:
+            try:
+                ref = None
+                if name in ("load_global", "store_global"):
+                    ref = out.fetch(home, captures.global_name, argument)
+                elif name in ("load_cell", "store_cell", "load") and argument in outer:
+                    ref = outer[argument]()
+                elif name == "constant" and isinstance(argument, types.CodeType):
+                    _check_runs(out, argument, home, outer, runs_of(argument).values(), seen)
+                elif name == "refuse" and "comprehension" not in argument:
+                    raise Unsupported(argument)
+                elif _may_mutate(name, argument) and not isinstance(latest, Accumulator):
+                    out.notes.add(MAY_MUTATE)
+                if ref is not None:
+                    latest = ref.object
+                    if name.startswith("store") and not isinstance(latest, Accumulator):
+                        raise Unsupported(f"assigning to the outer variable {argument!r}")
+                    _check_object(out, ref, argument, seen)
+            except Unsupported as refusal:
+                refusal.place = (
+                    refusal.place or f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
+                )
+                raise
+
+
+def _may_mutate(name: str, argument: Any) -> bool:
+    return name == "store_item" or (name == "attribute" and argument in _MUTATORS)
+
+
+def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:
+    value = ref.object
+    if isinstance(value, list | dict | set):
+        out.notes.add(READS_CONTAINER)
+    if isinstance(value, types.FunctionType) and id(value) not in captures.known:
+        if id(value) not in seen:
+            seen.add(id(value))
+            names = enumerate(value.__code__.co_freevars)
+            outer = {n: (lambda i=i: out.fetch(ref, captures.cell, i)) for i, n in names}
+            _check_runs(out, value.__code__, ref, outer, runs_of(value.__code__).values(), seen)
+        return
+    module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
+    is_safe = (
+        value is MISSING
+        or isinstance(value, _DATA)
+        or (isinstance(value, type) and issubclass(value, BaseException | tuple))
+        or str(module or type(value).__module__).partition(".")[0] in _SAFE_MODULES
+    )
+    is_method = not isinstance(getattr(value, "__self__", None), types.ModuleType | None)
+    if not is_safe or is_method or any(value is unsafe for unsafe in _UNSAFE if unsafe):
+        raise Unsupported(f"{name!r}, which may have effects")

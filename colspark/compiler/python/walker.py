@@ -1,0 +1,147 @@
+"""Inlines a call: walks the function's runs in order, and joins its variables where control meets."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Diverged, TooLarge, Unsupported
+from colspark.compiler.ir.graph import Block, Operand, Phi
+from colspark.compiler.python.control_flow import Run, runs_of
+from colspark.compiler.values import NULL, UNBOUND, Raised, Value, assemble, join, kinds_of
+
+if TYPE_CHECKING:
+    from colspark.compiler.python.functions import Function
+
+_UNBOUND = Value(UNBOUND)
+
+
+class Walker:
+    """The control flow of one call. `Frame` adds what each instruction does."""
+
+    def __init__(
+        self,
+        out: Emitter,
+        function: Function,
+        variables: dict[str, Value],
+        on_yield: Callable[[Value], None] | None,
+    ) -> None:
+        self.out = out
+        self.function = function
+        self.variables = variables
+        self.stack: list[Value] = []
+        self.on_yield = on_yield
+        self.runs = runs_of(function.code)
+        self.run = self.runs[0]
+        # The runs that were not compiled to their end, and so are known only to CPython.
+        self.unread = dict(self.runs)
+        self._site = out.site()
+        self._arrivals: dict[int, list[tuple[Block, dict[str, Value], list[Value]]]] = defaultdict(list)
+        self._returns: list[tuple[Block, dict[str, Value], list[Value]]] = []
+        self._loops: dict[int, tuple[Block, dict[str, tuple[Value, list[Phi]]]]] = {}
+
+    def walk(self) -> Value:
+        """Write the call, and return its result."""
+        out = self.out
+        outer = out.path, out.loops, out.handlers
+        out.handlers = [*out.handlers, self._catch]
+        self._arrivals[0].append((out.block, self.variables, []))
+        try:
+            for self.run in self.runs.values():  # noqa: B020
+                if arrivals := self._arrivals.pop(self.run.offset, None):
+                    out.loops = (*outer[1], *((self, head) for head in self.run.loops))
+                    self._enter(arrivals, self.run.live)
+                    self._execute(self.run)
+        finally:
+            out.path, out.loops, out.handlers = outer
+        self._enter(self._returns, set())
+        return self.stack[0]
+
+    def _enter(self, arrivals: list[tuple[Block, dict[str, Value], list[Value]]], live: set[str]) -> None:
+        # A closure may read a cell at any time, so cells are always live.
+        cells = {name for _, variables, _ in arrivals for name in variables if name.startswith("*")}
+        names = sorted(live | cells)
+        values = self.out.meet(
+            [
+                (block, [*(held.get(name, _UNBOUND) for name in names), *stack])
+                for block, held, stack in arrivals
+            ]
+        )
+        self.variables, self.stack = dict(zip(names, values, strict=False)), values[len(names) :]
+
+    def _execute(self, run: Run) -> None:
+        instruction = run.instructions[0]
+        try:
+            if run.assigned is not None:
+                self._begin_loop(run.assigned)
+            for instruction in run.instructions:
+                self.out.path = (self._site, instruction.offset)
+                getattr(self, "do_" + instruction.name)(instruction.argument)
+            if run.following is not None:
+                self.go(run.following)
+            del self.unread[run.offset]
+        except Diverged:
+            pass
+        except Unsupported as refusal:
+            is_exceptional = run.is_handler or run.instructions[-1].name == "raise"
+            if is_exceptional and not refusal.place and not isinstance(refusal, TooLarge):
+                self.out.step_aside()
+                return
+            code = self.function.code
+            if not self.function.is_built_in:
+                place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{instruction.line})"
+                refusal.place = refusal.place or place
+            raise
+
+    def go(self, offset: int, stack: list[Value] | None = None) -> None:
+        """End the current block by going to the run at `offset`."""
+        if offset in self._loops:
+            self._repeat(offset)
+        else:
+            stack = self.stack if stack is None else stack
+            self._arrivals[offset].append((self.out.block, dict(self.variables), list(stack)))
+
+    def leave(self, result: Value) -> None:
+        self._returns.append((self.out.block, dict(self.variables), [result]))
+
+    def _begin_loop(self, assigned: set[str]) -> None:
+        out = self.out
+        before, top = out.block, out.graph.new_block()
+        carried = {}
+        for name in sorted(assigned & self.variables.keys()):
+            value = self.variables[name]
+            type = join(out.knowledge.types.get((self._site, self.run.offset, name)), value.type)
+            parts = zip(kinds_of(type), out.convert(value, type).parts, strict=True)
+            phis = [Phi(out.graph.new_name(), kind, {before: part}) for kind, part in parts]
+            top.phis += phis
+            self.variables[name] = assemble(type, (phi.result for phi in phis))
+            carried[name] = self.variables[name], phis
+        out.jump(top)
+        out.block = top
+        self._loops[self.run.offset] = top, carried
+        if not any(instruction.name == "next" for instruction in self.run.instructions):
+            out.notes.add("long loops")
+        out.poll()
+
+    def _repeat(self, offset: int) -> None:
+        out = self.out
+        top, carried = self._loops[offset]
+        for name, (held, phis) in carried.items():
+            value = self.variables.get(name, _UNBOUND)
+            out.widen((self._site, offset, name), held.type, value.type)
+            for phi, part in zip(phis, out.convert(value, held.type).parts, strict=True):
+                phi.sources[out.block] = part
+        out.jump(top)
+
+    def _catch(self, error: type[BaseException], condition: Operand) -> bool:
+        handler, out = self.run.handler, self.out
+        if handler is None:
+            return False
+        out.block, after = out.fork(condition)
+        stack = [*self.stack[: handler.depth], *[Value(NULL)] * handler.pushes_offset, Value(Raised(error))]
+        self.go(handler.target, stack)
+        out.block = after
+        return True

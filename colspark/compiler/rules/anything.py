@@ -1,0 +1,105 @@
+"""What applies to values of every type: truth, identity, classes, and equality between unlike things."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any
+
+from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
+from colspark.compiler import captures
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.python import objects
+from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, call, rule, truth
+from colspark.compiler.values import Choice, Marker, Record, SequenceType, Value, boolean, python_class
+
+
+@rule(operator.truth, BOOL)
+def _itself(out: Emitter, value: Value, /) -> Value:
+    return value
+
+
+@rule(operator.truth, NONE)
+def _none_is_false(out: Emitter, value: Value, /) -> Value:
+    return boolean(False)
+
+
+@rule(bool, WHOLE)
+def _to_bool(out: Emitter, value: Value, /) -> Value:
+    return boolean(truth(out, value))
+
+
+@rule(operator.not_, WHOLE)
+def _not(out: Emitter, value: Value, /) -> Value:
+    return boolean(out.negate(truth(out, value)))
+
+
+@rule(operator.call, WHOLE, rest=WHOLE)
+def _call(out: Emitter, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    return call(out, function, *arguments, **keywords)
+
+
+def _is_unique(value: Value) -> bool:
+    """Whether it is an object, such as a class, that the kernel was compiled for by its identity."""
+    if not isinstance(value.type, HostType):
+        return False
+    return value.type.ref is None or isinstance(captures.signature(value.type.object), captures.Pinned)
+
+
+@rule(operator.is_, WHOLE, WHOLE)
+def _is(out: Emitter, a: Value, b: Value, /) -> Any:
+    if NONE in (a.type, b.type):
+        return boolean(out.holds(a if b.type == NONE else b, NONE))
+    if isinstance(a, Choice) or isinstance(b, Choice):
+        return NotImplemented
+    if BOOL in (a.type, b.type):
+        return boolean(out.let(f"icmp eq i1 {a}, {b}") if a.type == b.type else False)
+    if _is_unique(a) and _is_unique(b) and not isinstance(a.type.object, int):
+        return boolean(a.type.object is b.type.object)
+    return NotImplemented
+
+
+@rule(operator.is_not, WHOLE, WHOLE)
+def _is_not(out: Emitter, a: Value, b: Value, /) -> Value:
+    return boolean(out.negate(apply(out, operator.is_, a, b).word))
+
+
+def _family(value: Value) -> type | None:
+    """Values of different families are never equal."""
+    is_plain = isinstance(value.type, Scalar | Binary | Nothing | SequenceType) or isinstance(value, Record)
+    if not is_plain or getattr(value.type, "kind", "") == "series":
+        return None
+    cls = python_class(value.type)
+    return next((family for family in (numbers.Real, tuple) if issubclass(cls, family)), cls)
+
+
+@rule(operator.eq, ANY, ANY)
+def _equal(out: Emitter, a: Value, b: Value, /) -> Any:
+    if a.type == b.type == NONE:
+        return boolean(True)
+    if _is_unique(a) and _is_unique(b) and type(a.type.object) is type(b.type.object) is type:
+        return boolean(a.type.object is b.type.object)
+    families = _family(a), _family(b)
+    return boolean(False) if None not in families and families[0] != families[1] else NotImplemented
+
+
+@rule(operator.ne, ANY, ANY)
+def _unequal(out: Emitter, a: Value, b: Value, /) -> Any:
+    equal = _equal(out, a, b)
+    return equal if equal is NotImplemented else boolean(not equal.const)
+
+
+@rule(type, ANY)
+def _class_of(out: Emitter, value: Value, /) -> Value:
+    return objects.from_constant(out, python_class(value.type))
+
+
+@rule(isinstance, ANY, ANY)
+def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
+    wanted = objects.classes_in(out, classes)
+    # A metaclass of the user's may look at the value itself.
+    if isinstance(value.type, Marker) or any(
+        type(cls).__module__ not in ("builtins", "abc") for cls in wanted
+    ):
+        return NotImplemented
+    return boolean(issubclass(python_class(value.type), wanted))

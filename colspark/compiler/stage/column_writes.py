@@ -1,0 +1,172 @@
+"""Appends values to output columns.
+
+Buffers that grow together form a level: the rows are level zero, and the items of each list column and the
+bytes of each string column are a level of their own. No write checks anything but room, so a row that steps
+aside leaves nothing half written.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.reshape import unify
+from colspark.columns.shapes import (
+    BOOL,
+    NONE,
+    Binary,
+    List,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    Struct,
+    Union,
+    Vector,
+)
+from colspark.compiler.column_reads import store_element
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.ir.graph import Effect, Operand, Variable
+from colspark.compiler.iteration import for_each
+from colspark.compiler.stage.storing import shape_for
+from colspark.compiler.values import REGISTER_VECTOR_WIDTH, Value, none
+from colspark_kernels.memory import copy_bytes
+
+Path = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    path: Path
+    # Which of its column's buffers it is.
+    index: int
+    dtype: str
+    width: int = 1
+    # Offsets have one more element than their level, and start with a zero.
+    is_offsets: bool = False
+
+
+@dataclass
+class Output:
+    shape: Shape
+    # The output columns that are input columns as they stand, by the paths of each.
+    borrowed: dict[Path, Path] = field(default_factory=dict)
+    levels: list[list[Buffer]] = field(default_factory=lambda: [[]])
+    # The level of the items or bytes of each list or string column.
+    inner: dict[Path, int] = field(default_factory=dict)
+
+    def plan(self, shape: Shape, path: Path = (), level: int = 0) -> None:
+        if path in self.borrowed:
+            return
+        own = self.levels[level]
+        match shape:
+            case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
+                own.append(Buffer(path, 0, dtype))
+            case Vector(dtype=dtype, width=width):
+                own.append(Buffer(path, 0, dtype, width))
+            case Union():
+                own.append(Buffer(path, 0, "uint8"))
+            case Binary() | List():
+                own.append(Buffer(path, 0, "int64", is_offsets=True))
+                level = self.inner[path] = len(self.levels)
+                self.levels.append([Buffer(path, 1, "uint8")] if isinstance(shape, Binary) else [])
+        for i, child in enumerate(shapes.children(shape)):
+            self.plan(child, (*path, i), level)
+
+    def borrow(self, out: Emitter, value: Any, shape: Shape, path: Path = ()) -> None:
+        """Find the parts of a row that need no writing, when each input row gives one output row."""
+        source, _ = out.layout.whole_columns.get(id(value), (None, None))
+        if source is not None and shape_for(out, value.type) == shape:
+            self.borrowed[path] = source
+        elif isinstance(shape, Struct) and hasattr(value, "items"):
+            for i, (item, child) in enumerate(zip(value.items, shape.items, strict=True)):
+                self.borrow(out, item, child, (*path, i))
+
+
+class Writer:
+    def __init__(self, out: Emitter, output: Output, effect: Effect) -> None:
+        """`effect` is that of writing a fixed-size part of a row."""
+        self.out = out
+        self.output = output
+        self.effect = effect
+
+    def filled(self, level: int) -> Variable:
+        return self.out.shared(("filled", level))
+
+    def room(self, level: int) -> Variable:
+        return self.out.shared(("room", level))
+
+    def variables(self, level: int) -> list[Variable]:
+        buffers = [self.out.shared(("output", b.path, b.index)) for b in self.output.levels[level]]
+        return [self.filled(level), self.room(level), *buffers]
+
+    def append(self, value: Value) -> None:
+        """There must be room for one more row."""
+        out = self.out
+        row = out.get(self.filled(0))
+        self._write(value, self.output.shape, (), row, self.effect)
+        out.set(self.filled(0), out.add(row, 1))
+
+    def _address(self, path: Path, index: int, position: Operand, size: int) -> Operand:
+        return self.out.offset(self.out.get(self.out.shared(("output", path, index))), position, size)
+
+    def _reserve(self, level: int, count: Operand) -> Operand:
+        out = self.out
+        needed = out.add(out.get(self.filled(level)), count)
+        with out.when(out.compare("sgt", needed, out.get(self.room(level))), is_rare=True):
+            out.ask(Request.GROW_OUTPUT, needed, self.variables(level), level)
+        return out.increase(self.filled(level), count)
+
+    def _write(self, value: Any, shape: Shape, path: Path, row: Operand, effect: Effect) -> None:
+        """With None for a value, the row is a blank one."""
+        out = self.out
+        if path in self.output.borrowed:
+            return
+        if hasattr(value, "options"):
+
+            def write(option: Value) -> Value:
+                # Never tentative, as each option's arm writes to the same places.
+                self._write(option, shape, path, row, Effect.WRITE)
+                return none()
+
+            out.cases(value, write)
+            return
+        match shape:
+            case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype) if value:
+                dtype = "bool" if shape == BOOL else dtype
+                store_element(
+                    out, dtype, self._address(path, 0, row, np.dtype(dtype).itemsize), value.word, effect
+                )
+            case Vector(dtype=dtype, width=width) if value:
+                size = np.dtype(dtype).itemsize
+                address = self._address(path, 0, row, size * width)
+                if width > REGISTER_VECTOR_WIDTH:
+                    out.run(copy_bytes, address, value.word, size * width)
+                else:
+                    for i, element in enumerate(value.parts):
+                        store_element(out, dtype, out.add(address, size * i), element, effect)
+            case Struct(items=items):
+                for i, item in enumerate(items):
+                    self._write(value and value.items[i], item, (*path, i), row, effect)
+            case Union(options=options):
+                own = shape_for(out, value.type) if value else options[0]
+                tag = next(i for i, option in enumerate(options) if unify(option, own) == option)
+                store_element(out, "uint8", self._address(path, 0, row, 1), tag)
+                for i, option in enumerate(options):
+                    self._write(value if i == tag else None, option, (*path, i), row, Effect.WRITE)
+            case Binary() | List():
+                level = self.output.inner[path]
+                if value and isinstance(shape, Binary):
+                    start = self._reserve(level, value.parts[1])
+                    out.run(copy_bytes, self._address(path, 1, start, 1), *value.parts)
+                elif value and isinstance(shape, List) and shape.item != NONE:
+                    item = shape.item
+                    for_each(
+                        out,
+                        value,
+                        lambda v: self._write(v, item, (*path, 0), self._reserve(level, 1), Effect.WRITE),
+                    )
+                out.store("i64", self._address(path, 0, out.add(row, 1), 8), out.get(self.filled(level)))

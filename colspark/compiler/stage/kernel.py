@@ -1,0 +1,271 @@
+"""Writes a kernel: the loop over a source's rows, through the steps, into the sink."""
+
+from __future__ import annotations
+
+import logging
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from colspark.columns.shapes import Shape
+from colspark.compiler import native, rules, sequences
+from colspark.compiler.captures import Recipe, Ref
+from colspark.compiler.column_reads import INPUT, ColumnPlace
+from colspark.compiler.emitter import Emitter, Knowledge, Retry
+from colspark.compiler.frame_layout import FrameLayout, Request, Status
+from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.ir.flatten import flatten
+from colspark.compiler.ir.graph import Block, Effect, Operand
+from colspark.compiler.ir.text import to_text
+from colspark.compiler.iteration import GATHERS_EARLY, Cursor, for_each
+from colspark.compiler.native.routines import Routine
+from colspark.compiler.python import objects, purity
+from colspark.compiler.rules.table import call, truth
+from colspark.compiler.stage.sinks import Feed, Sink
+from colspark.compiler.stage.tables import Table, TableLayout
+from colspark.compiler.values import Record, Value, assemble, integer, kinds_of, type_of
+from colspark.plan.steps import Kind
+
+log = logging.getLogger("colspark.compiler")
+
+# Each attempt settles one type. Code that needs more has types that grow without end, or is too large.
+MAX_ATTEMPTS = 40
+# All the attempts together may write this many instructions, which takes about a second.
+MAX_EFFORT = 120_000
+
+
+@dataclass(frozen=True)
+class Given:
+    """A source of one row, which is in the frame."""
+
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that a kernel depends on besides its functions: one for each step, and then the sink's."""
+
+    # A table's rows are its (key, state) pairs.
+    source: Shape | TableLayout | Given
+    # A MAP_PARTITIONS step can only come first.
+    kinds: tuple[Kind, ...]
+    sink: Sink
+    checks_bounds: bool
+
+
+@dataclass
+class Refusal:
+    # The function that stopped it; the sink's comes after the steps'.
+    step: int
+    construct: str
+    place: str | None
+
+    @property
+    def reason(self) -> str:
+        return (
+            f"{self.place}: cannot compile {self.construct}"
+            if self.place
+            else f"cannot compile {self.construct}"
+        )
+
+
+@dataclass
+class Kernel:
+    text: str
+    routines: frozenset[Routine]
+    layout: FrameLayout
+    feed: Feed
+    notes: set[Hashable]
+    # The arguments that it reads.
+    arguments: list[Any] = field(default_factory=list)
+    # Whether it would do nothing but count rows: it only rearranges columns.
+    is_idle: bool = False
+
+    @cached_property
+    def entry(self) -> Any:
+        return _load(self.text, self.routines, native.bounds.enabled())
+
+
+@lru_cache(maxsize=1024)
+def _load(text: str, routines: frozenset[Routine], checks_bounds: bool) -> Any:
+    return native.load(text, routines, "i64", ["i64"])
+
+
+def write(design: Design, root: Ref) -> tuple[Recipe, list[Ref], Kernel | Refusal]:
+    """The kernel for the functions in `root`, or why there is none, with the recipe that either holds for."""
+    rules.load()
+    knowledge = Knowledge([root])
+    effort = 0
+    for _ in range(MAX_ATTEMPTS):
+        writer = _Writer(design, knowledge)
+        try:
+            return knowledge.recipe, knowledge.refs, writer.write()
+        except Retry:
+            if (effort := effort + writer.out.size) > MAX_EFFORT:
+                refusal = Refusal(writer.step, "code too large to compile promptly", None)
+                break
+        except Unsupported as error:
+            refusal = Refusal(writer.step, str(error), (error.place or "").strip() or None)
+            break
+        except RecursionError:
+            refusal = Refusal(writer.step, "code that is nested too deeply", None)
+            break
+        except Exception as error:
+            log.debug("The compiler failed", exc_info=True)
+            refusal = Refusal(writer.step, f"this code, by a fault of the compiler's own: {error!r}", None)
+            break
+    else:
+        refusal = Refusal(writer.step, "a value whose type keeps changing", None)
+    return knowledge.recipe, knowledge.refs, refusal
+
+
+class _Writer:
+    def __init__(self, design: Design, knowledge: Knowledge) -> None:
+        self.design = design
+        self.out = Emitter(knowledge, design.checks_bounds)
+        self.root = knowledge.refs[0]
+        # The step being written.
+        self.step = 0
+
+    def write(self) -> Kernel:
+        out, kinds = self.out, self.design.kinds
+        expands = Kind.FLAT_MAP in kinds or Kind.MAP_PARTITIONS in kinds
+        self.step = len(kinds)
+        functions = [self._function(i) for i in range(len(kinds), len(self.root.object))]
+        self.feed = Feed(functions, Kind.FILTER in kinds, expands)
+        self.step = 0
+        out.graph.entry.targets = (out.graph.new_block(),)
+        out.block = out.graph.entry.targets[0]
+        for name in ("row", "stop", "emitted"):
+            out.shared(name)
+        if kinds[:1] == (Kind.MAP_PARTITIONS,):
+            self._whole_partition()
+        else:
+            self._row_by_row()
+        self._check_purity()
+        return self._finish()
+
+    def _function(self, index: int) -> Value:
+        return objects.from_ref(self.out, self.out.fetch(self.root, operator.getitem, index))
+
+    def _row_by_row(self) -> None:
+        out = self.out
+        row = out.shared("row")
+        with out.loop() as finished:
+            out.jump_if(out.compare("sge", out.get(row), out.get(out.shared("stop"))), finished)
+            start = out.block
+            out.set(out.shared("emitted"), 0)
+            value = self._read(out.get(row))
+            out.jump(body := out.graph.new_block())
+            out.block = body
+            self._run(0, value)
+            self._commit()
+            out.increase(row)
+        out.jump(out.done)
+        if Request.SCRATCH in out.notes:
+            with out.at(start):
+                out.release(out.get(out.shared((Request.SCRATCH, "base"))))
+
+    def _whole_partition(self) -> None:
+        """The function pulls its rows, and the kernel asks for each batch. It cannot stop between rows."""
+        out = self.out
+        row, stop = out.shared("row"), out.shared("batch rows")
+        out.streams_input = True
+
+        def advance(done: Block) -> Value:
+            with out.when(out.compare("sge", out.get(row), out.get(stop)), is_rare=True):
+                out.ask(Request.NEXT_BATCH, int(out.holds_memory()), [row, stop])
+            out.jump_if(out.compare("sge", out.get(row), out.get(stop)), done)
+            if not out.holds_memory():
+                out.release(out.get(out.shared((Request.SCRATCH, "base"))))
+            return self._read(out.increase(row))
+
+        function: Any = self._function(0)
+        reader, with_index = function.items
+        arguments = [integer(out.argument("partition"))] * bool(out.constant(with_index))
+        try:
+            for_each(out, call(out, reader, *arguments, Cursor(advance)), lambda item: self._run(1, item))
+            self._commit()
+            out.jump(out.done)
+        except Diverged:
+            pass
+
+    def _read(self, row: Operand) -> Value:
+        out, source = self.out, self.design.source
+        if isinstance(source, TableLayout):
+            table = Table(out, source)
+            return Record([table.key(table.entry(row)), table.state(table.entry(row))])
+        if isinstance(source, Given):
+            type = type_of(source.shape)
+            return assemble(type, (out.argument(("given", i), kind) for i, kind in enumerate(kinds_of(type))))
+        return ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
+
+    def _run(self, index: int, row: Value) -> None:
+        """Write the steps from `index` on, and the sink."""
+        out, kinds = self.out, self.design.kinds
+        before, self.step = self.step, index
+        handlers, out.handlers = out.handlers, []
+        try:
+            with out.within(("step", index)):
+                if index == len(kinds):
+                    self.design.sink.write(out, row, self.feed)
+                    if self.feed.expands:
+                        out.increase(out.shared("emitted"))
+                else:
+                    self._step(index, call(out, self._function(index), row), row)
+        except Unsupported as refusal:
+            # With a place, even a blank one, the code that handed this row on does not take it for its own.
+            refusal.place = refusal.place or _NOWHERE
+            raise
+        except Diverged:
+            self.step = before
+            raise
+        finally:
+            out.handlers = handlers
+        self.step = before
+
+    def _step(self, index: int, result: Value, row: Value) -> None:
+        out, kind = self.out, self.design.kinds[index]
+        if kind is Kind.MAP:
+            self._run(index + 1, result)
+        elif kind is Kind.FILTER:
+            keeps = truth(out, result)
+            if keeps != "false":
+                with out.when(keeps):
+                    self._run(index + 1, row)
+        else:
+            for_each(out, result, lambda item: self._run(index + 1, item))
+
+    def _commit(self) -> None:
+        for working, committed in self.out.journal:
+            self.out.set(committed, self.out.get(working))
+
+    def _check_purity(self) -> None:
+        notes = self.out.notes
+        if purity.MAY_MUTATE in notes and purity.READS_CONTAINER in notes:
+            raise Unsupported("a function that may change a container that it has captured")
+        if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
+            raise Unsupported("a for statement over a generator, in code that changes what that may read")
+
+    def _finish(self) -> Kernel:
+        out, graph = self.out, self.out.graph
+        changes = [i for block in graph.blocks() for i in block.instructions if i.effect not in _HARMLESS]
+        branches = sum(len(block.targets) != 1 for block in graph.blocks())
+        for block, status in ((out.done, Status.DONE), (graph.aside, Status.STEP_ASIDE)):
+            with out.at(block):
+                out.save()
+            block.status = status
+        graph.prune()
+        flatten(graph)
+        used = graph.prune()
+        text = "\n".join([to_text(graph), *sorted(out.declarations)])
+        arguments = [name for name, load in out.layout.loads.items() if load in used]
+        # The three blocks that do not jump are the loop's test and the two exits.
+        is_idle = not changes and branches == 3 and not out.journal and self.feed.output is not None
+        return Kernel(text, frozenset(out.routines), out.layout, self.feed, out.notes, arguments, is_idle)
+
+
+_NOWHERE = " "
+_HARMLESS = (Effect.PURE, Effect.READ, Effect.GET, Effect.SET)

@@ -1,0 +1,91 @@
+"""Finds the kernel for some functions, writing it only if no known one serves, and binds what they capture."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Column
+from colspark.columns.shapes import FLOAT
+from colspark.compiler import native, words
+from colspark.compiler.captures import Recipe, Ref
+from colspark.compiler.column_reads import INPUT
+from colspark.compiler.stage.kernel import Design, Kernel, Refusal, write
+
+# Enough for the stages of a long script; an entry holds some text, and code objects and classes.
+MAX_DESIGNS = 1024
+# Versions of one function that differ in the types that it captures.
+MAX_VARIANTS = 16
+
+_known: OrderedDict[Hashable, list[tuple[Recipe, Kernel | Refusal]]] = OrderedDict()
+_lock = threading.RLock()
+
+
+@dataclass
+class Program:
+    """A kernel with the objects that it was found for."""
+
+    kernel: Kernel
+    refs: list[Ref]
+
+    @cached_property
+    def frame(self) -> np.ndarray:
+        """A frame that holds the captured values. Each run takes a copy."""
+        layout = self.kernel.layout
+        frame = np.zeros(len(layout.slots), np.int64)
+        self._held: list[Any] = [np.frombuffer(bytes(layout.texts), np.uint8)]
+        native.allow(self._held[0])
+        packed = {
+            index: words.pack(shape, self.refs[index].object, self._held)
+            for index, shape in layout.captured.items()
+            if shape is not None
+        }
+        for name in self.kernel.arguments:
+            match name:
+                case "texts":
+                    frame[layout.slots[name]] = native.address_of(self._held[0])
+                case ("captured", index, part):
+                    frame[layout.slots[name]] = packed[index][part]  # type: ignore[index]
+                case ("buffer" | "length", root, *_) if root != INPUT:
+                    frame[layout.slots[name]] = column_word(self.refs[root].object, name)
+        return frame
+
+
+def column_word(column: Column, name: tuple[Any, ...]) -> int:
+    """The word of a frame that is named after a buffer or the length of a column within `column`."""
+    for index in name[2]:
+        column = column.children[index]
+    if name[0] == "length":
+        return column.length
+    buffer = column.buffers[name[3]]
+    native.allow(buffer)
+    return native.address_of(buffer)
+
+
+def find(design: Design, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
+    """`conversions` keeps the columns made of captured containers, for other kernels of the same functions."""
+    root = Ref(0, tuple(functions), conversions)
+    key = design, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
+    with _lock:
+        variants = _known.setdefault(key, [])
+        _known.move_to_end(key)
+        for recipe, outcome in variants:  # noqa: B007
+            if (refs := recipe.replay(root)) is not None:
+                break
+        else:
+            recipe, refs, outcome = write(design, root)
+            variants[:] = [(recipe, outcome), *variants[: MAX_VARIANTS - 1]]
+            if len(_known) > MAX_DESIGNS:
+                _known.popitem(last=False)
+    if isinstance(outcome, Refusal):
+        return outcome
+    added = [(refs[index].object.aid, shape) for index, shape in outcome.layout.accumulators.items()]
+    if any(shape == FLOAT and [a for a, _ in added].count(aid) > 1 for aid, shape in added):
+        return Refusal(0, "adding floats to one accumulator from several functions", None)
+    return Program(outcome, refs)

@@ -1,0 +1,276 @@
+"""Where a kernel's rows go. A sink changes its state only after the last check of the row that it is given."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.ir.graph import Effect
+from colspark.compiler.iteration import unpack
+from colspark.compiler.python.purity import READS_CONTAINER
+from colspark.compiler.rules import floats
+from colspark.compiler.rules.table import apply, as_int, call, truth
+from colspark.compiler.stage import keys
+from colspark.compiler.stage.column_writes import Output, Writer
+from colspark.compiler.stage.storing import as_state, keep, settle, shape_for
+from colspark.compiler.stage.tables import MOVED, Table, TableLayout
+from colspark.compiler.values import (
+    ChoiceType,
+    Record,
+    RecordType,
+    SequenceType,
+    Value,
+    assemble,
+    blank,
+    boolean,
+    integer,
+    describe,
+    is_mutable,
+    kinds_of,
+    none,
+    options_of,
+    type_of,
+)
+
+
+@dataclass
+class Feed:
+    """What a sink is told about the steps before it, and what it tells the executor."""
+
+    # The sink's own functions.
+    functions: Sequence[Value]
+    # Whether an input row may give no output, and whether it may give several.
+    drops: bool
+    expands: bool
+    output: Output | None = None
+    # Whether one list, dict or array may be in several places of the output, which columns would not show.
+    may_alias: bool = False
+    state: Shape | None = None
+    table: TableLayout | None = None
+    # For a sum: whether it adds to the float total.
+    adds_floats: bool = False
+
+
+class Sink:
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Columns(Sink):
+    """Builds columns. If `is_limited`, the kernel returns as soon as they are full."""
+
+    is_limited: bool = False
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        shape = settle(out, "output", row.type)
+        if feed.output is None:
+            feed.output = Output(shape)
+            if not (feed.drops or feed.expands or self.is_limited):
+                feed.output.borrow(out, row, shape)
+            feed.output.plan(shape)
+        mutables = _mutables(out, row.type)
+        is_shared = feed.expands or READS_CONTAINER in out.notes
+        feed.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
+        # Without expansion there is room for every input row, so a row can be written before it is known to stay.
+        writer = Writer(
+            out, feed.output, Effect.WRITE if feed.expands or self.is_limited else Effect.TENTATIVE
+        )
+
+        def is_full() -> str:
+            return out.compare("eq", out.get(writer.filled(0)), out.get(writer.room(0)))
+
+        if feed.expands and not self.is_limited:
+            with out.when(is_full(), is_rare=True):
+                levels = range(len(feed.output.levels))
+                out.ask(
+                    Request.FLUSH, 0, [variable for level in levels for variable in writer.variables(level)]
+                )
+        writer.append(row)
+        if self.is_limited:
+            out.jump_if(is_full(), out.done)
+
+
+def _mutables(out: Emitter, type: Any) -> list[Any]:
+    inner: list[Any] = []
+    if isinstance(type, RecordType | ChoiceType):
+        inner = [
+            found
+            for item in getattr(type, "items", None) or options_of(type)
+            if item != type
+            for found in _mutables(out, item)
+        ]
+    elif isinstance(type, SequenceType) and not hasattr(type, "place"):
+        inner = 2 * _mutables(out, type.item_type(out))
+    return [type] * is_mutable(type) + inner
+
+
+@dataclass(frozen=True)
+class Count(Sink):
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        out.increase(out.shared("count"))
+
+
+@dataclass(frozen=True)
+class Sum(Sink):
+    """The built-in `sum` of ints and floats. Until the total `is_float`, ints add up exactly in two words."""
+
+    is_float: bool
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        types = set(options_of(row.type)) - {NONE}
+        if not types <= {BOOL, INT, FLOAT}:
+            raise Unsupported(f"sum of {describe(row.type)}")
+        if types != {FLOAT} and "sum of ints" not in out.knowledge.facts and not self.is_float:
+            if feed.adds_floats:
+                raise out.learn("sum of ints")
+            out.knowledge.facts.add("sum of ints")
+        feed.adds_floats = self.is_float or "sum of ints" not in out.knowledge.facts
+
+        def add(term: Value) -> Value:
+            if term.type == NONE or (term.type == FLOAT and not feed.adds_floats):
+                raise out.step_aside()
+            if feed.adds_floats:
+                self._add_float(out, term)
+            else:
+                low, high, word = out.shared("low"), out.shared("high"), as_int(out, term).word
+                carry = out.compare("ult", out.add(out.increase(low, word), word), word)
+                out.increase(high, out.add(out.op("ashr", word, 63), out.to_word("i1", carry)))
+            return none()
+
+        out.cases(row, add)
+
+    def _add_float(self, out: Emitter, term: Value) -> None:
+        total = out.shared("total", "double")
+        before, x = out.get(total), floats.as_float(out, as_int(out, term))
+        after = out.float_op("fadd", before, x)
+        out.set(total, after)
+        out.increase(out.shared("count"))
+        if floats.SUM_COMPENSATES and (term.type == FLOAT or floats.SUM_COMPENSATES_INTS):
+            error = out.shared("error", "double")
+            out.set(error, out.float_op("fadd", out.get(error), floats.rounding_error(out, before, x, after)))
+
+
+@dataclass(frozen=True)
+class Fold(Sink):
+    """Folds with its function. If it `may_be_empty`, the first row becomes the state."""
+
+    least: Shape | None
+    may_be_empty: bool
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        if self.may_be_empty:
+            as_state(out, "state", row, self.least)
+        shape: Any = out.knowledge.types.setdefault("state", self.least)
+        feed.state, type = shape, type_of(shape)
+        variables = [out.shared(("state", i), kind) for i, kind in enumerate(kinds_of(type))]
+
+        def change(state: Value, old: Value | None) -> Value:
+            for variable, part in zip(
+                variables, keep(out, as_state(out, "state", state, None), old).parts, strict=True
+            ):
+                out.set(variable, part)
+            return none()
+
+        def first() -> Value:
+            change(row, None)
+            out.set(out.shared("count"), 1)
+            return none()
+
+        def later() -> Value:
+            old = assemble(type, iter([out.get(variable) for variable in variables]))
+            return change(call(out, feed.functions[0], old, row), old)
+
+        is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else "false"
+        out.branch(is_empty, first, later, is_rare=True)
+
+
+@dataclass(frozen=True)
+class Top(Sink):
+    """Builds (key, row) columns of the rows whose key beats the bound in the frame, if there is one."""
+
+    largest: bool
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        (function,) = feed.functions
+        key = as_state(out, "state", row if function.type == NONE else call(out, function, row), None)
+        feed.state = shape_for(out, key.type)
+        bound = assemble(key.type, (out.argument(("state", i), k) for i, k in enumerate(kinds_of(key.type))))
+
+        def beats() -> Value:
+            return boolean(
+                truth(out, apply(out, operator.lt, *((bound, key) if self.largest else (key, bound))))
+            )
+
+        feed.drops = True
+        passes = out.branch(
+            out.compare("eq", out.argument("count"), 0), lambda: boolean(True), beats, is_rare=True
+        )
+        with out.when(passes.word, is_rare=True):
+            Columns().write(out, Record([key, row]), feed)
+
+
+@dataclass(frozen=True)
+class Keyed(Sink):
+    """Folds (key, value) rows into a table, with a function that starts a state, or None, and one that adds."""
+
+    least: TableLayout | None
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        create, merge = feed.functions
+        raw_key, value = unpack(out, row, 2)
+        key = keys.prepare(out, as_state(out, "key", raw_key, self.least and self.least.key))
+        if "state" not in out.knowledge.types:
+            as_state(
+                out,
+                "state",
+                value if create.type == NONE else call(out, create, value),
+                self.least and self.least.state,
+            )
+            raise out.learn("state")
+        feed.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
+        table = Table(out, feed.table)
+        table.make_room()
+        found, entry, cell = table.find(key)
+
+        def add_key() -> None:
+            state = keep(
+                out, as_state(out, "state", value if create.type == NONE else call(out, create, value), None)
+            )
+            table.set_state(table.insert(key, cell), state)
+
+        def add_value() -> None:
+            out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
+            old = table.state(entry)
+            table.set_state(entry, keep(out, as_state(out, "state", call(out, merge, old, value), None), old))
+
+        arrivals = []
+        for out.block, arm in ((out.block, add_key), (found, add_value)):  # noqa: B020
+            try:
+                arm()
+                arrivals.append((out.block, ()))
+            except Diverged:
+                continue
+        out.meet(arrivals)
+
+
+@dataclass(frozen=True)
+class Locate(Sink):
+    """Leaves the address of a key's entry in the frame. A key that is new gets an entry that has moved."""
+
+    layout: TableLayout
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        key, table = keys.prepare(out, row), Table(out, self.layout)
+        table.make_room()
+        found, entry, cell = table.find(key)
+        new = table.insert(key, cell, MOVED)
+        out.store_value(out.add(new, 8 * self.layout.state_at), blank(type_of(self.layout.state)))
+        (address,) = out.meet([(out.block, [integer(new)]), (found, [integer(entry)])])
+        out.set(out.shared("entry"), address.word)

@@ -1,0 +1,134 @@
+"""Which shape a value is stored in, and how it is kept beyond the row that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.reshape import unify, unify_all
+from colspark.columns.shapes import (
+    DATE,
+    DATETIME,
+    NONE,
+    OPAQUE,
+    Binary,
+    Nothing,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    Vector,
+)
+from colspark.compiler.emitter import Emitter, Retry
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.ir.graph import Operand
+from colspark.compiler.values import (
+    REGISTER_VECTOR_WIDTH,
+    Choice,
+    ChoiceType,
+    Record,
+    RecordType,
+    SequenceType,
+    Type,
+    Value,
+    describe,
+    leaves_of,
+    type_of,
+)
+from colspark_kernels.memory import copy_bytes
+
+_SCALARS = (shapes.BOOL, shapes.INT, shapes.FLOAT, DATE, DATETIME)
+
+
+def shape_for(out: Emitter, type: Any) -> Shape:
+    found: Shape | None = None
+    if isinstance(type, NumpyScalar | Vector | Binary | Nothing) or (
+        isinstance(type, Scalar) and type in _SCALARS
+    ):
+        found = type
+    elif isinstance(type, ChoiceType):
+        found = unify_all(shape_for(out, option) for option in type.options)
+    elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
+        found = shapes.Struct(
+            tuple(shape_for(out, item) for item in type.items), type.kind, type.names, type.cls
+        )  # type: ignore[arg-type]
+    elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group"):
+        items = (
+            type.items
+            if isinstance(type, RecordType)
+            else [t for t in [type.item_type(out)] if t is not None]
+        )
+        item = unify_all(shape_for(out, item) for item in items) if items else NONE
+        # A list of NONE is the shape of empty lists.
+        if item is not None and not (items and item == NONE):
+            found = shapes.List(item, type.kind)  # type: ignore[arg-type]
+    if found is None:
+        raise Unsupported(f"a result of type {describe(type)}, which no column holds")
+    return found
+
+
+def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None) -> Shape:
+    """The shape, known by `name`, that holds `least` and every type that it is ever settled with."""
+    known: Any = out.knowledge.types.setdefault(name, least or shape_for(out, type))
+    wider = unify(known, shape_for(out, type))
+    if wider is None:
+        raise Unsupported(
+            f"results that are sometimes {shapes.describe(known)} and sometimes {describe(type)}"
+        )
+    if wider != known:
+        out.knowledge.types[name] = wider
+        raise Retry
+    return wider
+
+
+def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) -> Value:
+    """The value in the type of a state that lasts from row to row."""
+    type = type_of(settle(out, name, value.type, least))
+    if OPAQUE in leaves_of(type):
+        raise Unsupported("a value of a type that kernels cannot read")
+    return out.convert(value, type)
+
+
+def keep(out: Emitter, value: Any, old: Any = None) -> Value:
+    """The value with its bytes copied to the sink's memory, but for those that `old` already has there."""
+    if not any(_size(leaf, None) is not None for leaf in leaves_of(value.type)):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, Record):
+        olds = old.items if old else [None] * len(value.items)
+        return value.with_items([keep(out, item, held) for item, held in zip(value.items, olds, strict=True)])
+    if isinstance(value, Choice):
+        options = [
+            out.branch(
+                out.compare("eq", value.tag, i),
+                lambda: keep(out, option, old and old.options[i]),
+                lambda: option,
+            )  # noqa: B023
+            for i, option in enumerate(value.options)
+        ]
+        return Choice(value.tag, options)
+    size = _size(value.type, value)
+    assert size is not None
+
+    def copy() -> Value:
+        address = out.allocate(size, Request.KEEP)
+        out.run(copy_bytes, address, value.parts[0], size)
+        return Value(value.type, [address, *value.parts[1:]])
+
+    if old is None:
+        return copy()
+    is_kept = out.compare("eq", value.parts[0], old.parts[0])
+    if isinstance(value.type, Binary):
+        is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))  # type: ignore[assignment]
+    return out.branch(is_kept, lambda: value, copy)
+
+
+def _size(type: Type, value: Value | None) -> Operand | None:
+    """The bytes that a leaf points to, if it points to any."""
+    if isinstance(type, Binary):
+        return value.parts[1] if value else 0
+    if isinstance(type, Vector) and type.width > REGISTER_VECTOR_WIDTH:
+        return type.width * np.dtype(type.dtype).itemsize
+    return None

@@ -1,0 +1,104 @@
+"""A hash table in the executor's memory: entries in the order of their arrival, and an index over them.
+
+An entry is a row of words: the key's hash, the key, and the key's state. The hash's lowest bit is set when
+the state has left its shape and lives in Python. The index is open addressing over 32-bit entry numbers that
+count from one, at the slot that the hash's upper bits name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from colspark.columns.shapes import Shape
+from colspark.compiler import words
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.stage.keys import Key, summary_words
+from colspark.compiler.stage.storing import keep
+from colspark.compiler.values import Value, type_of
+
+MOVED = 1
+KEY_AT = 1
+# The frame's words that describe the table.
+FIELDS = ("entries", "entry count", "entry room", "index", "index shift", "index mask")
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    key: Shape
+    state: Shape
+
+    @property
+    def state_at(self) -> int:
+        return KEY_AT + words.count(self.key) + summary_words(type_of(self.key))
+
+    @property
+    def width(self) -> int:
+        return self.state_at + words.count(self.state)
+
+
+class Table:
+    def __init__(self, out: Emitter, layout: TableLayout) -> None:
+        self.out = out
+        self.layout = layout
+        self.variables = [out.shared(name) for name in FIELDS]
+        self.entries, self.count, self.room, self.index, self.shift, self.mask = self.variables
+
+    def entry(self, number: Operand) -> Operand:
+        return self.out.offset(self.out.get(self.entries), number, 8 * self.layout.width)
+
+    def key(self, entry: Operand) -> Value:
+        return self.out.load_value(self.out.add(entry, 8 * KEY_AT), type_of(self.layout.key))
+
+    def state(self, entry: Operand) -> Value:
+        return self.out.load_value(self.out.add(entry, 8 * self.layout.state_at), type_of(self.layout.state))
+
+    def set_state(self, entry: Operand, state: Value) -> None:
+        self.out.store_value(self.out.add(entry, 8 * self.layout.state_at), state)
+
+    def make_room(self) -> None:
+        """Be sure of room for one more entry. The executor gives an empty index, which is filled here."""
+        out = self.out
+        with out.when(out.compare("eq", out.get(self.count), out.get(self.room)), is_rare=True):
+            out.ask(Request.GROW_TABLE, 0, self.variables)
+            with out.count(0, out.get(self.count)) as number:
+                cell = self._search(out.load("i64", self.entry(number)), lambda _: None)
+                out.store("i32", cell, out.from_word("i32", out.add(number, 1)))
+
+    def find(self, key: Key) -> tuple[Block, Operand, Operand]:
+        """Search, and go on where the key is missing. Gives the unfinished block where it is found instead,
+        the address of its entry there, and the index cell for `insert` here."""
+        out = self.out
+        found = out.graph.new_block()
+        entries = []
+
+        def compare(number: Operand) -> None:
+            entries.append(self.entry(out.add(number, -1)))
+            out.jump_if(key.equals_stored(out, out.add(entries[0], 8 * KEY_AT)), found)
+
+        cell = self._search(key.hash, compare)
+        return found, entries[0], cell
+
+    def _search(self, hash: Operand, visit: Callable[[Operand], None]) -> Operand:
+        out = self.out
+        slot = out.variable(out.op("lshr", hash, out.get(self.shift)))
+        with out.loop() as empty:
+            cell = out.offset(out.get(self.index), out.get(slot), 4)
+            number = out.to_word("i32", out.load("i32", cell))
+            out.jump_if(out.compare("eq", number, 0), empty)
+            visit(number)
+            out.set(slot, out.op("and", out.add(out.get(slot), 1), out.get(self.mask)))
+        return cell
+
+    def insert(self, key: Key, cell: Operand, flags: int = 0) -> Operand:
+        """A new entry, whose state is yet to be set."""
+        out = self.out
+        kept = keep(out, key.value)
+        number = out.increase(self.count)
+        entry = self.entry(number)
+        out.store("i64", entry, out.op("or", out.op("and", key.hash, ~MOVED), flags))
+        key.store(out, out.add(entry, 8 * KEY_AT), kept)
+        out.store("i32", cell, out.from_word("i32", out.add(number, 1)))
+        return entry

@@ -1,0 +1,7 @@
+"""Runs steps in kernels on the task's own thread, and runs the rows that they step aside from in CPython."""
+
+from colspark.executor.fusion.keyed import KeyedTable, keyed_table
+from colspark.executor.fusion.planning import Verdict, judge, prefix, refuse_shapeless
+from colspark.executor.fusion.running import run
+
+__all__ = ["KeyedTable", "Verdict", "judge", "keyed_table", "prefix", "refuse_shapeless", "run"]

@@ -1,0 +1,180 @@
+"""One task's frame for one kernel: gives it its input and memory, calls it, and answers its requests."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from colspark.columns.buffers import allocate
+from colspark.columns.column import Column
+from colspark.columns.shapes import INT
+from colspark.compiler import native
+from colspark.compiler.column_reads import INPUT
+from colspark.compiler.frame_layout import Request, Status
+from colspark.compiler.native import bounds
+from colspark.compiler.stage.programs import Program, column_word
+
+if TYPE_CHECKING:
+    from colspark.executor.state import TaskState
+
+# An arena's first block holds what ordinary rows need, and stays in the cache.
+FIRST_BLOCK_BYTES = 64 << 10
+# A row that needs more scratch memory than this is left to CPython, which frees what it no longer uses.
+MAX_SCRATCH_BYTES = 256 << 20
+
+_machines: weakref.WeakValueDictionary[int, Machine] = weakref.WeakValueDictionary()
+
+
+@ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+def _host(frame: int, request: int, detail: int, amount: int) -> int:
+    machine = _machines[frame]
+    try:
+        return int(machine.handlers[Request(request)](detail, amount))
+    except BaseException as error:
+        machine.error = error
+        return 0
+
+
+_HOST_ADDRESS = ctypes.cast(_host, ctypes.c_void_p).value or 0
+
+
+class Arena:
+    """Blocks of memory that a kernel allocates from by moving a pointer."""
+
+    def __init__(self) -> None:
+        self.blocks: list[np.ndarray] = []
+        self.nbytes = 0
+        self.base = self.top = self.end = 0
+
+    def grow(self, amount: int) -> None:
+        block = allocate(max(amount, FIRST_BLOCK_BYTES, min(self.nbytes, 16 << 20)), np.uint8)
+        native.allow(block)
+        self.blocks.append(block)
+        self.nbytes += len(block)
+        self.base = self.top = native.address_of(block)
+        self.end = self.base + len(block)
+
+    def reset(self) -> None:
+        """Forget the contents, and keep only the latest block."""
+        del self.blocks[:-1]
+        self.nbytes, self.top = self.end - self.base, self.base
+
+
+class Machine:
+    def __init__(self, program: Program, task: TaskState) -> None:
+        self.program = program
+        self.kernel = kernel = program.kernel
+        self.feed = kernel.feed
+        self.task = task
+        self._slots = slots = kernel.layout.slots
+        self._frame = program.frame.copy()
+        self._address = native.address_of(self._frame)
+        self.words = memoryview(self._frame)  # type: ignore[arg-type]
+        self.floats = self.words.cast("B").cast("d")
+        self._row, self._stop, self._emitted = slots["row"], slots["stop"], slots["emitted"]
+        self._inputs = [
+            (slots[n], n) for n in kernel.arguments if isinstance(n, tuple) and n[1:2] == (INPUT,)
+        ]
+        self._accumulators = list(kernel.layout.accumulators.items())
+        self._checks_bounds = bounds.enabled()
+        self._entry: Any = None
+        self._input: Column | None = None
+        self.scratch = Arena()
+        # Each takes a request's detail and amount, and says whether it is granted.
+        self.handlers: dict[Request, Callable[[int, int], bool]] = {Request.SCRATCH: self._grow_scratch}
+        self.error: BaseException | None = None
+        self["host"], self["cancel"] = _HOST_ADDRESS, native.address_of(task.cancel.flag)
+        _machines[self._address] = self
+
+    def __getitem__(self, name: Hashable) -> int:
+        """A word of the frame. One that the kernel never mentions is zero, and setting it does nothing."""
+        return self.words[self._slots[name]] if name in self._slots else 0
+
+    def __setitem__(self, name: Hashable, word: int) -> None:
+        if name in self._slots:
+            self.words[self._slots[name]] = word
+
+    def get_float(self, name: Hashable) -> float:
+        return self.floats[self._slots[name]] if name in self._slots else 0.0
+
+    def set_float(self, name: Hashable, value: float) -> None:
+        if name in self._slots:
+            self.floats[self._slots[name]] = value
+
+    def get_words(self, name: str, count: int) -> list[int]:
+        return [self[name, i] for i in range(count)]
+
+    def set_words(self, name: str, words: Sequence[int]) -> None:
+        for i, word in enumerate(words):
+            self[name, i] = word
+
+    def lend(self, request: Request, arena: Arena) -> None:
+        self[request, "base"], self[request, "top"], self[request, "end"] = arena.base, arena.top, arena.end
+
+    def pause(self) -> None:
+        """Within a request: make the kernel return when it has finished its row."""
+        self.words[self._stop] = 0
+
+    def attach(self, column: Column | None) -> None:
+        """Make the column the input. Only the buffers that the kernel reads are looked at."""
+        self._input = column
+        if column is not None:
+            for slot, name in self._inputs:
+                self.words[slot] = column_word(column, name)
+
+    def run(self, start: int, stop: int) -> tuple[int, int | None]:
+        """The next row; and if the kernel steps aside from that row, how many outputs it has emitted."""
+        words = self.words
+        words[self._row], words[self._stop] = start, stop
+        if self._accumulators:
+            self._lend_accumulators()
+        status = (self._entry or self._load())(self._address)
+        if self._checks_bounds:
+            bounds.verify()
+        if self._accumulators:
+            self._take_accumulators()
+        if len(self.scratch.blocks) > 1:
+            self.scratch.reset()
+        if status == Status.DONE:
+            return words[self._row], None
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error
+        self.task.cancel.check()
+        return words[self._row], words[self._emitted]
+
+    def _load(self) -> Any:
+        began = time.perf_counter()
+        self._entry = self.kernel.entry
+        self.task.metrics.compile_seconds += time.perf_counter() - began
+        return self._entry
+
+    def _grow_scratch(self, _: int, amount: int) -> bool:
+        if self.scratch.nbytes + amount > min(
+            MAX_SCRATCH_BYTES, max(self.task.memory_share, FIRST_BLOCK_BYTES)
+        ):
+            return False
+        self.scratch.grow(2 * amount)
+        self.lend(Request.SCRATCH, self.scratch)
+        self.pause()
+        return True
+
+    def _lend_accumulators(self) -> None:
+        for index, shape in self._accumulators:
+            accumulator = self.program.refs[index].object
+            self["accumulator", index] = self["added", index] = 0
+            if shape != INT:
+                self.set_float(("accumulator", index), self.task.scope.updates.get(accumulator.aid, 0.0))
+
+    def _take_accumulators(self) -> None:
+        for index, shape in self._accumulators:
+            accumulator = self.program.refs[index].object
+            if shape == INT:
+                accumulator.add(self["accumulator", index])
+            elif self["added", index] and not self.task.scope.is_replaying:
+                self.task.scope.updates[accumulator.aid] = self.get_float(("accumulator", index))

@@ -1,0 +1,99 @@
+"""The buffers that a kernel builds its output columns in."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.buffers import allocate
+from colspark.columns.column import Column
+from colspark.columns.shapes import List, Shape, Vector
+from colspark.compiler import native
+from colspark.compiler.stage.column_writes import Buffer, Output, Path
+from colspark.executor.fusion.machine import Machine
+
+# A level starts with room for this many elements a row, until a batch has shown what it needs.
+_FIRST_GUESS = 8
+
+
+class OutputBuffers:
+    def __init__(self, machine: Machine, output: Output) -> None:
+        self.machine = machine
+        self.output = output
+        self._arrays: dict[Buffer, np.ndarray] = {}
+        self._per_row = [1.0] + [float(_FIRST_GUESS)] * (len(output.levels) - 1)
+
+    @property
+    def rows(self) -> int:
+        return self.machine["filled", 0]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays.values())
+
+    def begin(self, rows: int) -> None:
+        """Give the kernel empty buffers for this many rows."""
+        self._arrays = {}
+        for level, per_row in enumerate(self._per_row):
+            self.machine["filled", level] = 0
+            self.resize(level, min(int(rows * per_row), max(rows, 1 << 22)))
+
+    def resize(self, level: int, room: int) -> None:
+        filled = self.machine["filled", level]
+        for buffer in self.output.levels[level]:
+            array = allocate(room * buffer.width + buffer.is_offsets, buffer.dtype)
+            native.allow(array)
+            if buffer in self._arrays:
+                used = filled * buffer.width + buffer.is_offsets
+                array[:used] = self._arrays[buffer][:used]
+            elif buffer.is_offsets:
+                array[0] = 0
+            self._arrays[buffer] = array
+            self.machine["output", buffer.path, buffer.index] = native.address_of(array)
+        self.machine["room", level] = room
+
+    def append_words(self, words: list[int]) -> None:
+        """Add a row, when every buffer holds one word of it."""
+        row = self.rows
+        for buffer, word in zip(self.output.levels[0], words, strict=True):
+            self._arrays[buffer].view(np.int64)[row] = word
+        self.machine["filled", 0] = row + 1
+
+    def append_hole(self) -> None:
+        """Add a row that will be cut out again, to keep in step with the columns that are borrowed."""
+        row = self.rows
+        for buffer in self.output.levels[0]:
+            if buffer.is_offsets:
+                self._arrays[buffer][row + 1] = self._arrays[buffer][row]
+        self.machine["filled", 0] = row + 1
+
+    def finish(self, source: Column | None, start: int) -> Column:
+        """The rows so far. Borrowed columns are those of `source`, from the row `start` on."""
+        rows = self.rows
+        if rows:
+            for level in range(1, len(self._per_row)):
+                self._per_row[level] = 1.125 * self.machine["filled", level] / rows
+        arrays = {(buffer.path, buffer.index): array for buffer, array in self._arrays.items()}
+        self._arrays = {}
+
+        def build(shape: Shape, path: Path, length: int) -> Column:
+            if path in self.output.borrowed:
+                assert source is not None
+                column = source
+                for index in self.output.borrowed[path]:
+                    column = column.children[index]
+                return borrowed.setdefault(self.output.borrowed[path], column.slice(start, start + length))
+            buffers = []
+            inner = self.machine["filled", self.output.inner[path]] if path in self.output.inner else None
+            if isinstance(shape, Vector):
+                buffers.append(arrays[path, 0][: length * shape.width].reshape(length, shape.width))
+            elif (path, 0) in arrays:
+                buffers.append(arrays[path, 0][: length + (inner is not None)])
+            if (path, 1) in arrays:
+                buffers.append(arrays[path, 1][:inner])
+            count = inner or 0 if isinstance(shape, List) else length
+            children = [build(child, (*path, i), count) for i, child in enumerate(shapes.children(shape))]
+            return Column(shape, length, buffers, children)
+
+        borrowed: dict[Path, Column] = {}
+        return build(self.output.shape, (), rows)

@@ -1,0 +1,259 @@
+"""Runs a chain whose rows are summarised: counted, summed, folded or ranked."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import heapq
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.decode import decode
+from colspark.columns.encode import shape_of
+from colspark.columns.reshape import select
+from colspark.columns.shapes import FLOAT, INT
+from colspark.compiler import words
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.rules.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
+from colspark.compiler.stage import sinks
+from colspark.executor.fusion import columns
+from colspark.executor.fusion.driver import Driver
+from colspark.executor.fusion.machine import Arena, Machine
+
+# The state of a `reduce` that has seen no row.
+EMPTY: Any = object()
+# Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
+_FIRST_RANKED = 1024
+
+
+def count(driver: Driver, chunks: Iterable[Chunk]) -> int:
+    total = 0
+    for chunk in chunks:
+        machine = driver.machine(chunk, sinks.Count())
+        for outputs, _ in driver.drive(chunk, machine):
+            with driver.interruptible():
+                total += sum(1 for _ in outputs)
+        if machine:
+            total += machine["count"]
+            machine["count"] = 0
+    return total
+
+
+class RunningSum:
+    """The built-in `sum`, a part at a time. It adds ints exactly, then floats, carrying their rounding errors
+    along in the versions of CPython that do, and from the first other term on it uses `+`."""
+
+    def __init__(self) -> None:
+        self.total: Any = 0
+        self.error = 0.0
+        self.is_plain = False
+
+    def add(self, terms: Iterable[Any]) -> None:
+        if self.is_plain or not SUM_COMPENSATES:
+            self.total = functools.reduce(operator.add, terms, self.total)
+            return
+        for term in terms:
+            before, kind = self.total, type(term)
+            if type(before) is float and not self.is_plain and (kind is float or isinstance(term, int)):
+                self.total = after = before + term
+                if kind is float or SUM_COMPENSATES_INTS:
+                    larger, smaller = (before, term) if abs(before) >= abs(term) else (term, before)
+                    self.error += (larger - after) + smaller
+            else:
+                self.total, self.error = self.value() + term, 0.0
+                is_long = type(before) is int and abs(before) >= 2**63
+                self.is_plain |= type(self.total) not in (int, float) or (is_long and kind is float)
+
+    def value(self) -> Any:
+        return self.total + self.error if self.error and math.isfinite(self.error) else self.total
+
+
+def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
+    running = RunningSum()
+    for chunk in chunks:
+        machine = None
+        if type(running.total) in (int, float) and not running.is_plain:
+            machine = driver.machine(chunk, sinks.Sum(type(running.total) is float))
+        if machine is None and isinstance(chunk, Column) and not running.error:
+            # NumPy's numbers and vectors are folded as any other values are.
+            running.total = fold(driver, [chunk], operator.add, running.total, add_rows=_adder(running))
+            continue
+        if machine and not _lend_sum(running, machine):
+            machine = None
+        for outputs, _ in driver.drive(chunk, machine):
+            if machine and not driver.gives_up:
+                _take_sum(running, machine)
+            with driver.interruptible():
+                running.add(outputs)
+            if machine and not driver.gives_up:
+                driver.gives_up = not _lend_sum(running, machine)
+    return running.value()
+
+
+def _adder(running: RunningSum) -> Callable[[Any, Iterable[Any]], Any]:
+    def add_rows(state: Any, rows: Iterable[Any]) -> Any:
+        running.total = state
+        running.add(rows)
+        return running.total
+
+    return add_rows
+
+
+def _lend_sum(running: RunningSum, machine: Machine) -> bool:
+    kind = type(running.total)
+    if not machine.feed.adds_floats:
+        return kind is int
+    # An int zero adds to a float as 0.0 does.
+    if running.is_plain or not (kind is float or (kind is int and running.total == 0)):
+        return False
+    machine.set_float("total", running.total)
+    machine.set_float("error", running.error)
+    return True
+
+
+def _take_sum(running: RunningSum, machine: Machine) -> None:
+    if not machine.feed.adds_floats:
+        running.total += (machine["high"] << 64) + machine["low"] % 2**64
+        machine["high"] = machine["low"] = 0
+    elif machine["count"]:
+        running.total, running.error = machine.get_float("total"), machine.get_float("error")
+        machine["count"] = 0
+
+
+def fold(
+    driver: Driver,
+    chunks: Iterable[Chunk],
+    function: Callable[[Any, Any], Any],
+    state: Any,
+    add_rows: Callable[[Any, Iterable[Any]], Any] | None = None,
+) -> Any:
+    """From EMPTY, this is `reduce`. `add_rows` folds interpreted rows, if that takes more than `function`."""
+    may_be_empty = state is EMPTY
+    state = state if may_be_empty else copy.deepcopy(state)
+    # The state's shape is found once, so that its values do not each call for a kernel of their own.
+    least = None if may_be_empty else shape_of(state)
+    arena = Arena()
+    for chunk in chunks:
+        held: list[Any] = []
+        machine = (
+            driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
+            if least or may_be_empty
+            else None
+        )
+        if machine and not _lend_state(machine, state, arena, held):
+            least = shape_of(state)
+            machine = least and driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
+            machine = machine if machine and _lend_state(machine, state, arena, held) else None
+        for outputs, _ in driver.drive(chunk, machine):
+            if (
+                machine
+                and not driver.gives_up
+                and machine["count"] + (not may_be_empty)
+                and machine.feed.state
+            ):
+                shape = machine.feed.state
+                state = words.unpack(shape, iter(machine.get_words("state", words.count(shape))))
+            with driver.interruptible():
+                outputs = iter(outputs)
+                state = next(outputs, EMPTY) if state is EMPTY else state
+                state = add_rows(state, outputs) if add_rows else functools.reduce(function, outputs, state)
+            if machine and not driver.gives_up:
+                driver.gives_up = not _lend_state(machine, state, arena, held)
+    return state
+
+
+def _lend_state(machine: Machine, state: Any, arena: Arena, held: list[Any]) -> bool:
+    def grow(_: int, amount: int) -> bool:
+        # Old states pile up here until the kernel returns.
+        arena.grow(2 * amount)
+        machine.lend(Request.KEEP, arena)
+        machine.pause()
+        return True
+
+    arena.reset()
+    held.clear()
+    machine.lend(Request.KEEP, arena)
+    machine.handlers[Request.KEEP] = grow
+    machine["count"] = state is not EMPTY
+    if state is EMPTY or machine.feed.state is None:
+        return True
+    packed = words.pack(machine.feed.state, state, held)
+    machine.set_words("state", packed or [])
+    return packed is not None
+
+
+def top(
+    driver: Driver, chunks: Iterable[Chunk], key: Callable[[Any], Any] | None, n: int, largest: bool
+) -> list[Any]:
+    """CPython's heap ranks the rows, but the kernel drops those that could not enter it."""
+    rank = heapq.nlargest if largest else heapq.nsmallest
+    candidates = _candidates(driver, chunks, key, n, largest)
+    return [row for _, row in rank(n, candidates, operator.itemgetter(0))]
+
+
+def _candidates(
+    driver: Driver, chunks: Iterable[Chunk], key: Any, n: int, largest: bool
+) -> Iterator[tuple[Any, Any]]:
+    rank = heapq.nlargest if largest else heapq.nsmallest
+    driver.finish_row = lambda row: (row if key is None else key(row), row)
+    builders: dict[Machine, columns.Builder] = {}
+    best: list[Any] = []
+    # With a NaN in the heap, there is no telling which rows will enter it.
+    is_ordered = True
+    for chunk in _growing(chunks, max(_FIRST_RANKED, 4 * n)):
+        held: list[Any] = []
+        machine = driver.machine(chunk, sinks.Top(largest), [key])
+        if machine and machine.feed.state:
+            bound = words.pack(machine.feed.state, best[-1], held) if is_ordered and len(best) == n else None
+            machine["count"] = bound is not None
+            machine.set_words("state", bound or [])
+        for part in columns.build(driver, chunk, machine, builders):
+            pairs = decode(_thinned(part, n, largest) if is_ordered and isinstance(part, Column) else part)
+            yield from pairs
+            keys = [pair[0] for pair in pairs]
+            is_ordered = is_ordered and not any(map(_has_nan, keys))
+            best = rank(n, best + keys) if is_ordered else []
+
+
+def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        while isinstance(chunk, Column) and chunk.length > 4 * size:
+            yield chunk.slice(0, size)
+            chunk, size = chunk.slice(size, chunk.length), 16 * size
+        yield chunk
+
+
+def _has_nan(key: Any) -> bool:
+    if isinstance(key, tuple | list):
+        return any(map(_has_nan, key))
+    return not isinstance(key, int | str) and bool(np.any(key != key))
+
+
+def _thinned(pairs: Column, n: int, largest: bool) -> Column:
+    """Without the rows that n others beat by the leading number of their keys, as most do in sorted input."""
+    leading = pairs.children[0]
+    while getattr(leading.shape, "kind", None) == "tuple" and leading.children:
+        leading = leading.children[0]
+    if leading.shape not in (INT, FLOAT) or pairs.length < 2 * n + 64:
+        return pairs
+    if _holds_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
+        return pairs
+    numbers = leading.buffers[0]
+    at = len(numbers) - n if largest else n - 1
+    limit = np.partition(numbers, at)[at]
+    return select(pairs, numbers >= limit if largest else numbers <= limit)
+
+
+def _holds_nan(column: Column) -> bool:
+    own = any(buffer.dtype.kind == "f" and np.isnan(buffer).any() for buffer in column.buffers)
+    return own or any(map(_holds_nan, column.children))
+
+
+def _is_flat(column: Column) -> bool:
+    """Whether all the keys can be compared, so that dropping some hides no error."""
+    return not hasattr(column.shape, "options") and all(map(_is_flat, column.children))

@@ -1,0 +1,221 @@
+"""The memory of a kernel's hash table, and what CPython holds for the keys and states that do not fit it."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from colspark.columns.buffers import BATCH_ROWS, allocate
+from colspark.columns.column import Chunk
+from colspark.columns.encode import encode
+from colspark.columns.reshape import select
+from colspark.columns.shapes import Binary, Shape, Struct, Union
+from colspark.compiler import native, words
+from colspark.compiler.frame_layout import Request
+from colspark.compiler.stage import sinks
+from colspark.compiler.stage.kernel import Given, Refusal
+from colspark.compiler.stage.tables import FIELDS, MOVED, TableLayout
+from colspark.compiler.values import python_class
+from colspark.core.row import make_row
+from colspark.executor.fusion.chain import Chain
+from colspark.executor.fusion.columns import Builder
+from colspark.executor.fusion.machine import Arena, Machine
+
+if TYPE_CHECKING:
+    from colspark.executor.state import TaskState
+
+FIRST_ENTRIES = 256
+# A probe that meets another key is a mispredicted branch, so a small index is kept very sparse. A large one
+# is dearer in cache misses than in those.
+SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 16, 4
+MAX_SPARSE_ENTRIES = 4096
+
+# What `_equal_key` gives for a key that equals none of the table's shape.
+_APART: Any = object()
+_PLAIN = (type(None), bool, int, float, str, bytes, datetime.date, datetime.datetime)
+
+
+class StrangeKey(Exception):
+    """Only its own `__eq__` could tell whether a key equals one in the table."""
+
+
+class NativeTable:
+    def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState) -> None:
+        self.layout = layout
+        self.count = 0
+        self._width, self._state_at = layout.width, layout.state_at
+        self._no_steps, self._task = no_steps, task
+        self._entries = np.zeros((0, self._width), np.int64)
+        self._index = np.zeros(0, np.uint32)
+        self._fields = [0] * len(FIELDS)
+        # The bytes of strings and wide vectors, past ones included.
+        self.arena = Arena()
+        self._held: list[Any] = []
+        # By entry number: the key as it first came, and the state.
+        self._moved: dict[int, tuple[Any, Any]] = {}
+        self._apart: dict[Any, Any] = {}
+        self._locator: Machine | None = None
+        self._reader: Builder | None = None
+
+    def __len__(self) -> int:
+        return self.count + len(self._apart)
+
+    @property
+    def nbytes(self) -> int:
+        """What the entries use. Arrays that are kept from before a drain do not count."""
+        in_python = 200 * (len(self._moved) + len(self._apart))
+        return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) * 3 // 2 + self.arena.nbytes + in_python
+
+    def lend(self, machine: Machine) -> None:
+        self._fields[1] = self.count
+        for name, word in zip(FIELDS, self._fields, strict=True):
+            machine[name] = word
+        machine.lend(Request.KEEP, self.arena)
+        machine.handlers[Request.GROW_TABLE] = lambda *_: self._grow(machine)
+        machine.handlers[Request.KEEP] = lambda _, amount: self._grow_arena(machine, amount)
+
+    def take_back(self, machine: Machine) -> None:
+        self.count = machine["entry count"]
+        self.arena.top = machine[Request.KEEP, "top"] or self.arena.top
+
+    def _grow(self, machine: Machine) -> bool:
+        count = self.count = machine["entry count"]
+        room = max(FIRST_ENTRIES, count * (4 if count < MAX_SPARSE_ENTRIES * 4 else 2))
+        entries = allocate(room * self._width, np.int64).reshape(room, self._width)
+        entries[:count] = self._entries[:count]
+        slots = room * (SPARSE_SLOTS_PER_ENTRY if room <= MAX_SPARSE_ENTRIES else SLOTS_PER_ENTRY)
+        self._entries, self._index = entries, allocate(slots, np.uint32)
+        self._index.fill(0)
+        native.allow(self._entries)
+        native.allow(self._index)
+        addresses = native.address_of(entries), native.address_of(self._index)
+        self._fields = [addresses[0], count, room, addresses[1], 65 - slots.bit_length(), slots - 1]
+        for name, word in zip(FIELDS, self._fields, strict=True):
+            machine[name] = word
+        machine.pause()
+        return True
+
+    def _grow_arena(self, machine: Machine, amount: int) -> bool:
+        self.arena.grow(amount)
+        machine.lend(Request.KEEP, self.arena)
+        machine.pause()
+        return True
+
+    def update(
+        self, key: Any, value: Any, create: Callable[[Any], Any] | None, merge: Callable[..., Any]
+    ) -> None:
+        """Fold one row in CPython."""
+        hash(key)
+        held: list[Any] = []
+        packed = words.pack(self.layout.key, key, held) if not _has_nan(key) else None
+        is_own = packed is not None
+        if packed is None and (equal := _equal_key(self.layout.key, key)) is not _APART:
+            packed = words.pack(self.layout.key, equal, held)
+        if packed is None:
+            first = self._apart.get(key, _APART)
+            self._apart[key] = (
+                merge(first, value) if first is not _APART else create(value) if create else value
+            )
+            return
+        before = self.count
+        number = self._locate(packed)
+        entry = self._entries[number]
+        if number in self._moved:
+            key, state = self._moved[number]
+            self._moved[number] = key, merge(state, value)
+            return
+        if number < before:
+            state = merge(words.unpack(self.layout.state, iter(entry[self._state_at :].tolist())), value)
+            key = words.unpack(self.layout.key, iter(entry[1:].tolist()))
+        else:
+            state = create(value) if create else value
+        packed = words.pack(self.layout.state, state, self._held) if is_own or number < before else None
+        if packed is None:
+            entry[0] |= MOVED
+            self._moved[number] = key, state
+        else:
+            entry[0] &= ~MOVED
+            entry[self._state_at :] = packed
+
+    def _locate(self, key: list[int]) -> int:
+        if self._locator is None:
+            self._locator = self._machine(Given(self.layout.key), sinks.Locate(self.layout))
+        machine = self._locator
+        self.lend(machine)
+        machine.set_words("given", key)
+        machine.run(0, 1)
+        self.take_back(machine)
+        return (machine["entry"] - self._fields[0]) // (8 * self._width)
+
+    def _machine(self, source: Any, sink: sinks.Sink) -> Machine:
+        program = self._no_steps.program(source, sink)
+        assert not isinstance(program, Refusal), program
+        return Machine(program, self._task)
+
+    def drain(self) -> list[Chunk]:
+        """The (key, state) rows, leaving the table empty."""
+        chunks: list[Chunk] = []
+        if self._reader is None:
+            self._reader = Builder(self._machine(self.layout, sinks.Columns()))
+        machine, buffers = self._reader.machine, self._reader.buffers
+        self.lend(machine)
+        start = 0
+        while start < self.count:
+            stop = min(start + BATCH_ROWS, self.count)
+            buffers.begin(stop - start)
+            stop, _ = machine.run(start, stop)
+            column = buffers.finish(None, 0)
+            chunks.append(
+                select(column, self._entries[start:stop, 0] & MOVED == 0) if self._moved else column
+            )
+            start = stop
+        chunks += encode([*self._moved.values(), *self._apart.items()])
+        if self.count:
+            self._index.fill(0)
+        self.count, self._moved, self._apart, self._held = 0, {}, {}, []
+        self.arena.reset()
+        return [chunk for chunk in chunks if chunk.length]
+
+
+def _has_nan(key: Any) -> bool:
+    return (
+        any(map(_has_nan, key))
+        if isinstance(key, tuple)
+        else isinstance(key, float | np.floating) and key != key
+    )
+
+
+def _equal_key(shape: Shape, key: Any) -> Any:
+    """The value of this shape that equals the key, as 1 equals 1.0 and True."""
+    if isinstance(shape, Union):
+        return next((e for o in shape.options if (e := _equal_key(o, key)) is not _APART), _APART)
+    if isinstance(key, tuple) and type(key).__eq__ is tuple.__eq__:
+        if not isinstance(shape, Struct) or len(key) != len(shape.items):
+            return _APART
+        fields = list(map(_equal_key, shape.items, key))
+        if any(field is _APART for field in fields):
+            return _APART
+        return (
+            make_row(list(shape.names), fields)
+            if shape.kind == "row"
+            else tuple.__new__(shape.cls or tuple, fields)
+        )  # type: ignore[arg-type]
+    if type(key) not in _PLAIN and not isinstance(key, np.number | np.bool_):
+        raise StrangeKey
+    if isinstance(shape, Struct):
+        return _APART
+    cls = python_class(shape)
+    if type(key) is cls and key == key and words.pack(shape, key, []) is not None:
+        return key
+    if type(key) is cls and isinstance(key, datetime.datetime) and key.tzinfo is None:
+        return key.replace(fold=0)
+    if isinstance(shape, Binary) or cls in _PLAIN[-2:] or cls is type(None) or isinstance(key, str | bytes):
+        return _APART
+    try:
+        equal = cls(key)
+    except (TypeError, ValueError, OverflowError):
+        return _APART
+    return equal if equal == key and hash(equal) == hash(key) else _APART
