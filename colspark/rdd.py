@@ -6,4 +6,7 @@ from colspark.api.narrow import RDDBarrier
 from colspark.api.rdd import RDD
 from colspark.plan.partitioners import Partitioner, portable_hash
 
-__all__ = ["BoundedFloat", "JobHandle", "Partitioner", "RDD", "RDDBarrier", "portable_hash"]
+# PySpark's class for the result of a narrow transformation, which programs name in annotations.
+PipelinedRDD = RDD
+
+__all__ = ["BoundedFloat", "JobHandle", "Partitioner", "PipelinedRDD", "RDD", "RDDBarrier", "portable_hash"]

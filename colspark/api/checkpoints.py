@@ -30,6 +30,8 @@ class Checkpoints:
     def __init__(self, run: Callable[[Node, Consume], list[Any]]) -> None:
         # The folder of this context's checkpoints.
         self.directory: str | None = None
+        # What follows the path in a remote URI, such as "?region=eu-west-1".
+        self.uri_options = ""
         self._run = run
         self._marks: WeakKeyDictionary[Node, Mark] = WeakKeyDictionary()
         self._unwritten: WeakSet[Node] = WeakSet()
@@ -41,7 +43,7 @@ class Checkpoints:
             raise RuntimeError("Checkpoint directory has not been set: call sc.setCheckpointDir first.")
         earlier = self._marks.get(node)
         if earlier is None or (local and not earlier.is_written):
-            self._marks[node] = Mark(None if local else f"{self.directory}/rdd-{node.id}")
+            self._marks[node] = Mark(None if local else f"{self.directory}/rdd-{node.id}{self.uri_options}")
             self._unwritten.add(node)
 
     def mark_of(self, node: Node | None) -> Mark | None:

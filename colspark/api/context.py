@@ -344,3 +344,5 @@ class SparkContext:
     sequenceFile = unsupported.hadoop_reader("sequenceFile")
     dump_profiles = unsupported.profiler("dump_profiles")
     show_profiles = unsupported.profiler("show_profiles")
+    _jvm = unsupported.jvm_handle("_jvm")
+    _jsc = unsupported.jvm_handle("_jsc")

@@ -69,7 +69,9 @@ def explain(self: RDD[Any]) -> str:
 
     >>> print(sc.range(9, numSlices=3).map(lambda x: x / 2).filter(lambda x: x > 1).explain())
     Stage 1, 3 tasks
-    ...
+      range at ... -> int
+      compiled and fused: map, filter -> float
+    A stage of under 10,000 rows is interpreted, as compiling it would not pay.
     """
     from colspark.api.explaining import explanation
 

@@ -95,7 +95,7 @@ class Jobs:
         return rows_of(self.run(node, partitions, gather))
 
     def collect_for(self, node: Node, seconds: float) -> list[Any]:
-        """The rows of the partitions that finish in `seconds`, or in as many such spans as the first takes."""
+        """The rows of the partitions that finish in `seconds`, which start again until one has."""
         finished: dict[int, list[Chunk]] = {}
         partitions, site = range(node.num_partitions), call_site()
         job = self.driver.submit(

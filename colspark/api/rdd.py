@@ -251,3 +251,4 @@ class RDD(Generic[T_co]):
     withResources = unsupported.not_offered(
         "withResources", "a cluster manager's resource profiles", "Set spark.task.cpus for the context."
     )
+    _jrdd = unsupported.jvm_handle("_jrdd")

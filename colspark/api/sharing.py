@@ -167,7 +167,8 @@ def setCheckpointDir(self: SparkContext, dirName: Path) -> None:
     location.system.create_dir((location / own).path)
     # A remote URI may carry options for its file system, which its parsed form has lost.
     base, mark, options = (location.uri, "", "") if location.is_local else os.fspath(dirName).partition("?")
-    self._jobs.checkpoints.directory = f"{base.rstrip('/')}/{own}{mark}{options}"
+    self._jobs.checkpoints.directory = f"{base.rstrip('/')}/{own}"
+    self._jobs.checkpoints.uri_options = mark + options
 
 
 def getCheckpointDir(self: SparkContext) -> str | None:

@@ -12,6 +12,22 @@ class NotOffered(ColsparkError, NotImplementedError):
     """The program has used a part of PySpark that colspark does not have."""
 
 
+class AbsentAttribute(NotOffered, AttributeError):
+    """An AttributeError too, so that `hasattr` and notebooks' probing keep working."""
+
+
+def jvm_handle(name: str) -> property:
+    """One of the private attributes through which PySpark programs reach into the JVM."""
+
+    def get(owner: object) -> NoReturn:
+        raise AbsentAttribute(
+            f"colspark has no JVM, and so no {name}. Use pyarrow.fs in place of Hadoop's file systems, "
+            "logging in place of log4j, and sc.statusTracker() to look at jobs and executors."
+        )
+
+    return property(get)
+
+
 def not_offered(name: str, needs: str, instead: str) -> Callable[..., NoReturn]:
     """A method that raises `NotOffered`."""
     message = f"colspark does not offer {name}, which needs {needs}. {instead}"

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from colspark.api.unsupported import NotOffered
-
-
-class AbsentAttribute(NotOffered, AttributeError):
-    """An AttributeError too, so that `hasattr` and notebooks' probing keep working."""
+from colspark.api.unsupported import AbsentAttribute
 
 
 def missing_attribute(owner: str, name: str) -> Exception:

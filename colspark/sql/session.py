@@ -71,7 +71,10 @@ class SparkSession:
     _latest: ClassVar[SparkSession | None] = None
 
     def __init__(self, sparkContext: SparkContext) -> None:
-        self.sparkContext = sparkContext
+        # Scripts often use PySpark's private name for it.
+        self.sparkContext = self._sc = sparkContext
+        # For scripts that read a setting. Changing one here changes nothing in the context.
+        self.conf = sparkContext.getConf()
         SparkSession._latest = self
 
     def __getattr__(self, name: str) -> NoReturn:

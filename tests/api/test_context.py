@@ -114,6 +114,8 @@ def test_what_needs_a_jvm_says_what_to_use(sc):
         sc.range(1).saveAsSequenceFile("out")
     with pytest.raises(NotOffered, match="hadoopFile.*textFile"):
         sc.hadoopFile("in")
+    with pytest.raises(NotOffered, match="no JVM.*pyarrow.fs"):
+        sc._jsc.hadoopConfiguration()
 
 
 def test_the_session_says_that_it_has_no_sql(sc):

@@ -10,13 +10,19 @@ import pkgutil
 import pytest
 
 import colspark.api
+import colspark.core
+import colspark.sql
 from colspark import RDD, RDDBarrier, SparkConf, SparkContext, StatusTracker
 from colspark.api import unsupported
 
-MODULES = [f"colspark.api.{module.name}" for module in pkgutil.iter_modules(colspark.api.__path__)]
+MODULES = [
+    module.name
+    for package in (colspark.api, colspark.core, colspark.sql)
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+]
 EXAMPLES = [
     test
-    for name in [*MODULES, "colspark.sql.session", "colspark.core.storage_level", "colspark.core.row"]
+    for name in MODULES
     for test in doctest.DocTestFinder().find(importlib.import_module(name))
     if test.examples
 ]

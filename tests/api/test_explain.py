@@ -1,0 +1,81 @@
+import json
+import re
+from operator import add
+
+import numpy as np
+import pytest
+
+from colspark.events import JobStarted, TaskEnded
+
+
+def lines_of(rdd):
+    return [re.sub(r"test_explain\.py:\d+", "here", line.strip()) for line in rdd.explain().splitlines()]
+
+
+def encoded(pair):
+    return json.dumps(pair)
+
+
+def test_it_follows_the_rows_through_shuffles_without_a_job(make_sc):
+    sc = make_sc(**{"colspark.compile": "always"})
+    heard = []
+    sc.addSparkListener(heard.append)
+    totals = sc.range(9, numSlices=3).keyBy(lambda x: x % 2).filter(lambda p: p[1] > 0).reduceByKey(add, 1)
+    assert lines_of(totals.leftOuterJoin(totals.mapValues(lambda n: n / 2)).values()) == [
+        "Stage 1, 3 tasks",
+        "range at here -> int",
+        "compiled and fused: keyBy, filter -> tuple[int, int]",
+        "combine by key and shuffle for reduceByKey",
+        "Stage 2, 1 task",
+        "read the shuffle of stage 1",
+        "reduceByKey at here: compiled -> tuple[int, int]",
+        "compiled and fused: mapValues -> tuple[int, float]",
+        "leftOuterJoin at here -> tuple[int, tuple[int, None | float]]",
+        "compiled and fused: values -> tuple[int, None | float]",
+    ]
+    sc.removeSparkListener(heard.append)
+    assert not any(isinstance(event, JobStarted) for event in heard)
+
+
+def test_it_names_the_function_that_does_not_compile(sc):
+    fused, refused, after = lines_of(sc.range(9).keyBy(abs).mapValues(encoded).keys().map(abs))[2:5]
+    assert (fused, after) == (
+        "compiled and fused: keyBy -> tuple[int, int]",
+        "interpreted after it: keys, map",
+    )
+    assert re.match(r"mapValues: not compiled: encoded \(here\): .*dumps", refused)
+    assert re.search(
+        r"not compiled: .*dumps", sc.range(9).keyBy(abs).reduceByKey(lambda a, b: encoded(a)).explain()
+    )
+
+
+def test_it_says_when_the_rows_or_the_setting_are_the_reason(make_sc):
+    assert "no rows of a type that columns hold" in make_sc().parallelize([object()]).map(str).explain()
+    assert "colspark.compile is never" in make_sc(**{"colspark.compile": "never"}).range(3).map(abs).explain()
+
+
+BUILT_INS = {
+    "stats": lambda rdd: rdd.stats(),
+    "mean": lambda rdd: rdd.mean(),
+    "max": lambda rdd: rdd.max(),
+    "min by key": lambda rdd: rdd.min(key=lambda x: -x),
+    "even histogram": lambda rdd: rdd.histogram(3),
+    "uneven histogram": lambda rdd: rdd.histogram([0, 1, 10]),
+    "countByValue": lambda rdd: rdd.countByValue(),
+    "intersection": lambda rdd: rdd.intersection(rdd).count(),
+    "lookup": lambda rdd: rdd.zipWithUniqueId().lookup(3),
+    "flatMapValues": lambda rdd: rdd.keyBy(abs).flatMapValues(range).count(),
+    "vector zero": lambda rdd: rdd.keyBy(abs).aggregateByKey(np.zeros(2), add, add).count(),
+}
+
+
+@pytest.mark.parametrize("name", BUILT_INS)
+def test_built_in_methods_run_in_kernels(make_sc, name):
+    sc = make_sc(**{"colspark.compile": "always"})
+    heard = []
+    sc.addSparkListener(heard.append)
+    BUILT_INS[name](sc.parallelize([i % 7 for i in range(1000)], 1))
+    sc.removeSparkListener(heard.append)
+    metrics = [event.metrics for event in heard if isinstance(event, TaskEnded)]
+    assert [(step.name, step.reason) for task in metrics for step in task.steps.values() if step.reason] == []
+    assert sum(task.rows_compiled for task in metrics) >= 1000
