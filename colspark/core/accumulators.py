@@ -19,7 +19,18 @@ _driver_lock = threading.RLock()
 
 
 class AccumulatorParam(Generic[T]):
-    """Subclass this to accumulate values of another type than numbers."""
+    """Subclass this to accumulate values of another type than numbers.
+
+    >>> class Longest(AccumulatorParam):
+    ...     def zero(self, value):
+    ...         return ""
+    ...     def addInPlace(self, a, b):
+    ...         return max(a, b, key=len)
+    >>> longest = sc.accumulator("", Longest())
+    >>> sc.parallelize(["oak", "willow", "ash"]).foreach(longest.add)
+    >>> longest.value
+    'willow'
+    """
 
     def zero(self, value: T) -> T:
         """The neutral value that is shaped like `value`."""
@@ -55,7 +66,13 @@ _DEFAULT_PARAMS: dict[type, AccumulatorParam[Any]] = {
 
 
 class Accumulator(Generic[T]):
-    """Made by `SparkContext.accumulator`. Tasks may only add to it; a failed attempt adds nothing."""
+    """Made by `SparkContext.accumulator`. Tasks may only add to it; a failed attempt adds nothing.
+
+    >>> letters = sc.accumulator(0)
+    >>> sc.parallelize(["oak", "willow"]).foreach(lambda tree: letters.add(len(tree)))
+    >>> letters.value
+    9
+    """
 
     def __init__(self, value: T, accum_param: AccumulatorParam[T] | None = None) -> None:
         if accum_param is None:

@@ -35,7 +35,12 @@ class _Payload:
 
 
 class Broadcast(Generic[T]):
-    """Made by `SparkContext.broadcast`. It holds the value as it was at that moment."""
+    """Made by `SparkContext.broadcast`. It holds the value as it was at that moment.
+
+    >>> heights = sc.broadcast({"oak": 40, "ash": 35})
+    >>> sc.parallelize(["ash", "oak"]).map(lambda tree: heights.value[tree]).collect()
+    [35, 40]
+    """
 
     def __init__(self, value: T) -> None:
         self.id = next(_ids)

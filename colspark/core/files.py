@@ -22,7 +22,13 @@ def clear_root(find_root: Callable[[], str]) -> None:
 
 
 class SparkFiles:
-    """Finds the files of `SparkContext.addFile`, on the driver and in tasks."""
+    """Finds the files of `SparkContext.addFile`, on the driver and in tasks.
+
+    >>> _ = (folder / "species.txt").write_text("oak ash")
+    >>> sc.addFile(folder / "species.txt")
+    >>> sc.parallelize(["species.txt"]).map(SparkFiles.get).map(os.path.getsize).collect()
+    [7]
+    """
 
     @classmethod
     def get(cls, filename: str) -> str:

@@ -35,7 +35,9 @@ class _Pickler(cloudpickle.Pickler):
         if type(obj) is not CodeType:
             return super().reducer_override(obj)
         make, parts = self.dispatch_table[CodeType](obj)
-        return make, tuple(obj.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts)
+        return make, tuple(
+            obj.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts
+        )
 
 
 class _Unpickler(pickle.Unpickler):

@@ -19,7 +19,11 @@ class TaskIdentity(NamedTuple):
 
 
 class TaskContext:
-    """The running task, from `TaskContext.get()`."""
+    """The running task, from `TaskContext.get()`.
+
+    >>> sc.parallelize(["oak", "ash"], 2).map(lambda tree: (tree, TaskContext.get().partitionId())).collect()
+    [('oak', 0), ('ash', 1)]
+    """
 
     def __init__(self, identity: TaskIdentity) -> None:
         self._identity = identity
@@ -67,7 +71,13 @@ class BarrierTaskInfo:
 
 
 class BarrierTaskContext(TaskContext):
-    """The running task of a barrier stage, which can wait for the others and exchange messages."""
+    """The running task of a barrier stage, which can wait for the others and exchange messages.
+
+    >>> def everyone(trees):
+    ...     yield BarrierTaskContext.get().allGather(next(trees))
+    >>> sc.parallelize(["oak", "ash"], 2).barrier().mapPartitions(everyone).collect()
+    [['oak', 'ash'], ['oak', 'ash']]
+    """
 
     def __init__(
         self, identity: TaskIdentity, addresses: Sequence[str], gather: Callable[[str], list[str]]
