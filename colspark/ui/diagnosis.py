@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colspark.core.metrics import StepMetrics
 from colspark.ui.history import MOSTLY_PYTHON
 from colspark.ui.snapshot import JobSnapshot, RunSnapshot, durations, working_seconds
 
@@ -150,16 +149,12 @@ def _of_python(job: JobSnapshot, run: RunSnapshot) -> Iterator[Finding]:
             )
         else:
             advice = "The input was too small to be worth compiling, or its rows are opaque objects."
-        reasons = tuple(dict.fromkeys(map(_refusal, refused)))[:3]
+        reasons = tuple(dict.fromkeys(step.reason for step in refused if step.reason))[:3]
         title = f"{names} ran in Python, on {_count(rows, 'row')}"
         yield Finding("python", title, advice, seconds, run.stage.id, reasons)
     elif metrics.worker_seconds:
         advice = "Its keys or rows are of types that kernels do not take, or its functions did not compile."
         yield Finding("python", f"{run.stage.name} ran in Python workers", advice, seconds, run.stage.id)
-
-
-def _refusal(step: StepMetrics) -> str:
-    return f"{step.function}: {step.reason}" if step.function else f"{step.reason}"
 
 
 def _of_partitions(job: JobSnapshot, run: RunSnapshot, idle_seconds: float) -> Iterator[Finding]:

@@ -144,8 +144,11 @@ def _steps(stage: StageInfo, metrics: TaskMetrics) -> list[View]:
         for index, name in enumerate(node.steps or (node.name,)):
             steps[node.id, index] = {"name": name}
         steps[node.id, index] |= {"call_site": node.call_site, "storage_level": node.storage_level}
-    # Some belong to no node of the stage, such as combining before a shuffle. They come last.
+    combines = {node.name: (node.id, 0) for node in stage.nodes if node.operation == "Combine"}
     for key, counted in metrics.steps.items():
+        # Combining is counted once a stage, under no node. It comes last if it ends in the stage's shuffle.
+        if key not in steps and not stage.name.startswith(f"{counted.name} "):
+            key = combines.get(counted.name, key)
         steps.setdefault(key, {"name": counted.name}).update(
             compiled=int(counted.rows_compiled),
             stepped_aside=int(counted.rows_stepped_aside),

@@ -1,8 +1,12 @@
+import os
+
 import pytest
 
 from colspark.core import events
 from colspark.core.metrics import StepMetrics
 from colspark.ui import views
+from colspark.ui.event_log import newest_log
+from colspark.ui.report import read_history
 
 FAST = {"rows_compiled": 1000, "input_rows": 1000}
 
@@ -12,11 +16,11 @@ def titles(story):
 
 
 def test_a_refused_step_is_named_with_its_reason(story):
-    step = StepMetrics("map", rows_interpreted=500, function="parse (job.py:2)", reason="it calls re.match")
+    step = StepMetrics("map", rows_interpreted=500, reason="it calls re.match")
     slow = {"rows_interpreted": 500, "steps": {(0, 0): step}}
     [finding] = story.simple_job((0, 2, slow), (0, 2, slow)).job_view()["findings"]
     assert finding["title"] == "map ran in Python, on 1,000 rows"
-    assert finding["reasons"] == ("parse (job.py:2): it calls re.match",)
+    assert finding["reasons"] == ("it calls re.match",)
     assert finding["seconds"] == pytest.approx(2)
 
 
@@ -119,3 +123,19 @@ def test_a_long_stage_still_lists_its_refused_step(story):
     steps = story.job_view()["stages"][0]["steps"]
     assert len(steps) < 30
     assert [step["reason"] for step in steps if "reason" in step] == ["odd"]
+
+
+def test_real_tasks_report_how_each_step_ran(make_sc, tmp_path):
+    sc = make_sc(
+        **{"colspark.compile": "always", "spark.eventLog.enabled": True, "spark.eventLog.dir": tmp_path}
+    )
+    rows = sc.range(100).map(lambda x: (x % 3, x * 2**57 % 5)).reduceByKey(lambda a, b: a + b)
+    rows.map(lambda _: os.getpid()).collect()
+    sc.stop()
+    first, second = views.job(read_history(newest_log(tmp_path)), 0, now=None)["stages"]
+    assert [step["name"] for step in first["steps"]] == ["range", "map", "reduceByKey"]
+    # From 64 on, the product overflows.
+    assert (first["steps"][1]["compiled"], first["steps"][1]["stepped_aside"]) == (64, 36)
+    combine, refused = second["steps"]
+    assert combine["compiled"] > 0
+    assert (refused["interpreted"], "getpid" in refused["reason"]) == (3, True)
