@@ -7,6 +7,7 @@ so every key sees the same calls in the same order, however much memory there wa
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +17,8 @@ from typing import TYPE_CHECKING
 
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
-from colspark.columns.shapes import children
+from colspark.columns.reshape import blank
+from colspark.columns.shapes import NONE, children
 from colspark.executor import fusion
 from colspark.executor.flow import BoundStep, Flow, messages
 from colspark.executor.streams import resume
@@ -38,8 +40,8 @@ if TYPE_CHECKING:
 # shows keys too many for any cache; the second is a table that has left the cache and saves little.
 GIVING_UP = ((100_000, 0.9), (1_000_000, 0.25))
 
-# Enough rows for fusion to see that a large input is worth compiling for.
-SAMPLE_ROWS = 16_384
+# The keys in this many first rows show how many pairs a `flatMap` makes of each.
+TRIAL_ROWS = 256
 
 _ROW_BY_ROW = (Kind.MAP, Kind.FILTER, Kind.FLAT_MAP)
 
@@ -48,29 +50,37 @@ def for_shuffle(
     aggregator: Aggregator, flow: Flow, task: TaskState, limits: Limits, patient: bool = False
 ) -> Iterator[tuple[Role, Chunk]]:
     """The flow's rows, combined as far as pays; if `patient`, as far as memory allows."""
-    source, steps = _split_steps(flow)
     table = None
-    if task.compile_mode != "never" and not (flow.starts_in_worker and task.compile_mode != "require"):
+    if task.compile_mode != "never" and (split := _split_steps(flow)):
+        source, steps = split
         if (sample := source.sample()) is not None:
             table = fusion.keyed_table(aggregator, steps, sample, task, merging=False)
         elif (first := next(chunks := source.chunks(), None)) is None:
             return
         else:
             source = Flow(task, partial(resume, deque([first]), chunks))
+        flow = source.then(steps)
     if table is None:
         as_columns = task.compile_mode != "never"
         combine = partial(interpreted.combine_for_shuffle, aggregator, limits.budget(task), as_columns)
         role = Role.WHOLE
-        for item in messages(task, combine, [source.then(steps)]):
+        for item in messages(task, combine, [flow]):
             if isinstance(item, Role):
                 role = item
             else:
                 yield role, item
         return
     chunks = _bounded(source.chunks(), limits)
+    pairs_per_row = 1.0 if all(bound.step.kind is not Kind.FLAT_MAP for bound in steps) else None
     for chunk in chunks:
-        if table.nbytes > limits.table_bytes or (not patient and _saves_little(table)):
+        pairs = table.rows_seen * pairs_per_row if pairs_per_row else math.inf
+        saves_little = not patient and any(len(table) > max(keys, share * pairs) for keys, share in GIVING_UP)
+        if saves_little or table.nbytes > limits.table_bytes:
             break
+        if pairs_per_row is None and isinstance(chunk, Column) and chunk.length > 2 * TRIAL_ROWS:
+            table.fold(chunk.slice(0, TRIAL_ROWS))
+            pairs_per_row = max(1.0, len(table) / table.rows_seen)
+            chunk = chunk.slice(TRIAL_ROWS, chunk.length)
         table.fold(chunk)
     else:
         yield from ((Role.WHOLE, chunk) for chunk in table.drain())
@@ -81,13 +91,22 @@ def for_shuffle(
     yield from ((Role.RAW, chunk) for chunk in rest.chunks())
 
 
-def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]]:
-    """The flow up to its last steps that keep no state, which may change hands midway, and those steps."""
-    steps = flow.steps
+def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]] | None:
+    """The flow up to its last steps that keep no state, which may change hands midway, and those steps.
+
+    None if the rows at that point are Python objects, which need not even pickle.
+    """
+    base, steps, task = flow.base, flow.steps, flow.task
     start = len(steps)
     while start and steps[start - 1].step.kind in _ROW_BY_ROW:
         start -= 1
-    return flow.base.then(steps[:start]), steps[start:]
+    head = steps[:start]
+    if task.compile_mode != "require" and not (head and head[-1].step.kind is Kind.MAP_BATCHES):
+        if flow.starts_in_worker:
+            return None
+        if head and ((sample := base.sample()) is None or fusion.judge(head, sample.shape).count < start):
+            return None
+    return Flow(task, base.then(head).chunks) if head else base, steps[start:]
 
 
 def _bounded(chunks: Iterator[Chunk], limits: Limits) -> Iterator[Chunk]:
@@ -95,10 +114,6 @@ def _bounded(chunks: Iterator[Chunk], limits: Limits) -> Iterator[Chunk]:
     most = limits.batch_rows if limits.batch_rows < BATCH_ROWS else 2 * BATCH_ROWS
     for chunk in chunks:
         yield from sliced(chunk, most) if isinstance(chunk, Column) else [chunk]
-
-
-def _saves_little(table: KeyedTable) -> bool:
-    return any(len(table) > max(keys, share * table.rows_seen) for keys, share in GIVING_UP)
 
 
 def of_flow(aggregator: Aggregator, flow: Flow, task: TaskState, limits: Limits) -> Iterator[Chunk]:
@@ -157,6 +172,5 @@ def _table_maker(aggregator: Aggregator, side: Side, task: TaskState) -> partial
     if not columns:
         return None
     usual = max(columns, key=lambda segment: (segment.tag.role is Role.RAW, segment.rows))
-    sample = next(usual.chunks(SAMPLE_ROWS, 1 << 20))
     merging = usual.tag.role is not Role.RAW
-    return partial(fusion.keyed_table, aggregator, [], sample, task, merging=merging)
+    return partial(fusion.keyed_table, aggregator, [], blank(usual.shape or NONE, 0), task, merging=merging)

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import re
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 from itertools import chain, product
@@ -156,6 +157,21 @@ def test_a_combine_without_a_shuffle(engine):
     rows = [(i * 7 % 1500, i / 3) for i in range(3000)]
     found = engine.parallelize(rows, 2).partitionBy(2).reduceByKey(add, 2).collect()
     assert exactly(found) == exactly((key, a + b) for key, ((a, b),) in cogrouped(rows).items())
+
+
+def test_rows_on_their_way_into_a_combine_need_not_pickle(any_sc):
+    lines, seen = any_sc.parallelize(["oak 1", "ash 2", "oak 3"], 2), any_sc.accumulator(0)
+    matches = lines.mapPartitions(lambda rows: (seen.add(1) or re.match(r"(\w+) (\d)", row) for row in rows))
+    assert matches.map(lambda m: (m[1], int(m[2]))).reduceByKey(add).collectAsMap() == {"oak": 4, "ash": 2}
+    assert seen.value == 3
+
+
+def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native, monkeypatch):
+    monkeypatch.setattr(combine, "GIVING_UP", ((1000, 0.9),))
+    rows = native.range(600, numSlices=1).union(native.range(600, 3000, numSlices=4)).coalesce(1)
+    for keys, written in (4000, 4000), (10**6, 54_000):
+        pairs = rows.flatMap(lambda i, keys=keys: [((i * 10 + j % 10) % keys, 1) for j in range(20)])
+        assert measured(native, pairs.reduceByKey(add).count)[1].shuffle_write_rows == written
 
 
 def test_partitioning_keeps_the_order_of_rows(engine):
