@@ -136,7 +136,7 @@ def scaled_digits(bits: int, places: int) -> int:
         return UNSURE
     if bits >> 52 == 0:
         return 0
-    mantissa = ((bits << 11) | SIGN_BIT) + 0
+    mantissa = (bits << 11) | SIGN_BIT
     factor = load_i64(wide_tens() + 16 * (places - _LOWEST_POWER) + 8)
     high, low = mul_high(mantissa, factor), mantissa * factor
     # How many bits of `high` lie after the point.

@@ -6,6 +6,7 @@ from colspark_kernels.decimals import INFINITY_BITS, SIGN_BIT, UNSURE, float_ten
 from colspark_kernels.memory import float_bits, less_unsigned, load_f64, load_u8, mul_high, trailing_zeros
 from colspark_kernels.routine import primitive, routine
 from colspark_kernels.scanning import load_word, smaller
+from colspark_kernels.text import is_ascii
 
 # What `parse_int` gives instead of an answer, so this one number is left to Python as well.
 NOT_AN_INT = -(2**63)
@@ -167,3 +168,29 @@ def parse_float(address: int, length: int) -> int:
                 negative * SIGN_BIT
             )
     return _parse_any_float(address, length)
+
+
+@routine
+def is_plainly_no_number(address: int, length: int, allows_fraction: int) -> int:
+    """Whether Python is sure to reject text that `parse_int`, or `parse_float`, has given up on."""
+    # Beyond ASCII, there are more digits and spaces.
+    if is_ascii(address, length) == 0:
+        return 0
+    has_digit = 0
+    end = address + length
+    while address < end:
+        byte = load_u8(address)
+        is_digit = less_unsigned(byte - _ZERO, 10)
+        is_mark = (byte == _PLUS) | (byte == _MINUS) | (byte == _UNDERSCORE) | _is_blank(byte)
+        if is_digit | is_mark | (allows_fraction & ((byte == _POINT) | (byte | 32 == _E))) == 0:
+            return 1
+        has_digit |= is_digit
+        address += 1
+    return 1 - has_digit
+
+
+@routine
+def parse_digits(address: int, length: int) -> int:
+    """One to eight digits and nothing else; or -1."""
+    values = (load_word(address, length) ^ (_ZERO * _EACH_BYTE)) << (64 - 8 * length)
+    return _eight_digits(values) if _above_nine(values) == 0 else -1

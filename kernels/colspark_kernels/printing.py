@@ -1,4 +1,4 @@
-"""Numbers as Python prints them, and the padding of format specifications.
+"""Numbers as Python prints them.
 
 Each routine writes at `out`, which has `text.SLACK`, and gives the bytes written.
 """
@@ -26,8 +26,7 @@ from colspark_kernels.memory import (
     store_u32,
 )
 from colspark_kernels.routine import routine, table
-from colspark_kernels.scanning import larger, low_bits, smaller
-from colspark_kernels.text import append, repeat
+from colspark_kernels.scanning import larger, low_bits
 
 # No int in any base, and no float with a precision that these routines take, is longer.
 NUMBER_BYTES = 72
@@ -189,13 +188,3 @@ def group_thousands(address: int, length: int, separator: int, out: int) -> int:
         at += 1
         written += 1 + ((at < end) & ((end - at) % 3 == 0))
     return written
-
-
-@routine
-def pad(
-    address: int, length: int, head: int, fill: int, fill_size: int, before: int, after: int, out: int
-) -> int:
-    """Copy a run, with `before` copies of a fill after its first `head` bytes, and `after` at its end."""
-    head = smaller(head, length)
-    cursor = repeat(fill, fill_size, before, append(out, address, head))
-    return repeat(fill, fill_size, after, append(cursor, address + head, length - head)) - out

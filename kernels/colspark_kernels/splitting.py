@@ -3,7 +3,7 @@
 The routines that split write pieces from `out` up to `limit`, and give their number, or `NO_ROOM`.
 """
 
-from colspark_kernels.memory import load_i64, load_u8, store_i64, trailing_zeros
+from colspark_kernels.memory import copy_bytes, load_i64, load_u8, store_i64, trailing_zeros
 from colspark_kernels.routine import routine
 from colspark_kernels.scanning import WINDOW, load_word, low_bits, range_mask, smaller, space_mask
 from colspark_kernels.text import append, char_width, find, find_last
@@ -95,6 +95,18 @@ def split_spaces(address: int, length: int, is_text: int, out: int, limit: int) 
         address += WINDOW
         length -= WINDOW
     return (cursor - out) >> 4
+
+
+@routine
+def split_spaces_from_end(address: int, length: int, is_text: int, most: int, out: int, limit: int) -> int:
+    """As `split_spaces`, but what precedes the last `most` words stays whole, unless that is negative."""
+    count = split_spaces(address, length, is_text, out, limit)
+    if most < 0 or count <= most:
+        return count
+    copy_bytes(out, out + (count - most - 1) * PIECE, (most + 1) * PIECE)
+    store_i64(out + 8, load_i64(out) + load_i64(out + 8) - address)
+    store_i64(out, address)
+    return most + 1
 
 
 @routine

@@ -25,6 +25,8 @@ from colspark_kernels.scanning import WINDOW, larger, load_word, low_bits, range
 # Space for a routine's output has this many bytes to spare, so that it can write whole words.
 SLACK = 16
 
+_QUOTE, _BACKSLASH = b"'\\"
+
 
 @routine
 def char_width(address: int) -> int:
@@ -114,6 +116,19 @@ def is_ascii(address: int, length: int) -> int:
         address += WINDOW
         length -= WINDOW
     return 1
+
+
+@routine
+def may_need_escapes(address: int, length: int) -> int:
+    """Whether `repr` might do more than put single quotes around the string."""
+    while length > 0:
+        # The range wraps around, from the delete character to the last of the control characters.
+        odd = range_mask(address, length, 0x7F, 0x81 + 0x20)
+        if odd | range_mask(address, length, _QUOTE, 1) | range_mask(address, length, _BACKSLASH, 1) != 0:
+            return 1
+        address += WINDOW
+        length -= WINDOW
+    return 0
 
 
 @routine
