@@ -282,7 +282,8 @@ def _merged_in_rounds(partials: RDD[U], merge: Callable[[U, U], U], depth: int) 
     while width > fan_in + width / fan_in:
         width /= fan_in
         targets = [partition % int(width) for partition in range(partials.getNumPartitions())]
-        addressed = partials._then(Kind.INDEX, targets, 0, built_in=True)
+        # A partition has one row at most, so its index is its target.
+        addressed = partials._then(Kind.INDEX, targets, 1, built_in=True)
         keyed = addressed._then(Kind.MAP, row_functions.swapped, built_in=True)
         partials = keyed.reduceByKey(merge, int(width))._then(Kind.MAP, row_functions.value_of, built_in=True)
     return partials.collect()

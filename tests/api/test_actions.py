@@ -37,8 +37,8 @@ def test_take_scans_partitions_in_growing_rounds(sc):
     assert list(map(len, rounds.split())) == [1, 4, 20, 75]
 
 
-def test_tree_actions_merge_in_pysparks_order(sc):
-    letters = sc.parallelize("abcdefghi", 9)
+def test_tree_actions_merge_in_pysparks_order(any_sc):
+    letters = any_sc.parallelize("abcdefghi", 9)
     assert letters.treeReduce(add) == letters.treeAggregate("", add, add) == "adgbehcfi"
     assert letters.treeReduce(add, depth=1) == "abcdefghi"
 
