@@ -49,7 +49,8 @@ class ColumnPlace:
         return ColumnPlace(shapes.children(self.shape)[index], self.root, (*self.path, index))
 
     def buffer(self, out: Emitter, index: int) -> Operand:
-        return out.argument(("buffer", self.root, self.path, index))
+        read = out.current if out.streams_input and self.root == INPUT else out.argument
+        return read(("buffer", self.root, self.path, index))
 
     def length(self, out: Emitter) -> Operand:
         return out.argument(("length", self.root, self.path))

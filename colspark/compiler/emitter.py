@@ -98,10 +98,15 @@ class Emitter(Builder):
         """A word of the frame as it was when the kernel started. It need be set only if it is used."""
 
         def read() -> Operand:
-            self.layout.loads[name] = word = self.let(f"load i64, ptr {self.slot(name)}")
-            return self.from_word(kind, word)
+            return self.from_word(kind, self.current(name))
 
         return self.once(("argument", name), read)
+
+    def current(self, name: Hashable) -> Operand:
+        """A word of the frame as it is now, which a request may have changed."""
+        word = self.let(f"load i64, ptr {self.slot(name)}")
+        self.layout.loads[word] = name
+        return word
 
     def shared(self, name: Hashable, kind: str = "i64") -> Variable:
         """A variable that starts from a word of the frame, and is written back when the kernel returns."""

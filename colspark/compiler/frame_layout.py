@@ -38,8 +38,8 @@ class Request(Enum):
 class FrameLayout:
     def __init__(self) -> None:
         self.slots: dict[Hashable, int] = {}
-        # The instruction that loads each argument, which is pruned if the argument is never used.
-        self.loads: dict[Hashable, str] = {}
+        # The argument that each instruction loads. Those of arguments that are never used are pruned.
+        self.loads: dict[str, Hashable] = {}
         # By the index of their `Ref`: the shape of each captured value, or None where it is a column.
         self.captured: dict[int, Any] = {}
         # By the id of each value that is an input column's current row: that column's path, and the value.

@@ -89,9 +89,9 @@ def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
             return []
         case Binary():
             data = np.frombuffer(value.encode() if shape == STR else value, np.uint8)
-            return [_hold(data, held), len(data)]
+            return [hold(data, held), len(data)]
         case Vector(width=width) if width > REGISTER_VECTOR_WIDTH:
-            return [_hold(np.array(value, order="C"), held)]
+            return [hold(np.array(value, order="C"), held)]
         case NumpyScalar(dtype=dtype) | Vector(dtype=dtype):
             elements = np.ascontiguousarray(value).ravel()
             bits = elements.view(f"u{elements.itemsize}") if dtype.startswith("float") else elements
@@ -103,7 +103,8 @@ def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
     return [float_word(value) if shape == FLOAT else int(value)]
 
 
-def _hold(array: np.ndarray, held: list[Any]) -> int:
+def hold(array: np.ndarray, held: list[Any]) -> int:
+    """The array's address, which is good for as long as `held` lives."""
     native.allow(array)
     held.append(array)
     return native.address_of(array)

@@ -183,10 +183,10 @@ class Builder:
         self.block.targets, self.block.condition, self.block.is_rare = (yes, no), condition, is_rare
         return yes, no
 
-    def jump_if(self, condition: Operand, target: Block) -> None:
-        """`target` has no phis."""
+    def jump_if(self, condition: Operand, target: Block, is_rare: bool = False) -> None:
+        """`target` has no phis. Nothing is ever speculated across a branch that is rare."""
         if condition != "false":
-            _, after = self.fork(condition)
+            _, after = self.fork(condition, is_rare)
             self.block.targets = (target, after)
             self.block = after
 

@@ -46,7 +46,8 @@ class Walker:
     def walk(self) -> Value:
         """Write the call, and return its result."""
         out = self.out
-        outer = out.path, out.loops, out.handlers
+        outer = out.path, out.loops, out.handlers, out.live_values
+        out.live_values = [*out.live_values, lambda: [*self.variables.values(), *self.stack]]
         out.handlers = [*out.handlers, self._catch]
         self._arrivals[0].append((out.block, self.variables, []))
         try:
@@ -56,7 +57,7 @@ class Walker:
                     self._enter(arrivals, self.run.live)
                     self._execute(self.run)
         finally:
-            out.path, out.loops, out.handlers = outer
+            out.path, out.loops, out.handlers, out.live_values = outer
         self._enter(self._returns, set())
         return self.stack[0]
 

@@ -67,7 +67,7 @@ def _is_not(out: Emitter, a: Value, b: Value, /) -> Value:
 def _family(value: Value) -> type | None:
     """Values of different families are never equal."""
     is_plain = isinstance(value.type, Scalar | Binary | Nothing | SequenceType) or isinstance(value, Record)
-    if not is_plain or getattr(value.type, "kind", "") == "series":
+    if not is_plain or getattr(value.type, "kind", "") in ("series", "view", "set"):
         return None
     cls = python_class(value.type)
     return next((family for family in (numbers.Real, tuple) if issubclass(cls, family)), cls)

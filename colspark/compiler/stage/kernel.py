@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import operator
 from collections.abc import Hashable
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
-from colspark.columns.shapes import Shape
+from colspark.columns.shapes import NumpyScalar, Scalar, Shape
 from colspark.compiler import native, rules, sequences
 from colspark.compiler.captures import Recipe, Ref
 from colspark.compiler.column_reads import INPUT, ColumnPlace
@@ -22,10 +23,21 @@ from colspark.compiler.ir.text import to_text
 from colspark.compiler.iteration import GATHERS_EARLY, Cursor, for_each
 from colspark.compiler.native.routines import Routine
 from colspark.compiler.python import objects, purity
+from colspark.compiler.rules.randomness import DRAWS
 from colspark.compiler.rules.table import call, truth
 from colspark.compiler.stage.sinks import Feed, Sink
 from colspark.compiler.stage.tables import Table, TableLayout
-from colspark.compiler.values import Record, Value, assemble, integer, kinds_of, type_of
+from colspark.compiler.values import (
+    UNKNOWN,
+    Record,
+    SequenceType,
+    Value,
+    assemble,
+    integer,
+    kinds_of,
+    leaves_of,
+    type_of,
+)
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -34,6 +46,8 @@ log = logging.getLogger("colspark.compiler")
 MAX_ATTEMPTS = 40
 # All the attempts together may write this many instructions, which takes about a second.
 MAX_EFFORT = 120_000
+# The note that a function of a whole partition needs all the batches that it has read to stay in memory.
+HOLDS_ROWS = "holds rows"
 
 
 @dataclass(frozen=True)
@@ -154,7 +168,7 @@ class _Writer:
         out = self.out
         row = out.shared("row")
         with out.loop() as finished:
-            out.jump_if(out.compare("sge", out.get(row), out.get(out.shared("stop"))), finished)
+            out.jump_if(out.compare("sge", out.get(row), out.get(out.shared("stop"))), finished, is_rare=True)
             start = out.block
             out.set(out.shared("emitted"), 0)
             value = self._read(out.get(row))
@@ -173,14 +187,24 @@ class _Writer:
         out = self.out
         row, stop = out.shared("row"), out.shared("batch rows")
         out.streams_input = True
+        sites = itertools.count()
 
         def advance(done: Block) -> Value:
+            if next(sites) or self._holds_memory():
+                if HOLDS_ROWS not in out.knowledge.facts:
+                    raise out.learn(HOLDS_ROWS)
+                out.notes.add(HOLDS_ROWS)
             with out.when(out.compare("sge", out.get(row), out.get(stop)), is_rare=True):
-                out.ask(Request.NEXT_BATCH, int(out.holds_memory()), [row, stop])
-            out.jump_if(out.compare("sge", out.get(row), out.get(stop)), done)
-            if not out.holds_memory():
+                out.ask(Request.NEXT_BATCH, 0, [row, stop])
+            out.jump_if(out.compare("sge", out.get(row), out.get(stop)), done, is_rare=True)
+            if HOLDS_ROWS not in out.knowledge.facts:
                 out.release(out.get(out.shared((Request.SCRATCH, "base"))))
-            return self._read(out.increase(row))
+            value = self._read(out.increase(row))
+            if HOLDS_ROWS in out.knowledge.facts and any(
+                isinstance(t, SequenceType) for t in leaves_of(value.type)
+            ):
+                raise Unsupported("a function of a partition that keeps rows which hold lists")
+            return value
 
         function: Any = self._function(0)
         reader, with_index = function.items
@@ -191,6 +215,15 @@ class _Writer:
             out.jump(out.done)
         except Diverged:
             pass
+
+    def _holds_memory(self) -> bool:
+        """Whether anything may still point into earlier rows, or into scratch memory, at the next row."""
+        out = self.out
+        if len(out.live_values) != 1 or len(out.loops) != 1 or Request.SCRATCH in out.notes:
+            return True
+        values = [value for value in out.live_values[0]() if value.ref is None and value.const is UNKNOWN]
+        leaves = [leaf for value in values for leaf in leaves_of(value.type)]
+        return any(kinds_of(leaf) and not isinstance(leaf, Scalar | NumpyScalar) for leaf in leaves)
 
     def _read(self, row: Operand) -> Value:
         out, source = self.out, self.design.source
@@ -210,7 +243,10 @@ class _Writer:
         try:
             with out.within(("step", index)):
                 if index == len(kinds):
+                    effects = out.effects
                     self.design.sink.write(out, row, self.feed)
+                    if out.effects != effects and DRAWS in out.notes:
+                        raise Unsupported("drawing random numbers while combining rows")
                     if self.feed.expands:
                         out.increase(out.shared("emitted"))
                 else:
@@ -261,7 +297,7 @@ class _Writer:
         flatten(graph)
         used = graph.prune()
         text = "\n".join([to_text(graph), *sorted(out.declarations)])
-        arguments = [name for name, load in out.layout.loads.items() if load in used]
+        arguments = list({name: None for load, name in out.layout.loads.items() if load in used})
         # The three blocks that do not jump are the loop's test and the two exits.
         is_idle = not changes and branches == 3 and not out.journal and self.feed.output is not None
         return Kernel(text, frozenset(out.routines), out.layout, self.feed, out.notes, arguments, is_idle)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import FLOAT
-from colspark.compiler import native, words
+from colspark.compiler import words
 from colspark.compiler.captures import Recipe, Ref
 from colspark.compiler.column_reads import INPUT
 from colspark.compiler.stage.kernel import Design, Kernel, Refusal, write
@@ -33,14 +33,14 @@ class Program:
 
     kernel: Kernel
     refs: list[Ref]
+    # What the frame points into.
+    _held: list[Any] = field(default_factory=list)
 
     @cached_property
     def frame(self) -> np.ndarray:
         """A frame that holds the captured values. Each run takes a copy."""
         layout = self.kernel.layout
         frame = np.zeros(len(layout.slots), np.int64)
-        self._held: list[Any] = [np.frombuffer(bytes(layout.texts), np.uint8)]
-        native.allow(self._held[0])
         packed = {
             index: words.pack(shape, self.refs[index].object, self._held)
             for index, shape in layout.captured.items()
@@ -49,23 +49,23 @@ class Program:
         for name in self.kernel.arguments:
             match name:
                 case "texts":
-                    frame[layout.slots[name]] = native.address_of(self._held[0])
+                    frame[layout.slots[name]] = words.hold(
+                        np.frombuffer(bytes(layout.texts), np.uint8), self._held
+                    )
                 case ("captured", index, part):
                     frame[layout.slots[name]] = packed[index][part]  # type: ignore[index]
                 case ("buffer" | "length", root, *_) if root != INPUT:
-                    frame[layout.slots[name]] = column_word(self.refs[root].object, name)
+                    frame[layout.slots[name]] = column_word(self.refs[root].object, name, self._held)
         return frame
 
 
-def column_word(column: Column, name: tuple[Any, ...]) -> int:
+def column_word(column: Column, name: tuple[Any, ...], held: list[Any]) -> int:
     """The word of a frame that is named after a buffer or the length of a column within `column`."""
     for index in name[2]:
         column = column.children[index]
     if name[0] == "length":
         return column.length
-    buffer = column.buffers[name[3]]
-    native.allow(buffer)
-    return native.address_of(buffer)
+    return words.hold(column.buffers[name[3]], held)
 
 
 def find(design: Design, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:

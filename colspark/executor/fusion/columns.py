@@ -146,8 +146,11 @@ class Builder:
         machine.handlers[Request.FLUSH] = self._flush
         machine.handlers[Request.GROW_OUTPUT] = self._grow
 
-    def begin(self, source: Column, start: int = 0) -> None:
+    def begin(self, source: Column, start: int = 0, more: bool = False) -> None:
+        """Start on the source's rows from `start` on. `more` says that the last buffers were too small."""
         self._source, self._start = source, start
+        if more:
+            self._rows_per_row = min(4 * self._rows_per_row, BATCH_ROWS)
         rows = source.length - start
         if self.machine.feed.expands:
             row_bytes = 1 + sum(8 * buffer.width for buffer in self.output.levels[0])
@@ -193,8 +196,7 @@ class Builder:
             return False
         assert self._source is not None
         self._seal()
-        self._rows_per_row = min(4 * self._rows_per_row, BATCH_ROWS)
-        self.begin(self._source, self._start)
+        self.begin(self._source, self._start, more=True)
         self.machine.pause()
         return True
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column, LazyColumn
 from colspark.columns.decode import decode, row_reader
+from colspark.compiler.rules.randomness import DRAWS
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.sinks import Sink
 from colspark.core.errors import TaskKilled
 from colspark.executor import interpret
 from colspark.executor.fusion.chain import Chain
+from colspark.executor.fusion.draws import Stream, rebound
 from colspark.executor.fusion.machine import Machine
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ class Driver:
         names = [(bound.node_id, bound.index, bound.step.name) for bound in chain.steps]
         self._metrics = [task.metrics, *(task.metrics.step(*name) for name in (*names, *counted))]
         self._machines: dict[Hashable, Machine] = {}
+        self._loaded = chain.loaded
+        self._stream: Stream | None = None
         self._is_interruptible = False
         self._thread: int | None = None
         self._thread_lock = threading.Lock()
@@ -52,6 +56,8 @@ class Driver:
         program = self.chain.program(chunk.shape, sink, functions)
         if isinstance(program, Refusal):
             return None
+        if DRAWS in program.kernel.notes:
+            self._draw_from_own_stream()
         # A few rows can be much work, and interpreting a lazy column would read all of it.
         loops_long = "long loops" in program.kernel.notes
         self._is_interruptible |= loops_long
@@ -61,8 +67,13 @@ class Driver:
         ):
             return None
         if id(program) not in self._machines:
-            self._machines[id(program)] = Machine(program, self.task)
+            self._machines[id(program)] = Machine(program, self.task, self._stream)
         return self._machines[id(program)]
+
+    def _draw_from_own_stream(self) -> None:
+        if self._stream is None:
+            self._stream = Stream()
+            self._loaded = [(step, rebound(arguments, self._stream)) for step, arguments in self._loaded]
 
     def drive(self, chunk: Chunk, machine: Machine | None) -> Iterator[tuple[Iterable[Any], bool]]:
         """Run the chunk. After each call of the kernel, yields the outputs that CPython has to add, and whether
@@ -101,7 +112,7 @@ class Driver:
             yield self.interpret(decode(part)), False
 
     def interpret(self, rows: Iterable[Any]) -> Iterator[Any]:
-        outputs = interpret.apply(self.chain.loaded, rows, [bound.partition for bound in self.chain.steps])
+        outputs = interpret.apply(self._loaded, rows, [bound.partition for bound in self.chain.steps])
         return (self.finish_row(row) for row in outputs) if self.finish_row else outputs
 
     def count(self, compiled: int, stepped_aside: int, interpreted: int) -> None:

@@ -6,6 +6,7 @@ import ctypes
 import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from colspark.compiler.column_reads import INPUT
 from colspark.compiler.frame_layout import Request, Status
 from colspark.compiler.native import bounds
 from colspark.compiler.stage.programs import Program, column_word
+from colspark.executor.fusion.draws import Stream
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -66,7 +68,8 @@ class Arena:
 
 
 class Machine:
-    def __init__(self, program: Program, task: TaskState) -> None:
+    def __init__(self, program: Program, task: TaskState, stream: Stream | None = None) -> None:
+        self.stream = stream
         self.program = program
         self.kernel = kernel = program.kernel
         self.feed = kernel.feed
@@ -83,7 +86,7 @@ class Machine:
         self._accumulators = list(kernel.layout.accumulators.items())
         self._checks_bounds = bounds.enabled()
         self._entry: Any = None
-        self._input: Column | None = None
+        self._held: list[Any] = []
         self.scratch = Arena()
         # Each takes a request's detail and amount, and says whether it is granted.
         self.handlers: dict[Request, Callable[[int, int], bool]] = {Request.SCRATCH: self._grow_scratch}
@@ -122,18 +125,28 @@ class Machine:
 
     def attach(self, column: Column | None) -> None:
         """Make the column the input. Only the buffers that the kernel reads are looked at."""
-        self._input = column
+        self._held = []
         if column is not None:
             for slot, name in self._inputs:
-                self.words[slot] = column_word(column, name)
+                self.words[slot] = column_word(column, name, self._held)
 
     def run(self, start: int, stop: int) -> tuple[int, int | None]:
         """The next row; and if the kernel steps aside from that row, how many outputs it has emitted."""
-        words = self.words
-        words[self._row], words[self._stop] = start, stop
+        return self.end(self.begin(start, stop)())
+
+    def begin(self, start: int, stop: int) -> Callable[[], int]:
+        """The call of the kernel, which any thread may make. Give its result to `end`."""
+        self.words[self._row], self.words[self._stop] = start, stop
         if self._accumulators:
             self._lend_accumulators()
-        status = (self._entry or self._load())(self._address)
+        if self.stream:
+            self["random"] = self.stream.counter
+        return self._entry or self._load()  # type: ignore[no-any-return]
+
+    def end(self, status: int) -> tuple[int, int | None]:
+        words = self.words
+        if self.stream:
+            self.stream.counter = self["random"]
         if self._checks_bounds:
             bounds.verify()
         if self._accumulators:
@@ -150,7 +163,7 @@ class Machine:
 
     def _load(self) -> Any:
         began = time.perf_counter()
-        self._entry = self.kernel.entry
+        self._entry = partial(self.kernel.entry, self._address)
         self.task.metrics.compile_seconds += time.perf_counter() - began
         return self._entry
 

@@ -81,29 +81,26 @@ def judge(steps: Sequence[BoundStep], shape: Shape, drains: bool = True) -> Verd
     for number, segment in enumerate(segments(steps)):
         if known is None or number == MAX_KERNELS:
             return Verdict(done, known, "it follows too many steps" if known else None, done)
-        rest = steps[done + len(segment.steps) :]
-        is_drained = drains and not any(b.step.kind in (Kind.TAKE, Kind.MAP_PARTITIONS) for b in rest)
-        outcome = _try(segment, known, is_drained)
+        outcome = _try(segment, known, drains and not _stops_early(steps[done + len(segment.steps) :]))
         if isinstance(outcome, Refusal):
             blamed = min(outcome.step, len(segment) - 1)
-            verdict = _longest_before(steps[: done + blamed], shape, drains, rest)
+            verdict = _longest_before(steps, done + blamed, shape, drains)
             return Verdict(verdict.count, verdict.shape, outcome.reason, done + blamed)
         done, known = done + len(segment), outcome[0]
     return Verdict(done, known)
 
 
-def _longest_before(
-    steps: Sequence[BoundStep], shape: Shape, drains: bool, rest: Sequence[BoundStep]
-) -> Verdict:
+def _longest_before(steps: Sequence[BoundStep], stop: int, shape: Shape, drains: bool) -> Verdict:
     """The longest run whose rows can be handed to CPython, which would notice if one list became two."""
-    drains = drains and not any(bound.step.kind in (Kind.TAKE, Kind.MAP_PARTITIONS) for bound in rest)
-    for count in range(len(steps), 0, -1):
-        known: Any = shape
+    for count in range(stop, 0, -1):
+        known: Shape | None = shape
+        done = 0
         for segment in segments(steps[:count]):
-            outcome = _try(segment, known, drains and not _stops_early(steps[count:])) if known else None
+            is_drained = drains and not _stops_early(steps[done + len(segment.steps) :])
+            outcome = _try(segment, known, is_drained) if known else None
             if outcome is None or isinstance(outcome, Refusal) or outcome[1]:
                 break
-            known = outcome[0]
+            done, known = done + len(segment), outcome[0]
         else:
             return Verdict(count, known)
     return Verdict(0, shape)
@@ -120,8 +117,6 @@ def _try(segment: Segment, shape: Shape, drains: bool) -> tuple[Shape | None, bo
         return Struct((shape, INT)), False
     if kind is not None and kind not in SINKS:
         return Refusal(0, "a function of record batches", None)
-    if segment.steps and segment.steps[0].step.kind is Kind.MAP_PARTITIONS:
-        return Refusal(0, "a function of a partition", None)
     program = _program(segment, shape)
     if isinstance(program, Refusal):
         return program

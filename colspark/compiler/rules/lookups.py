@@ -1,0 +1,279 @@
+"""Lookups in captured or broadcast dicts and sets, which become columns with a hash index, and in set displays."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Column, LazyColumn
+from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Struct
+from colspark.compiler import captures, native, words
+from colspark.compiler.captures import MISSING
+from colspark.compiler.column_reads import INPUT, ColumnList
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.python import objects
+from colspark.compiler.rules.integers import exact_float
+from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, host, method, record, rule, truth
+from colspark.compiler.stage import keys, programs
+from colspark.compiler.stage.sinks import Feed, Sink
+from colspark.compiler.values import (
+    UNKNOWN,
+    Record,
+    RecordType,
+    Type,
+    Value,
+    blank,
+    boolean,
+    describe,
+    integer,
+    none,
+    options_of,
+    type_of,
+)
+
+# Reading a missing key adds it to a defaultdict, so nothing but reading keys is compiled for those.
+DICT = host(dict, OrderedDict, Counter)
+SET = host(set, frozenset)
+# A set display with more items than this is not worth a comparison for each.
+MAX_DISPLAY_ITEMS = 64
+_SLOT = NumpyScalar("uint32")
+
+
+@dataclass(frozen=True)
+class _Indexing(Sink):
+    """Enters each row's number, counted from one, into an open-addressed index of distinct keys."""
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        cell = _search(
+            out, keys.prepare(out, row).hash, out.argument("index"), out.argument("slots"), lambda _: None
+        )
+        out.store("i32", cell, out.from_word("i32", out.add(out.get(out.shared("row")), 1)))
+
+
+def _search(
+    out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
+) -> Operand:
+    """Visit each row on the hash's path, and give the address of the empty cell at its end."""
+    slot = out.variable(out.op("lshr", hash, 32))
+    with out.loop() as empty:
+        cell = out.offset(index, out.op("and", out.increase(slot), out.add(slots, -1)), 4)
+        number = out.to_word("i32", out.load("i32", cell))
+        out.jump_if(out.compare("eq", number, 0), empty)
+        visit(out.add(number, -1))
+    return cell
+
+
+def _index_of(column: Column) -> Column:
+    index = np.zeros(_slots_for(column), np.uint32)
+    design = programs.Design(column.shape, (), _Indexing(), native.bounds.enabled())
+    program = programs.find(design, (), {})
+    assert isinstance(program, programs.Program), program
+    frame, slots = program.frame.copy(), program.kernel.layout.slots
+    held: list[Any] = []
+    for name in program.kernel.arguments:
+        if isinstance(name, tuple) and name[1] == INPUT:
+            frame[slots[name]] = programs.column_word(column, name, held)
+    frame[[slots["index"], slots["slots"], slots["stop"]]] = words.hold(index, held), len(index), len(column)
+    # The kernel steps aside from a NaN, which no key that it looks up can be.
+    while program.kernel.entry(native.address_of(frame)):
+        frame[slots["row"]] += 1
+    return Column(_SLOT, len(index), (index,))
+
+
+def _slots_for(column: Column) -> int:
+    return 1 << (4 * column.length).bit_length()
+
+
+@captures.conversion
+def _keys(container: Any, _: None) -> Column | None:
+    return objects.as_column(list(container))
+
+
+@captures.conversion
+def _values(mapping: Any, _: None) -> Column | None:
+    return objects.as_column(list(mapping.values()))
+
+
+@captures.conversion
+def _index(column: Column, _: None) -> Column:
+    return LazyColumn(_SLOT, _slots_for(column), lambda: _index_of(column))
+
+
+@captures.conversion
+def _items(mapping: Any, _: None) -> Column | None:
+    column = objects.as_column(list(mapping.items()))
+    return column if column is not None and isinstance(column.shape, Struct) else None
+
+
+_is_empty = captures.pinned(lambda container: not container)
+
+
+def _size(container: Any, _: None) -> int:
+    return len(container)
+
+
+def _plain_item(mapping: Any, key: Any) -> Any:
+    return dict.get(mapping, key, MISSING)
+
+
+def _as_list(out: Emitter, container: Value, convert: captures.Getter) -> Value:
+    column = out.fetch(container.type.ref, convert)
+    if column.object is None:
+        raise Unsupported(f"a captured {describe(container.type)} whose keys or values are not of one type")
+    place, length = objects.captured_column(out, column)
+    return Value(ColumnList(place, "view"), [0, length])
+
+
+def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
+    """The key in the type of a container's keys, or None if it equals none of that type."""
+    for option in options_of(type):
+        if isinstance(key, Record) and isinstance(option, RecordType):
+            if len(key.items) != len(option.items):
+                return None
+            fields = [_as_key(out, item, held) for item, held in zip(key.items, option.items, strict=True)]
+            items = [field for field in fields if field]
+            own = Record(items, option.kind, option.names, option.cls)
+            return out.convert(own, type) if len(items) == len(fields) else None
+        if key.type == option:
+            return out.convert(key, type)
+        is_numpy_int = isinstance(key.type, NumpyScalar) and key.type.dtype.startswith("int")
+        if option == INT and (key.type == BOOL or is_numpy_int):
+            return out.convert(apply(out, int, key), type)
+        if option == FLOAT and key.type == INT:
+            return out.convert(exact_float(out, key), type)
+    if hasattr(key, "options") and all(option.type in options_of(type) for option in key.options):
+        return out.convert(key, type)
+    if all(apply(out, operator.eq, key, blank(option)).const is False for option in options_of(type)):
+        return None
+    raise Unsupported(f"looking {describe(key.type)} up among keys of type {describe(type)}")
+
+
+def _look_up(
+    out: Emitter, container: Value, key: Value, found: Callable[[Operand], Value], absent: Callable[[], Value]
+) -> Value:
+    keys.check_key(key.type)
+    ref = container.type.ref
+    if out.fetch(ref, _is_empty).object.value:
+        return absent()
+    stored = _as_list(out, container, _keys)
+    type = type_of(stored.type.place.shape)
+    keys.check_key(type)
+    if (wanted := _as_key(out, key, type)) is None:
+        return absent()
+    index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), _index))
+    hits: list[tuple[Block, Operand]] = []
+
+    def visit(row: Operand) -> None:
+        hit, out.block = out.fork(
+            truth(out, apply(out, operator.eq, stored.type.item(out, stored, row), wanted))
+        )
+        hits.append((hit, row))
+
+    _search(out, keys.prepare(out, wanted).hash, index.buffer(out, 0), slots, visit)
+    arrivals = []
+    for out.block, arm in ((out.block, absent), (hits[0][0], lambda: found(hits[0][1]))):  # noqa: B020
+        try:
+            value = arm()
+            arrivals.append((out.block, [value]))
+        except Diverged:
+            continue
+    return out.meet(arrivals)[0]
+
+
+def _get(out: Emitter, mapping: Value, key: Value, absent: Callable[[], Value]) -> Value:
+    # A dict of settings has values of all types, and is read by constant keys.
+    if key.const is not UNKNOWN and key.type in (STR, INT):
+        out.notes.add(objects.READS_CONTAINER)
+        ref = out.fetch(mapping.type.ref, _plain_item, key.const)
+        return absent() if ref.object is MISSING else objects.from_ref(out, ref)
+
+    def found(row: Operand) -> Value:
+        values = _as_list(out, mapping, _values)
+        return values.type.item(out, values, row)  # type: ignore[no-any-return]
+
+    return _look_up(out, mapping, key, found, absent)
+
+
+_factory = captures.pinned(lambda mapping: mapping.default_factory in (int, float, str, list, None))
+
+
+@rule(operator.getitem, (DICT, host(defaultdict)), ANY)
+def _item(out: Emitter, mapping: Value, key: Value, /) -> Any:
+    kind = type(mapping.type.object)
+    if kind is defaultdict and not out.fetch(mapping.type.ref, _factory).object.value:
+        return NotImplemented
+
+    def absent() -> Value:
+        if kind is Counter:
+            return integer(0)
+        raise out.step_aside() if kind is defaultdict else out.throw(KeyError)
+
+    return _get(out, mapping, key, absent)
+
+
+@method("get", DICT, ANY, WHOLE)
+def _item_or_default(out: Emitter, mapping: Value, key: Value, default: Value | None = None, /) -> Value:
+    return _get(out, mapping, key, lambda: default or none())
+
+
+@rule(operator.contains, (DICT, SET), ANY)
+def _contains(out: Emitter, container: Value, key: Value, /) -> Value:
+    if container.type.ref is None:
+        return _in_display(out, _with_constants(out, Record((), "set"), container), key)
+    return _look_up(out, container, key, lambda _: boolean(True), lambda: boolean(False))
+
+
+@rule(len, (DICT, SET))
+def _length(out: Emitter, container: Value, /) -> Value:
+    out.notes.add(objects.READS_CONTAINER)
+    return objects.from_ref(out, out.fetch(container.type.ref, _size))
+
+
+@rule(operator.truth, (DICT, SET))
+def _truth(out: Emitter, container: Value, /) -> Value:
+    return apply(out, operator.truth, _length(out, container))
+
+
+@rule("items", DICT)
+@method("keys", DICT)
+def _key_view(out: Emitter, mapping: Value, /) -> Value:
+    return _as_list(out, mapping, _keys)
+
+
+@method("values", DICT)
+def _value_view(out: Emitter, mapping: Value, /) -> Value:
+    return _as_list(out, mapping, _values)
+
+
+@method("items", DICT)
+def _item_view(out: Emitter, mapping: Value, /) -> Value:
+    return _as_list(out, mapping, _items)
+
+
+@rule("set display", rest=ANY)
+def _set_display(out: Emitter, *items: Value) -> Value:
+    for item in items:
+        keys.check_key(item.type)
+    return Record(items, "set")
+
+
+@rule("display update", record("set"), HostType)
+def _with_constants(out: Emitter, held: Record, more: Value) -> Record:
+    if more.type.ref is not None or len(more.type.object) > MAX_DISPLAY_ITEMS:
+        raise Unsupported("a large set display, or one that unpacks a set")
+    # Sorted, as a set's own order changes from process to process, and with it the kernel's text.
+    constants = [objects.from_constant(out, item) for item in sorted(more.type.object, key=repr)]
+    return held.with_items([*held.items, *constants])
+
+
+@rule(operator.contains, record("set"), ANY)
+def _in_display(out: Emitter, items: Record, key: Value, /) -> Value:
+    keys.check_key(key.type)
+    return apply(out, operator.contains, Record(items.items), key)

@@ -1,0 +1,129 @@
+import collections
+import functools
+import math
+import operator
+import random
+
+import pytest
+
+from colspark import Row
+
+Point = collections.namedtuple("Point", "x y", defaults=[7])
+rng = random.Random(1)
+LISTS = [[rng.randrange(-5, 9) for _ in range(rng.randrange(12))] for _ in range(200)]
+FLOAT_LISTS = [
+    [rng.random() * 10.0 ** rng.randrange(-8, 17) for _ in range(rng.randrange(1, 9))] for _ in range(100)
+]
+PAIRS = [(i * 7 % 11, i % 4) for i in range(60)]
+WORDS = ["oak", "ash", "willow", "", "élm", "a very long name for a tree", "a very long name for a bush"] * 5
+
+
+def edit(xs):
+    ys = list(xs)
+    same = ys
+    ys.append(1.5)
+    same[0] = None
+    ys += [2, 3]
+    ys.reverse()
+    return ys.pop(), ys.pop(0), same
+
+
+def sort_in_place(xs):
+    ys = [x * x for x in xs]
+    ys.sort(reverse=True)
+    return ys
+
+
+def ends(xs):
+    if len(xs) < 2:
+        return 0, [], 0
+    first, *middle, last = xs
+    return first, middle, last
+
+
+def caught(xs):
+    try:
+        return xs[3] // xs[1]
+    except IndexError:
+        return -1.0
+    except (KeyError, ZeroDivisionError):
+        return None
+    finally:
+        xs = None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xs: (sorted(xs), sorted(xs, key=abs), sorted(xs, key=lambda x: x % 3, reverse=True)),
+        lambda xs: (xs[1:], xs[::-1], xs[-3:-1], xs[::2], xs[5:1:-2], xs + [1], xs * 2),
+        lambda xs: (sum(xs), any(x > 7 for x in xs), all(xs), max(xs, default=None), len(xs), 3 in xs),
+        lambda xs: [(i, a * b) for i, (a, b) in enumerate(zip(xs, reversed(xs)), 1)],  # noqa: B905
+        lambda xs: [[x + y for y in range(x)] for x in xs if x > 0],
+        lambda xs: (xs.count(2), xs == sorted(xs), xs < [1, 2], next((x for x in xs if x < 0), "none")),
+        lambda xs: (list(map(abs, filter(None, xs))), functools.reduce(operator.xor, xs, 0), math.prod(xs)),
+        lambda xs: xs.index(3),
+        lambda xs: min(xs, key=lambda x: -x),
+        edit,
+        sort_in_place,
+        ends,
+        caught,
+    ],
+)
+def test_lists(kernels, function):
+    kernels.check(function, LISTS)
+
+
+def test_sums_of_floats_round_as_this_python_does(kernels):
+    kernels.check(
+        lambda xs: (sum(xs), sum([*xs, 1, 1e16, -1e16]), sum(xs, 0.5)), FLOAT_LISTS, [[math.inf, 1.0]]
+    )
+
+
+def test_sorting_with_a_nan_is_left_to_cpython(kernels):
+    kernels.check(sorted, FLOAT_LISTS, [[3.0, math.nan, 1.0, 2.0, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: Point(p[1])._replace(y=p[0]),
+        lambda p: (Row(a=p[0], b=p[1]).b, Row(a=p[0])["a"], {"n": p[0], **{"m": p[1]}}, dict(k=p)),  # noqa: C408
+        lambda p: (p < (5, 2), p == (0, 0), p[::-1], p + (1,), p[p[1] % 2], max(p, (4, 1))),
+        lambda p: (p[0] in {1, 2, 9}, p in [(7, 1)], p[1] not in (0, 3)),
+        operator.itemgetter(1, 0),
+        functools.partial(lambda scale, p, *, shift=0: scale * p[0] + shift, 3, shift=0.5),
+    ],
+)
+def test_records(kernels, function):
+    kernels.check(function, PAIRS)
+
+
+def test_captured_dicts_sets_and_lists(kernels):
+    heights = {"oak": 31.5, "élm": 20.0, "a very long name for a tree": 1.0}
+    tall, counts = frozenset(heights), collections.Counter(WORDS[:3])
+    by_pair, settings = {p: str(p) for p in PAIRS[::3]}, {"scale": 2, "names": ["a", "b", "c", "d"]}
+    kernels.check(lambda w: (heights.get(w), w in tall, counts[w], w in {"ash", "oak"}, len(heights)), WORDS)
+    kernels.check(lambda w: heights[w], WORDS)
+    kernels.check(
+        lambda p: (by_pair.get(p, "?"), settings["names"][p[1]] * settings["scale"], p[0] in tall), PAIRS
+    )
+    kernels.check(lambda p: [k for k, v in heights.items() if v > p[0]], PAIRS)
+
+
+def test_equal_numbers_find_each_other(kernels):
+    by_int, by_float = {0: "a", 1: "b"}, {0.0: "a", 2.0: "b", math.nan: "c"}
+    kernels.check(lambda x: (by_int[x > 2], by_float.get(x), by_float.get(-0.0 * x)), list(range(5)))
+
+
+def test_a_broadcast_is_converted_once_for_all_jobs(kernels, monkeypatch):
+    from colspark.compiler.python import objects
+
+    converted = []
+    convert = objects.as_column
+    monkeypatch.setattr(objects, "as_column", lambda items: converted.append(len(items)) or convert(items))
+    squares = kernels.sc.broadcast({i: i * i for i in range(1000)})
+    numbers = kernels.sc.range(0, 1000, 1, 4)
+    assert numbers.map(lambda i: squares.value[i]).sum() == sum(i * i for i in range(1000))
+    assert numbers.map(lambda i: squares.value[i] + 1).max() == 999 * 999 + 1
+    assert converted == [1000, 1000]

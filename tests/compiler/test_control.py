@@ -1,0 +1,157 @@
+import math
+import random
+import statistics
+
+import pytest
+
+from colspark.core.errors import JobFailed
+
+SCALE = 2
+
+
+def scaled(x):
+    return x * SCALE
+
+
+def running_totals(rows):
+    total = 0
+    for row in rows:
+        total += row
+        yield total
+    yield None
+
+
+def changes(rows):
+    previous = next(rows, "")
+    for row in rows:
+        if row != previous:
+            yield previous + ">" + row
+        previous = row
+
+
+def divisors(n):
+    for d in range(1, n + 1):
+        if n % d == 0:
+            yield d
+    yield from (0, -n)
+
+
+def test_generators_in_flat_map(kernels):
+    assert kernels.run(kernels.sc.range(300, numSlices=1).flatMap(divisors).collect) == [
+        d for n in range(300) for d in divisors(n)
+    ]
+    assert kernels.metrics.rows_compiled == 300
+
+
+@pytest.mark.parametrize(
+    ("function", "rows"),
+    [
+        (running_totals, range(400_000)),
+        (changes, [f"w{i // 3}" for i in range(300_000)]),
+        (lambda rows: (row.upper() for row in rows if "7" in row), [f"w{i}" for i in range(300_000)]),
+        (lambda rows: [sum(row * 0.5 for row in rows)], range(1000)),
+    ],
+)
+def test_functions_of_a_partition(kernels, function, rows):
+    assert kernels.run(kernels.sc.parallelize(rows, 1).mapPartitions(function).collect) == list(
+        function(iter(rows))
+    )
+    assert kernels.metrics.rows_compiled == len(rows)
+
+
+def test_a_partition_is_replayed_without_repeating_outputs_or_accumulators(kernels):
+    rows, seen = [*range(200_000), 2**62, 2**62, 5], kernels.sc.accumulator(0)
+
+    def counted(index, rows):
+        total = index
+        for row in rows:
+            seen.add(1)
+            total += row
+            yield total
+
+    result = kernels.sc.parallelize(rows, 1).mapPartitionsWithIndex(counted).collect()
+    assert (result, seen.value) == (list(running_totals(rows))[:-1], len(rows))
+
+
+def test_an_endless_generator_can_be_taken_from(kernels):
+    def forever(rows):
+        n = next(rows)
+        while True:
+            n += 1
+            yield n
+
+    assert kernels.sc.parallelize([5], 1).mapPartitions(forever).take(3) == [6, 7, 8]
+
+
+def test_one_row_may_have_more_outputs_than_a_batch(kernels):
+    numbers = kernels.sc.parallelize([3, 700_000, 2], 1).flatMap(range)
+    assert kernels.run(numbers.collect) == [*range(3), *range(700_000), *range(2)]
+    assert kernels.metrics.rows_compiled == 3
+
+
+def test_random_streams_differ_by_task_and_are_well_spread(kernels):
+    draws = kernels.sc.range(20_000, numSlices=2).map(
+        lambda _: (random.random(), random.uniform(2, 4), random.gauss(1, 3), random.randint(1, 6))
+    )
+    units, uniforms, normals, dice = zip(*kernels.run(draws.collect), strict=True)
+    assert kernels.metrics.rows_compiled == len(set(units)) == 20_000
+    assert statistics.fmean(uniforms) == pytest.approx(3, abs=0.05)
+    assert statistics.stdev(normals) == pytest.approx(3, abs=0.15)
+    assert set(dice) == {1, 2, 3, 4, 5, 6}
+
+
+def test_a_row_that_steps_aside_keeps_its_draw(kernels):
+    state = random.getstate()
+    draws = kernels.sc.range(200_000, numSlices=1).map(lambda _: int(random.random() * 2.0**63 * 1.03125))
+    too_large = sum(draw >= 2**63 for draw in kernels.run(draws.collect))
+    assert too_large == kernels.metrics.rows_stepped_aside > 5000
+    assert random.getstate() == state
+
+
+def test_a_changed_global_or_helper_gets_no_stale_kernel(kernels, monkeypatch):
+    numbers = kernels.sc.range(10)
+    assert numbers.map(scaled).sum() == 90
+    monkeypatch.setitem(globals(), "SCALE", 0.5)
+    assert numbers.map(scaled).sum() == 22.5
+    for helper in (math.sqrt, abs, lambda x: x + 1, lambda x: x - 1):
+        assert numbers.map(lambda x, helper=helper: helper(x)).collect() == list(map(helper, range(10)))
+
+
+def test_changing_a_captured_number_compiles_once(kernels):
+    from colspark.compiler.stage import kernel
+
+    kernels.sc.range(10).filter(lambda x, limit=0: x > limit).count()
+    loads = [kernel._load.cache_info().misses]
+    for limit in range(5):
+        assert kernels.sc.range(10).filter(lambda x, limit=limit: x > limit).count() == 9 - limit
+    assert kernel._load.cache_info().misses == loads[0]
+
+
+def test_the_reason_names_function_line_and_construct(kernels):
+    def fingerprint(x):
+        return hash(str(x))
+
+    line = fingerprint.__code__.co_firstlineno + 1
+    with pytest.raises(
+        JobFailed, match=rf"fingerprint \(test_control.py:{line}\): cannot compile calling hash"
+    ):
+        kernels.sc.range(10).map(fingerprint).collect()
+
+
+def test_code_that_only_odd_rows_reach_must_be_pure_too(kernels):
+    seen = [1]
+
+    def remember(x):
+        if isinstance(x, str):
+            seen.append(1)
+        return len(seen)
+
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.parallelize([1] * 500 + ["odd"] + [1], 1).map(remember).collect()
+
+
+def test_a_huge_function_is_refused(kernels):
+    scope = {}
+    exec("def long(x):\n" + "    x = (x * 3 + 1) % 1001\n" * 3000 + "    return x", scope)
+    with pytest.raises(JobFailed, match="too large"):
+        kernels.sc.range(10).map(scope["long"]).collect()
