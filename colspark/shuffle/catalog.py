@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 
 import numpy as np
 
-from colspark.compiler.native import address_of
-from colspark.shuffle.mapping import SMALLEST_MAPPED, check_size, map_file
+from colspark.shuffle.files import OpenFile
 from colspark.shuffle.pieces import MAP, PARTITION, SPANS, merge
 from colspark.shuffle.writer import Index
 
@@ -27,22 +25,20 @@ class Unreadable(Exception):
 
 
 class Catalog:
-    """The outputs' files stay in memory, or mapped, for as long as this lives."""
+    """The outputs' files stay open for as long as this lives."""
 
     def __init__(self, indexes: dict[int, Index], partitions: int) -> None:
         """`indexes` are by map partition, in order."""
-        self._files: list[np.ndarray] = []
-        self._mapped: list[tuple[int, Path, int]] = []
+        self._files: dict[int, OpenFile] = {}
         addresses = np.zeros(max(indexes, default=0) + 1, np.int64)
         for map_partition, index in indexes.items():
             if index.path is not None:
                 try:
-                    self._files.append(map_file(index.path, index.size))
+                    self._files[map_partition] = OpenFile(index.path, index.size)
                 except OSError as error:
                     raise Unreadable(map_partition, str(error)) from None
-                addresses[map_partition] = address_of(self._files[-1])
-                if index.size >= SMALLEST_MAPPED:
-                    self._mapped.append((map_partition, index.path, index.size))
+                addresses[map_partition] = self._files[map_partition].address
+        self._mapped = [(number, file) for number, file in self._files.items() if file.is_mapped]
         self._table, self.layouts = merge([(index.table, index.layouts) for index in indexes.values()])
         self._table[:, SPANS::2] += addresses[self._table[:, MAP], None]
         owners = self._table[:, PARTITION].astype(np.min_scalar_type(partitions))
@@ -55,9 +51,9 @@ class Catalog:
     def pieces(self, partition: int) -> np.ndarray:
         """A new table of the partition's pieces, in map order."""
         if (now := time.monotonic()) >= self._next_check:
-            for map_partition, path, size in self._mapped:
+            for map_partition, file in self._mapped:
                 try:
-                    check_size(path, size)
+                    file.check_size()
                 except OSError as error:
                     raise Unreadable(map_partition, str(error)) from None
             if len(self._mapped) > FEW_FILES:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Shape, Union, Vector, children
 from colspark.compiler.native import call
+from colspark.shuffle.files import bytes_at, copy_spans
 from colspark.shuffle.repeats import Repeats, restore_repeats
 from colspark.shuffle.tags import Role, Tag
 from colspark_kernels import gather
@@ -91,7 +91,7 @@ class Pieces:
     def _pickles(self) -> Iterator[Chunk]:
         wanted = self.table[:, [MAP, ROWS, CHECKSUM, SPANS, SPANS + 1]]
         for map_partition, rows, checksum, address, size in wanted.tolist():
-            data = ctypes.string_at(address, size)
+            data = bytes_at(address, size)
             if zlib.crc32(data) != checksum:
                 raise self.origin.damaged(map_partition)
             yield PickledRows(rows, data)
@@ -106,7 +106,7 @@ class Pieces:
             np.add.reduce(table[:, SPANS + 1 :: 2]).tolist()[: buffer_count(layout.stored)]
         ):
             buffers.append(allocate(size, np.uint8))
-            call(gather.copy_checked, cells[SPANS + 2 * i :], len(table), table.strides[0], buffers[-1], sums)
+            copy_spans(cells[SPANS + 2 * i :], len(table), table.strides[0], buffers[-1], sums)
         if sums.tobytes() != table[:, CHECKSUM].tobytes():
             raise self.origin.damaged(int(table[np.argmax(sums != table[:, CHECKSUM]), MAP]))
         column = _assemble(layout.stored, iter(buffers), table[:, ROWS], rows)

@@ -13,7 +13,7 @@ from colspark.compiler.native import address_of, allow
 from colspark.core import pickling
 from colspark.core.errors import FetchFailed, TaskKilled
 from colspark.shuffle.catalog import Unreadable
-from colspark.shuffle.mapping import map_file
+from colspark.shuffle.files import OpenFile
 from colspark.shuffle.output import FetchReply, FetchRequest, Summary
 from colspark.shuffle.pieces import MAP, SPANS, Layout, Origin, Pieces, merge, runs_of
 from colspark.shuffle.store import ShuffleStore
@@ -48,9 +48,9 @@ class Reader:
                     reply = self._request(
                         executor, FetchRequest(shuffle_id, partition, maps, start, REPLY_BYTES)
                     )
-                    memory.append(self._keep(reply.data))
+                    memory.append(kept := self._keep(reply.data))
                     table = reply.table.copy()
-                    table[:, SPANS::2] += address_of(memory[-1])
+                    table[:, SPANS::2] += kept.address if isinstance(kept, OpenFile) else address_of(kept)
                     indexes.append((table, pickling.loads(reply.layouts)))
                     start, is_last = start + len(table), reply.is_last
             except Unreadable as error:
@@ -78,13 +78,13 @@ class Reader:
             raise reply
         return reply
 
-    def _keep(self, data: np.ndarray) -> np.ndarray:
+    def _keep(self, data: np.ndarray) -> np.ndarray | OpenFile:
         self.held_bytes -= len(data)
         if self.held_bytes >= 0:
             allow(data)
             return data
         path = self.new_path()
         path.write_bytes(data.data)
-        mapped = map_file(path, len(data))
+        file = OpenFile(path, len(data))
         path.unlink()
-        return mapped
+        return file

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from colspark.columns.pickling import dumps
-from colspark.compiler.native import call
 from colspark.shuffle.catalog import Catalog, Unreadable
+from colspark.shuffle.files import bytes_at, copy_spans
 from colspark.shuffle.output import FetchReply, FetchRequest, MapOutput, Summary
 from colspark.shuffle.pieces import BYTES, LAYOUT, PARTITION, ROWS, SPANS
 from colspark.shuffle.writer import BucketWriter, Index
-from colspark_kernels import gather
 
 _NOTHING = np.zeros(0, np.int64)
 
@@ -82,7 +80,7 @@ class ShuffleStore:
             catalog = held[1]
             table = catalog.pieces(partition)
             catalog.unread.discard(partition)
-            # Mapped pages count as the process's memory, so the files are let go once all have been read.
+            # The files hold descriptors or memory, so they are let go once all have been read.
             if catalog.unread or not len(table):
                 shuffle.catalog = held
             return catalog, table
@@ -99,10 +97,12 @@ class ShuffleStore:
         spans = np.ascontiguousarray(table[:, SPANS:]).reshape(-1, 2)
         if any(layout.shape is not None for layout in catalog.layouts):
             data = np.empty(int(spans[:, 1].sum()), np.uint8)
-            call(gather.copy_checked, spans, len(spans), 16, data, np.zeros(len(spans), np.int64))
+            copy_spans(spans, len(spans), 16, data, np.zeros(len(spans), np.int64))
         else:
             # A job that is small or interpreted should not wait for native code.
-            data = np.frombuffer(b"".join([ctypes.string_at(*span) for span in spans.tolist()]), np.uint8)
+            data = np.frombuffer(
+                b"".join([bytes_at(at, size).ljust(size) for at, size in spans.tolist()]), np.uint8
+            )
         table[:, SPANS::2] = (np.cumsum(spans[:, 1]) - spans[:, 1]).reshape(table[:, SPANS::2].shape)
         return FetchReply(table, dumps(catalog.layouts), data, is_last)
 

@@ -15,9 +15,9 @@ from colspark.columns import shapes
 from colspark.columns.column import Column, PickledRows
 from colspark.columns.reshape import offsets_from
 from colspark.columns.shapes import Binary, List
-from colspark.compiler.native import address_of, allow, call
+from colspark.compiler.native import address_of, allow
 from colspark.core.errors import DamagedFile
-from colspark.shuffle.mapping import map_file
+from colspark.shuffle.files import OpenFile, copy_spans
 from colspark.shuffle.moves import CountingSort
 from colspark.shuffle.pieces import (
     BUCKET,
@@ -36,7 +36,6 @@ from colspark.shuffle.pieces import (
 )
 from colspark.shuffle.repeats import strip_repeats
 from colspark.shuffle.tags import Tag
-from colspark_kernels import gather
 
 if TYPE_CHECKING:
     from colspark.shuffle.ipc import IpcFile
@@ -66,7 +65,7 @@ class BucketWriter:
         self._new_path = new_path
         self.partitions = partitions
         self._room = held_bytes
-        self._held: list[np.ndarray] = []
+        self._held: list[np.ndarray | OpenFile] = []
         self._held_pieces = 0
         self._tables: list[np.ndarray] = []
         self._layouts: dict[Layout, int] = {}
@@ -101,7 +100,7 @@ class BucketWriter:
             table[:, SPANS + 2 * i] = start + address_of(buffer)
             table[:, SPANS + 2 * i + 1] = size
             table[:, BYTES] += size
-            call(gather.copy_checked, cells[SPANS + 2 * i :], len(table), table.strides[0], 0, sums)
+            copy_spans(cells[SPANS + 2 * i :], len(table), table.strides[0], 0, sums)
         table[:, CHECKSUM] = sums
         self._keep(stored, [buffer for buffer, _, _ in spans], table, column.length)
 
@@ -155,9 +154,9 @@ class BucketWriter:
         """Finish, and give what was written. The file loses its name, and goes when the pieces do."""
         index = self.finish()
         if index.path is not None:
-            self._held.append(map_file(index.path, index.size))
+            self._held.append(file := OpenFile(index.path, index.size))
             index.path.unlink()
-            index.table[self._held_pieces :, SPANS::2] += address_of(self._held[-1])
+            index.table[self._held_pieces :, SPANS::2] += file.address
         origin = Origin(self._held, lambda _: DamagedFile(f"The spill file {index.path} was altered."))
         return runs_of(index.table, index.layouts, origin)
 

@@ -1,10 +1,23 @@
 """Moving rows: counting sorts, gathers of variable-length rows, and checked copies out of files."""
 
+# mypy: disable-error-code="empty-body"
+
 from colspark_kernels.memory import copy_bytes, load_i64, load_u8, prefetch, shift_right, store_i64
-from colspark_kernels.routine import routine
+from colspark_kernels.routine import primitive, routine
 from colspark_kernels.words import set_word, word_at
 
 CHECKSUM_STEP = 0x61C8864680B583EB
+# A negative address is a place in a file: its descriptor above this many bits of offset.
+OFFSET_BITS = 44
+
+
+@primitive(
+    "%f = inttoptr i64 %pread to ptr\n%d = trunc i64 %descriptor to i32\n%t = inttoptr i64 %target to ptr\n"
+    "call void @check(i64 %target, i64 %count)\n"
+    "%r = call i64 %f(i32 %d, ptr %t, i64 %count, i64 %offset)\nret i64 %r"
+)
+def read_at(pread: int, descriptor: int, target: int, count: int, offset: int) -> int:
+    """Call the C library's `pread`, given its address."""
 
 
 @routine
@@ -50,8 +63,8 @@ def take_runs(offsets: int, rows: int, count: int, width: int, source: int, ends
 
 
 @routine
-def copy_checked(spans: int, count: int, stride: int, target: int, sums: int) -> None:
-    """Copy spans of memory end to end, and add each one's checksum to `sums`.
+def copy_checked(spans: int, count: int, stride: int, pread: int, target: int, sums: int) -> None:
+    """Copy spans of memory or of files end to end, and add each one's checksum to `sums`.
 
     A span is an address and a length, and the next is `stride` bytes on. Without a `target`, only sums.
     """
@@ -59,7 +72,15 @@ def copy_checked(spans: int, count: int, stride: int, target: int, sums: int) ->
         at = load_i64(spans + i * stride)
         length = load_i64(spans + i * stride + 8)
         if target:
-            copy_bytes(target, at, length)
+            if at >= 0:
+                copy_bytes(target, at, length)
+            else:
+                descriptor, offset = (at & (2**63 - 1)) >> OFFSET_BITS, at & ((1 << OFFSET_BITS) - 1)
+                done = 0
+                # A read that fails leaves bytes that the checksum refuses.
+                while done < length:
+                    got = read_at(pread, descriptor, target + done, length - done, offset + done)
+                    done = done + got if got > 0 else length
             at = target
             target += length
         total = length

@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import threading
 from datetime import date
 
 import numpy as np
@@ -14,7 +15,7 @@ from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
 from colspark.columns.shapes import Struct
 from colspark.core.errors import FetchFailed
-from colspark.shuffle import ShuffleStore, reader
+from colspark.shuffle import ShuffleStore, files, reader
 from colspark.shuffle.moves import take
 from colspark.shuffle.output import Summary
 from colspark.shuffle.tags import Tag
@@ -147,11 +148,13 @@ def test_a_lost_or_shortened_file_names_its_map_and_executor(shuffle, victim, ro
     assert (caught.value.map_partition, caught.value.executor_id) == (victim, "ab"[victim])
 
 
-def test_a_file_cut_short_while_it_is_mapped_is_noticed(shuffle):
+@pytest.mark.parametrize("descriptors", [0, 1])
+def test_a_file_cut_short_while_it_is_open_is_noticed(shuffle, monkeypatch, descriptors):
+    monkeypatch.setattr(files, "_descriptors", threading.Semaphore(descriptors))
     shuffle.map(column_of("int", 20_000))
     assert shuffle.read(0) == shuffle.expected[0]
     os.truncate(shuffle.folder / "0-0-0.arrows", 10)
-    with pytest.raises(FetchFailed, match="should have"):
+    with pytest.raises(FetchFailed, match="checksum" if descriptors else "should have"):
         shuffle.read(1)
 
 

@@ -16,7 +16,7 @@ from colspark.executor.wide.limits import Limits, group_too_large
 from colspark.executor.wide.native import grouped
 from colspark.executor.wide.segments import columns_of, hold, rows_in
 from colspark.executor.wide.units import Unit, total_weight
-from colspark.shuffle.mapping import map_file
+from colspark.shuffle.files import map_file
 from colspark.shuffle.moves import take
 from colspark.shuffle.tags import Tag
 from colspark.storage.budget import available_memory
