@@ -13,6 +13,7 @@ import types
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 from colspark.columns.column import Column
@@ -50,8 +51,16 @@ class Ref:
     conversions: dict[Hashable, Any]
 
 
+def is_known(value: Any) -> bool:
+    """Whether there are rules for it. A bound method is a new object each time, but equal to the last."""
+    is_bound = (
+        isinstance(value, types.MethodType | types.BuiltinMethodType) and type(value.__self__) is Random
+    )
+    return id(value) in known or (is_bound and value in known.values())
+
+
 def signature(value: Any) -> Hashable:
-    if id(value) in known or isinstance(value, _BY_IDENTITY):
+    if is_known(value) or isinstance(value, _BY_IDENTITY):
         return Pinned(value)
     if isinstance(value, types.FunctionType):
         return value.__code__

@@ -1,6 +1,9 @@
-"""cloudpickle, with two changes.
+"""cloudpickle, with three changes.
 
 Functions keep the name of their file, which cloudpickle drops, so that tracebacks show the user's lines.
+
+`from random import random` gives a method of the module's generator, which cloudpickle would copy, so that all
+tasks drew the same numbers. Unless the calling code sets a seed, each process uses its own generator instead.
 
 A pickle may come back to the process that wrote it. cloudpickle copies a class of `__main__` by value, and
 loading that copy at home would overwrite the real class's attributes, and leave its methods bound to a stale
@@ -11,7 +14,10 @@ from __future__ import annotations
 
 import io
 import pickle
+import random
+import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -25,6 +31,8 @@ _NO_FILE = "<dynamic-code>"
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
 _CLASS_FILLER = "_class_setstate"
 
+_SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
+
 _has_own_classes = True
 _copied_classes: weakref.WeakSet[type] = weakref.WeakSet()
 _making = threading.RLock()
@@ -32,12 +40,23 @@ _making = threading.RLock()
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        if obj is _SHARED_GENERATOR and not _caller_seeds():
+            return _shared_generator, ()
         if type(obj) is not CodeType:
             return super().reducer_override(obj)
         make, parts = self.dispatch_table[CodeType](obj)
         return make, tuple(
             obj.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts
         )
+
+
+def _shared_generator() -> Any:
+    return _SHARED_GENERATOR
+
+
+def _caller_seeds() -> bool:
+    """A generator does not say whether it was seeded, so this looks for the name in the code that is running."""
+    return any("seed" in frame.f_code.co_names for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 class _Unpickler(pickle.Unpickler):

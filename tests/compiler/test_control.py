@@ -155,3 +155,8 @@ def test_a_huge_function_is_refused(kernels):
     exec("def long(x):\n" + "    x = (x * 3 + 1) % 1001\n" * 3000 + "    return x", scope)
     with pytest.raises(JobFailed, match="too large"):
         kernels.sc.range(10).map(scope["long"]).collect()
+
+
+def test_a_function_imported_from_random_gives_each_task_its_own_stream(kernels):
+    draw = random.random
+    assert len(set(kernels.sc.range(400, numSlices=4).map(lambda _: draw()).collect())) == 400

@@ -139,7 +139,7 @@ def matches(pattern: Any, value: Value) -> bool:
 
 
 def has_rule(function: Any) -> bool:
-    return id(function) in captures.known or any(function is in_place for in_place in _IN_PLACE)
+    return captures.is_known(function) or any(function is in_place for in_place in _IN_PLACE)
 
 
 def has_method(name: str, value: Value | None = None) -> bool:
