@@ -12,7 +12,6 @@ from colspark.core.errors import FetchFailed
 from colspark.executor.added_files import FileKind
 from colspark.executor.executor import Executor
 from colspark.executor.task import TaskResult
-from colspark.plan.stage import StagePlan
 from colspark.scheduler import messages
 from colspark.scheduler.commands import Command
 from colspark.scheduler.scheduler import Capacity
@@ -46,13 +45,6 @@ class Backend(Protocol):
     def add_file(self, name: str, path: Path, kind: FileKind) -> None: ...
 
     def stop(self) -> None: ...
-
-
-def plan_of(task_set: TaskSet) -> StagePlan:
-    stage = task_set.stage
-    if stage.dependency is None:
-        return StagePlan.for_result(stage.node, stage.consume)
-    return StagePlan.for_shuffle(stage.dependency)
 
 
 def remove_stored(executor: Executor, what: Stored, owner_id: int) -> None:

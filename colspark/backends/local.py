@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from colspark.backends.backend import Post, Stored, finished, plan_of, remove_stored
+from colspark.backends.backend import Post, Stored, finished, remove_stored
 from colspark.backends.runner import TaskRunner
 from colspark.core.errors import ColsparkError
 from colspark.core.settings import Settings
@@ -49,7 +49,7 @@ class LocalBackend:
         post(messages.ExecutorRegistered(EXECUTOR_ID, "localhost", self._cores))
 
     def prepare(self, task_set: TaskSet) -> StagePlan:
-        return plan_of(task_set)
+        return task_set.stage.plan()
 
     def execute(self, command: commands.Command) -> None:
         match command:

@@ -184,7 +184,9 @@ class DagScheduler:
         self._turn.commands += (Watch(node) for node in nodes if node.storage_level is not None)
         attracting = map_outputs if self._settings["spark.shuffle.reduceLocality.enabled"] else {}
         locator = (
-            None if self._is_local else Locator(stage.node, self.blocks, self._tasks.executors, attracting)
+            None
+            if self._is_local
+            else Locator(stage.plan(), nodes, self.blocks, self._tasks.executors, attracting)
         )
         task_set = TaskSet(next(self._set_ids), stage, stage.missing(), map_outputs, locator, self._waits)
         task_set.inputs = (*nodes, *dependencies)

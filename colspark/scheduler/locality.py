@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.plan.lineage import Node
+from colspark.plan.stage import ShuffleSpec, StagePlan
 from colspark.scheduler.blocks import BlockTracker
 from colspark.scheduler.executors import Executors
 from colspark.shuffle import MapOutput
@@ -45,13 +46,16 @@ class Locator:
 
     def __init__(
         self,
-        node: Node,
+        plan: StagePlan,
+        nodes: Iterable[Node],
         blocks: BlockTracker,
         executors: Executors,
         # Empty when reduce tasks are to have no preference.
         map_outputs: Mapping[int, list[MapOutput]],
     ) -> None:
-        self._node = node
+        # The plan finds a partition's input in a union without a scan, however wide or deep that is.
+        self._plan = plan
+        self._nodes = {node.id: node for node in nodes}
         self._blocks = blocks
         self._executors = executors
         self._map_outputs = map_outputs
@@ -85,22 +89,23 @@ class Locator:
     def _inputs(self, partition: int) -> _Inputs:
         blocks, shuffles, sources = inputs = _Inputs({}, [], [])
         seen = set()
-        stack = [(self._node, partition)]
+        stack = [(self._plan.root, partition)]
         while stack:
-            node, index = stack.pop()
-            if (node.id, index) in seen:
+            block = node_id, index = stack.pop()
+            if block in seen:
                 continue
-            seen.add((node.id, index))
+            seen.add(block)
+            node = self._nodes[node_id]
             if holders := self._blocks.holders(node, index):
-                blocks[node.id, index] = holders
+                blocks[block] = holders
                 continue
             if not node.dependencies:
                 sources.append((node, index))
-            for dependency in node.dependencies:
-                if isinstance(dependency, ShuffleDependency):
-                    shuffles.append((dependency.shuffle_id, index))
+            for read in self._plan.nodes[node_id].reads(index):
+                if isinstance(read, ShuffleSpec):
+                    shuffles.append((read.shuffle_id, index))
                 else:
-                    stack.extend((dependency.parent, p) for p in dependency.mapping.parents(index))
+                    stack.append(read)
         return inputs
 
     def _bulk_of(self, shuffle_id: int) -> tuple[dict[int, list[str]], dict[int, list[str]]]:

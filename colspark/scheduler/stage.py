@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from colspark.core.events import NodeInfo
 from colspark.plan.lineage import Node, ShuffleDependency
 from colspark.plan.operations import Narrow
+from colspark.plan.stage import StagePlan
 
 if TYPE_CHECKING:
     from colspark.scheduler.map_outputs import Shuffle
@@ -76,6 +77,12 @@ class Stage:
     first_failure: tuple[str, BaseException | None] | None = None
     # How often a barrier stage has found too few slots.
     slot_checks: int = 0
+
+    def plan(self) -> StagePlan:
+        """What its tasks are to run, as the lineage stands now."""
+        if self.dependency is None:
+            return StagePlan.for_result(self.node, self.consume)
+        return StagePlan.for_shuffle(self.dependency)
 
     def missing(self) -> list[int]:
         return list(self.wanted) if self.shuffle is None else self.shuffle.missing()

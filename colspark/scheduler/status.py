@@ -33,7 +33,7 @@ class StageStatus:
     failed_tasks: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class ExecutorStatus:
     executor_id: str
     host: str
@@ -52,6 +52,8 @@ class Status:
         self.executors: dict[str, ExecutorStatus] = {}
         self._retained_jobs = retained_jobs
         self._finished_jobs: deque[int] = deque()
+        # The executor and partition of each node's blocks in memory.
+        self._holders: dict[int, set[tuple[ExecutorStatus, int]]] = {}
         # How many jobs and open attempts hold each stage.
         self._stage_uses: Counter[int] = Counter()
 
@@ -77,19 +79,23 @@ class Status:
             case events.JobEnded():
                 self._end_job(event)
             case events.BlockUpdated():
-                blocks = self.executors[event.executor_id].blocks
-                blocks.pop((event.node_id, event.partition), None)
-                if event.place == "memory":
-                    blocks[event.node_id, event.partition] = event.nbytes
+                self._update_block(event)
             case events.NodeUnpersisted():
-                for executor in self.executors.values():
-                    executor.blocks = {
-                        b: size for b, size in executor.blocks.items() if b[0] != event.node_id
-                    }
+                for executor, partition in self._holders.pop(event.node_id, ()):
+                    del executor.blocks[event.node_id, partition]
             case events.ExecutorAdded():
                 self.executors[event.executor_id] = ExecutorStatus(event.executor_id, event.host, event.cores)
             case events.ExecutorRemoved():
                 del self.executors[event.executor_id]
+
+    def _update_block(self, event: events.BlockUpdated) -> None:
+        executor, holders = self.executors[event.executor_id], self._holders.setdefault(event.node_id, set())
+        if event.place == "memory":
+            executor.blocks[event.node_id, event.partition] = event.nbytes
+            holders.add((executor, event.partition))
+        else:
+            executor.blocks.pop((event.node_id, event.partition), None)
+            holders.discard((executor, event.partition))
 
     def _attempt_of(self, task: events.TaskStarted) -> StageStatus | None:
         stage = self.stages.get(task.stage_id)

@@ -10,7 +10,7 @@ from colspark.core.errors import FetchFailed
 from colspark.core.settings import Settings
 from colspark.core.storage_level import StorageLevel
 from colspark.plan import lineage
-from colspark.plan.operations import Concatenate
+from colspark.plan.operations import Concatenate, Source
 from colspark.scheduler import commands, messages
 from colspark.scheduler.scheduler import Capacity, Scheduler
 from colspark.scheduler.status import Status
@@ -26,7 +26,7 @@ class Lineage:
         return lineage.Node(Concatenate(), dependencies, count, "step", **fields)
 
     def source(self, count):
-        return self.node(count)
+        return lineage.Node(Source([None] * count, 0), (), count, "source")
 
     def mapped(self, parent, **fields):
         return self.node(parent.num_partitions, lineage.NarrowDependency(parent), **fields)

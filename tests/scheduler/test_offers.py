@@ -167,3 +167,17 @@ def test_work_per_task_is_flat_up_to_a_thousand_executors(make_cluster, rdd):
 
     many = int(os.environ.get("COLSPARK_SIMULATION_TASKS", "20000"))
     assert calls_per_task(1000, many) < 1.2 * calls_per_task(10, 1000)
+
+
+def test_work_per_task_is_flat_in_a_long_chain_of_unions(make_cluster, rdd):
+    def calls_per_task(length):
+        cluster, node = make_cluster(), rdd.source(1)
+        for _ in range(length):
+            node = rdd.union(node, rdd.source(1))
+        with cProfile.Profile(builtins=False) as profile:
+            job = cluster.submit(node)
+            cluster.finish()
+        assert job.succeeded
+        return pstats.Stats(profile).total_calls / length
+
+    assert calls_per_task(1000) < 1.2 * calls_per_task(100)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from colspark.backends.backend import plan_of
 from colspark.backends.dask.channel import LARGE_BYTES, Packed, pack
 from colspark.core import shared
 from colspark.core.frozen import Frozen
@@ -35,7 +34,7 @@ class StagePacker:
         self._large: WeakKeyDictionary[Frozen, _SentOnce] = WeakKeyDictionary()
 
     def pack(self, task_set: TaskSet) -> Packed:
-        plan = plan_of(task_set)
+        plan = task_set.stage.plan()
         for node in list(plan.nodes.values()):
             steps = node.operation
             if isinstance(steps, Narrow) and len(steps.arguments.data) >= LARGE_BYTES:
