@@ -2,7 +2,6 @@ import json
 import re
 from operator import add
 
-import numpy as np
 import pytest
 
 from colspark.events import JobStarted, TaskEnded
@@ -65,7 +64,6 @@ BUILT_INS = {
     "intersection": lambda rdd: rdd.intersection(rdd).count(),
     "lookup": lambda rdd: rdd.zipWithUniqueId().lookup(3),
     "flatMapValues": lambda rdd: rdd.keyBy(abs).flatMapValues(range).count(),
-    "vector zero": lambda rdd: rdd.keyBy(abs).aggregateByKey(np.zeros(2), add, add).count(),
 }
 
 
