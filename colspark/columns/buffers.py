@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import mmap
+import os
 import weakref
 from collections import deque
 
@@ -18,8 +19,8 @@ BATCH_BYTES = 4 << 20
 ALIGNMENT = 64
 # The C allocator already reuses blocks smaller than this.
 SMALLEST_POOLED = 32 << 10
-# Enough for the batches that a few tasks have in flight.
-DEFAULT_IDLE_LIMIT = 128 << 20
+# Enough for the batches that a task on each core has in flight.
+DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (28 << 20), 256 << 20)
 # Arrays that start at one offset in their pages compete for the same cache sets, so starts are staggered.
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
@@ -45,17 +46,23 @@ class Pool:
         return sum([size * len(blocks) for size, blocks in self._idle.copy().items()])
 
     def lend(self, count: int, dtype: np.dtype) -> np.ndarray:
-        size = _size_class(count * dtype.itemsize) + STAGGER
-        self._last_wanted[size] = now = next(self._clock)
-        try:
-            block = self._idle[size].pop()
-        except (KeyError, IndexError):
-            block = _map(size)
+        block = self._block_for(count * dtype.itemsize)
+        self._last_wanted[len(block)] = now = next(self._clock)
         # NumPy makes this array the base of every view of it, so it is the last of them to die.
         array = np.frombuffer(block, dtype, count, now * 5 * ALIGNMENT % STAGGER)
         watcher = weakref.ref(array, self._take_back)
         self._lent[id(watcher)] = watcher, block
         return array
+
+    def _block_for(self, nbytes: int) -> mmap.mmap:
+        size = least = _size_class(nbytes)
+        # Sizes vary from batch to batch, and a block of every class would not fit the idle limit.
+        while size <= 2 * least:
+            if blocks := self._idle.get(size + STAGGER):
+                with contextlib.suppress(IndexError):
+                    return blocks.pop()
+            size = _size_class(size + 1)
+        return _map(least + STAGGER)
 
     def trim(self, limit: int) -> None:
         """Unmap idle blocks, of the sizes least recently wanted first, until `limit` bytes are left."""

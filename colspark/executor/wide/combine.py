@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from colspark.executor.fusion import KeyedTable
     from colspark.executor.state import TaskState
 
-# A table gives up once it has this many keys, if they are more than this share of its rows. The first
-# shows keys too many for any cache; the second is a table that has left the cache and saves little.
-GIVING_UP = ((100_000, 0.9), (1_000_000, 0.25))
-
+# A table with more keys than this misses the cache, and then a row costs about as much to fold as to shuffle.
+MOST_KEYS = 100_000
+# It goes on all the same while its keys are at most this share of its pairs, as with the words of a text.
+MOST_KEYS_PER_PAIR = 0.25
 # The keys in this many first rows show how many pairs a `flatMap` makes of each.
 TRIAL_ROWS = 256
 
@@ -74,7 +74,7 @@ def for_shuffle(
     pairs_per_row = 1.0 if all(bound.step.kind is not Kind.FLAT_MAP for bound in steps) else None
     for chunk in chunks:
         pairs = table.rows_seen * pairs_per_row if pairs_per_row else math.inf
-        saves_little = not patient and any(len(table) > max(keys, share * pairs) for keys, share in GIVING_UP)
+        saves_little = not patient and len(table) > max(MOST_KEYS, MOST_KEYS_PER_PAIR * pairs)
         if saves_little or table.nbytes > limits.table_bytes:
             break
         if pairs_per_row is None and isinstance(chunk, Column) and chunk.length > 2 * TRIAL_ROWS:

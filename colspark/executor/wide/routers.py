@@ -31,6 +31,8 @@ from colspark_kernels import hashing
 
 # A batch cut this many ways still has pieces of some thousands of bytes, which copy at full speed.
 BUCKETS = 128
+# A combine keeps only its distinct keys in the cache, so its buckets can be larger.
+COMBINE_BUCKETS = 64
 _WORD = 2**64 - 1
 
 
@@ -225,7 +227,8 @@ def router_for(spec: ShuffleSpec, map_partition: int = 0) -> Router:
     partitioner, reader = spec.partitioner, spec.reader
     count = partitioner.num_partitions
     if isinstance(partitioner, HashPartitioner):
-        bits = max(1, BUCKETS // count).bit_length() - 1 if isinstance(reader, Combine | Group | Join) else 0
+        buckets = COMBINE_BUCKETS if isinstance(reader, Combine) else BUCKETS
+        bits = max(1, buckets // count).bit_length() - 1 if isinstance(reader, Combine | Group | Join) else 0
         return HashRouter(count, bits, allow_longer=isinstance(reader, Join))
     if isinstance(partitioner, RangePartitioner):
         bounds = PickledRows(partitioner.bound_count, partitioner.bounds.data)

@@ -167,7 +167,8 @@ def test_rows_on_their_way_into_a_combine_need_not_pickle(any_sc):
 
 
 def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native, monkeypatch):
-    monkeypatch.setattr(combine, "GIVING_UP", ((1000, 0.9),))
+    monkeypatch.setattr(combine, "MOST_KEYS", 1000)
+    monkeypatch.setattr(combine, "MOST_KEYS_PER_PAIR", 0.9)
     rows = native.range(600, numSlices=1).union(native.range(600, 3000, numSlices=4)).coalesce(1)
     for keys, written in (4000, 4000), (10**6, 54_000):
         pairs = rows.flatMap(lambda i, keys=keys: [((i * 10 + j % 10) % keys, 1) for j in range(20)])
@@ -209,7 +210,7 @@ def test_spilling_stays_within_bounds(make_sc, monkeypatch):
 
 def test_large_outputs_are_read_bucket_by_bucket(native, monkeypatch):
     monkeypatch.setattr(limits, "UNIT_WEIGHT", 1 << 18)
-    monkeypatch.setattr(combine, "GIVING_UP", ((10, 0.5),))
+    monkeypatch.setattr(combine, "MOST_KEYS", 10)
     rows = [(i * 7919 % 100_000, i) for i in range(200_000)]
     # The last maps are too small to be written in buckets, and one has a row that fits no column.
     rest = [(5, 1), (6, 2), (2**70, 3)]
