@@ -3,13 +3,21 @@
 # mypy: disable-error-code="empty-body"
 
 from colspark_kernels.decimals import INFINITY_BITS, SIGN_BIT, UNSURE, float_tens, nearest_float
-from colspark_kernels.memory import float_bits, less_unsigned, load_f64, load_u8, mul_high, trailing_zeros
+from colspark_kernels.memory import (
+    divide_unsigned,
+    float_bits,
+    less_unsigned,
+    load_f64,
+    load_u8,
+    trailing_zeros,
+)
 from colspark_kernels.routine import primitive, routine
 from colspark_kernels.scanning import load_word, smaller
 from colspark_kernels.text import is_ascii
 
 # What `parse_int` gives instead of an answer, so this one number is left to Python as well.
 NOT_AN_INT = -(2**63)
+_LARGEST_INT = 2**63 - 1
 # Python may be set to refuse ints of more digits than this, leading zeros included.
 _LONGEST_INT = 640
 
@@ -74,10 +82,9 @@ def parse_int_in_base(address: int, length: int, base: int) -> int:
             after_digit = 0
             continue
         digit = byte - _ZERO if byte < _ZERO + 10 else ((byte | 32) - _A + 10 if byte | 32 >= _A else -1)
-        shifted = value * base
-        if less_unsigned(digit, base) == 0 or mul_high(value, base) != 0 or shifted | (shifted + digit) < 0:
+        if less_unsigned(digit, base) == 0 or value > divide_unsigned(_LARGEST_INT - digit, base):
             return NOT_AN_INT
-        value, after_digit = shifted + digit, 1
+        value, after_digit = value * base + digit, 1
     if after_digit == 0:
         return NOT_AN_INT
     return -value if sign == _MINUS else value
