@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 MOST_KEYS = 100_000
 # It goes on all the same while its keys are at most this share of its pairs, as with the words of a text.
 MOST_KEYS_PER_PAIR = 0.25
+# This many pairs show from their repeats whether that many keys are to come.
+TRIAL_PAIRS = 32_768
 # The keys in this many first rows show how many pairs a `flatMap` makes of each.
 TRIAL_ROWS = 256
 
@@ -70,25 +72,39 @@ def for_shuffle(
             else:
                 yield role, item
         return
-    chunks = _bounded(source.chunks(), limits)
-    pairs_per_row = 1.0 if all(bound.step.kind is not Kind.FLAT_MAP for bound in steps) else None
-    for chunk in chunks:
-        pairs = table.rows_seen * pairs_per_row if pairs_per_row else math.inf
-        saves_little = not patient and len(table) > max(MOST_KEYS, MOST_KEYS_PER_PAIR * pairs)
-        if saves_little or table.nbytes > limits.table_bytes:
-            break
-        if pairs_per_row is None and isinstance(chunk, Column) and chunk.length > 2 * TRIAL_ROWS:
-            table.fold(chunk.slice(0, TRIAL_ROWS))
-            pairs_per_row = max(1.0, len(table) / table.rows_seen)
-            chunk = chunk.slice(TRIAL_ROWS, chunk.length)
-        table.fold(chunk)
-    else:
-        yield from ((Role.WHOLE, chunk) for chunk in table.drain())
-        return
-    yield from ((Role.SEED, seeds) for seeds in table.drain())
+    left = _fold_while_it_pays(table, _bounded(source.chunks(), limits), steps, limits, patient)
+    yield from ((Role.WHOLE if left is None else Role.SEED, chunk) for chunk in table.drain())
     del table
-    rest = Flow(task, partial(resume, deque([chunk]), chunks)).then(steps)
-    yield from ((Role.RAW, chunk) for chunk in rest.chunks())
+    if left is not None:
+        yield from ((Role.RAW, chunk) for chunk in Flow(task, partial(iter, left)).then(steps).chunks())
+
+
+def _fold_while_it_pays(
+    table: KeyedTable, chunks: Iterator[Chunk], steps: list[BoundStep], limits: Limits, patient: bool
+) -> Iterator[Chunk] | None:
+    """The chunks that are left if the table gives up."""
+    multiplies = any(bound.step.kind is Kind.FLAT_MAP for bound in steps)
+    pairs_per_row = None if multiplies else 1.0
+    for chunk in chunks:
+        rest: Chunk | None = chunk
+        while rest is not None:
+            pairs = table.rows_seen * (pairs_per_row or 0)
+            if table.nbytes > limits.table_bytes or (not patient and _saves_little(len(table), pairs)):
+                return resume(deque([rest]), chunks)
+            wanted = math.ceil((TRIAL_PAIRS - pairs) / pairs_per_row) if pairs_per_row else TRIAL_ROWS
+            part, rest = rest, None
+            if isinstance(part, Column) and 0 < wanted < part.length:
+                part, rest = part.slice(0, wanted), part.slice(wanted, part.length)
+            table.fold(part)
+            if pairs_per_row is None and table.rows_seen >= TRIAL_ROWS:
+                pairs_per_row = max(1.0, len(table) / table.rows_seen)
+    return None
+
+
+def _saves_little(keys: int, pairs: float) -> bool:
+    # As many as these pairs would have if they were drawn evenly from MOST_KEYS.
+    expected = MOST_KEYS * -math.expm1(-pairs / MOST_KEYS)
+    return pairs >= TRIAL_PAIRS and keys > max(expected, MOST_KEYS_PER_PAIR * pairs)
 
 
 def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]] | None:

@@ -166,13 +166,18 @@ def test_rows_on_their_way_into_a_combine_need_not_pickle(any_sc):
     assert seen.value == 3
 
 
-def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native, monkeypatch):
-    monkeypatch.setattr(combine, "MOST_KEYS", 1000)
-    monkeypatch.setattr(combine, "MOST_KEYS_PER_PAIR", 0.9)
-    rows = native.range(600, numSlices=1).union(native.range(600, 3000, numSlices=4)).coalesce(1)
-    for keys, written in (4000, 4000), (10**6, 54_000):
-        pairs = rows.flatMap(lambda i, keys=keys: [((i * 10 + j % 10) % keys, 1) for j in range(20)])
-        assert measured(native, pairs.reduceByKey(add).count)[1].shuffle_write_rows == written
+def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native):
+    def rows_shuffled(keys):
+        def pairs(i):
+            return [((i * 10 + j) * (i * 10 + j) * 31 % 1_000_003 % keys, 1) for j in range(10)]
+
+        combined = native.range(20_000, numSlices=1).flatMap(pairs).reduceByKey(add)
+        total, metrics = measured(native, combined.values().sum)
+        assert total == 200_000
+        return metrics.shuffle_write_rows
+
+    assert rows_shuffled(30_000) <= 30_000
+    assert rows_shuffled(300_000) > 190_000
 
 
 def test_partitioning_keeps_the_order_of_rows(engine):
