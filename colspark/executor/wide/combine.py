@@ -164,10 +164,11 @@ def of_side(
     for (unit,), _ in Splitter(task, limits).units([loaded], router):
         # A map's seeds and raw rows carry its number; those of the maps that combined everything do not.
         for owner, run in groupby(unit, lambda s: None if s.tag.role is Role.WHOLE else s.tag.map_partition):
-            table = total
+            table: KeyedTable = total
             if owner is not None and len(total):
-                table = current = new_table() if current is None else current
-                assert table is not None
+                current = new_table() if current is None else current
+                assert current is not None
+                table = current
             for role, segments in groupby(run, attrgetter("tag.role")):
                 part = list(segments)
                 chunks = chunks_of(part, limits)

@@ -14,8 +14,9 @@ from colspark.columns.shapes import Binary, List, Shape, Struct, Vector, childre
 from colspark.executor.wide.keys import Keys, KeyTable
 from colspark.executor.wide.limits import Limits, group_too_large
 from colspark.executor.wide.native import grouped
-from colspark.executor.wide.segments import columns_of, hold, rows_in
-from colspark.executor.wide.units import Unit, total_weight
+from colspark.executor.wide.routers import Router
+from colspark.executor.wide.segments import chunks_of, columns_of, hold, rows_in
+from colspark.executor.wide.units import Unit, by_hash, total_weight
 from colspark.shuffle.files import map_file
 from colspark.shuffle.moves import take
 from colspark.shuffle.tags import Tag
@@ -48,6 +49,16 @@ def peel(unit: Unit, shapes: list[Struct], task: TaskState, limits: Limits) -> G
         yield grouped(firsts[0], [(np.array([0, column.length]), column) for column in values])
         unit = rest
     return unit
+
+
+def router_unless_heavy(limits: Limits, unit: Unit, bits: int, depth: int) -> Router | None:
+    """Splitting a unit that starts with mostly one key would only copy that key's rows."""
+    first = next(chunks_of(max(unit, key=rows_in), limits))
+    if isinstance(first, Column) and all(segment.shape for side in unit for segment in side):
+        keys = take(first.children[0], np.arange(0, first.length, first.length // SAMPLED_KEYS + 1))
+        if keys.length > SAMPLED_KEYS // 8 and np.bincount(KeyTable(Keys(keys)).ids).max() > keys.length / 2:
+            return None
+    return by_hash(unit, bits, depth)
 
 
 def _heavy_key(unit: Unit, shapes: list[Struct], limits: Limits) -> Column | None:

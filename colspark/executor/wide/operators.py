@@ -141,6 +141,8 @@ class _Reducer:
             splitter.need = lambda unit: weight_of(unit[native.built_side(unit, limits)])
         elif isinstance(operation, Sort):
             splitter.router_for = partial(self._by_range, operation)
+        else:
+            splitter.router_for = partial(heavy.router_unless_heavy, limits)
         for unit, all_equal in splitter.units(whole, self._router()):
             chunks = self._natively(operation, unit, shapes, all_equal)
             if chunks is None:
@@ -169,11 +171,12 @@ class _Reducer:
 
     def _groups(self, unit: Unit, shapes: list[Struct]) -> Iterator[Chunk]:
         rest = yield from heavy.peel(unit, shapes, self._task, self._limits)
-        if total_weight(rest) <= self._limits.largest_group_bytes:
-            yield from native.group(rest, shapes, self._limits)
-        else:
-            # Many keys that share one hash, as NaNs do.
-            yield from self._in_python(Group(), rest, here=False)
+        for part, _ in Splitter(self._task, self._limits).units(rest, None):
+            if total_weight(part) <= self._limits.largest_group_bytes:
+                yield from native.group(part, shapes, self._limits)
+            else:
+                # Many keys that share one hash, as NaNs do.
+                yield from self._in_python(Group(), part, here=False)
 
     def _in_python(self, operation: Group | Join | Sort, unit: Unit, here: bool) -> Iterator[Chunk]:
         self._task.metrics.rows_interpreted += sum(map(rows_in, unit))

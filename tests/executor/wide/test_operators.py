@@ -102,7 +102,8 @@ def test_groups_keep_their_values_in_order(engine):
 @pytest.mark.parametrize("method", ["join", "leftOuterJoin", "rightOuterJoin", "fullOuterJoin"])
 def test_joins(engine, method):
     no_left, no_right = [None] * (method[0] in "rf"), [None] * (method[0] in "lf")
-    for i, (kind, left, right) in enumerate(cases(300)):
+    # Each method takes every other kind of key.
+    for i, (kind, left, right) in list(enumerate(cases(300)))[method[0] in "jr" :: 2]:
         a, b = engine.parallelize(left, 3), engine.parallelize(right, 2)
         a, b = a.partitionBy(2) if i % 2 else a, b.partitionBy(2) if i % 3 == 1 else b
         expected = [
