@@ -87,7 +87,7 @@ class ColumnPlace:
                 items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
                 return Record(items, shape.kind, shape.names, shape.cls)
             case Union():
-                tag = load_element(out, "uint8", out.add(self.buffer(out, 0), row), always_valid)
+                tag = load_element(out, "uint8", out.offset(self.buffer(out, 0), row, 1), always_valid)
                 return Choice(
                     tag, [self.child(i)._read(out, row, always_valid) for i in range(len(shape.options))]
                 )

@@ -25,6 +25,7 @@ from colspark.compiler.values import (
     Value,
     assemble,
     blank,
+    is_either_float,
     join,
     kinds_of,
     options_of,
@@ -253,7 +254,7 @@ class Emitter(Builder):
     def convert(self, value: Value, type: Any) -> Value:
         """The value in a type that holds its own. This never branches."""
         if value.type == type:
-            return value
+            return self.share_floats(value)
         if type == LOST:
             return Value(LOST)
         if isinstance(type, RecordType) and isinstance(value, Record):
@@ -266,7 +267,16 @@ class Emitter(Builder):
             options[place] = self.convert(option, options[place].type)
             tag = place if tag is None else self.select(self.compare("eq", value.parts[0], i), place, tag)
         assert tag is not None
-        return Choice(tag, options)
+        return self.share_floats(Choice(tag, options))
+
+    def share_floats(self, value: Value) -> Value:
+        """The same value. If it is either kind of float, both options hold the float, in one register."""
+        if not isinstance(value, Choice) or not is_either_float(value.type):
+            return value
+        first, second = (option.word for option in value.options)
+        is_first = str(value.tag == 0).lower() if value.tag in (0, 1) else self.compare("eq", value.tag, 0)
+        chosen = self.select(is_first, first, second, "double")
+        return Choice(value.tag, [Value(option.type, [chosen]) for option in value.options])
 
     def without(self, value: Value, type: Type) -> Value:
         """A value that is known not to be of this type."""
@@ -326,7 +336,12 @@ class Emitter(Builder):
             for kind, *operands in zip(kinds_of(type), *sources, strict=True)
         ]
         self.block.phis += phis
-        return assemble(type, (phi.result for phi in phis))
+        return self.from_phis(type, phis)
+
+    def from_phis(self, type: Type, phis: Sequence[Phi]) -> Value:
+        """The value in phis whose sources have all been through `convert`."""
+        parts = [phi.result for phi in phis]
+        return assemble(type, iter([*parts[:2], parts[1]] if is_either_float(type) else parts))
 
     def branch(
         self, condition: Operand, yes: Callable[[], Value], no: Callable[[], Value], is_rare: bool = False

@@ -31,8 +31,18 @@ from colspark.compiler.values import INT_MAX, INT_MIN, REGISTER_VECTOR_WIDTH, ki
 from colspark.core.row import Row, field_names, make_row
 
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
+# A longer list would not stay in registers.
+MAX_STATE_ITEMS = 32
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+def state_shape(value: Any) -> Shape | None:
+    """The shape of a fold's state. A short list is taken to keep its length, so that it needs no memory."""
+    if type(value) is list and 0 < len(value) <= MAX_STATE_ITEMS:
+        fields = shape_of(tuple(value))
+        return Struct(fields.items, "list") if isinstance(fields, Struct) else None
+    return shape_of(value)
 
 
 def count(shape: Shape) -> int:
@@ -79,7 +89,7 @@ def _fields(shape: Struct, value: Any) -> Any:
     if shape.kind == "row":
         fits = cls is Row and tuple(field_names(value) or ()) == shape.names
     else:
-        fits = shape.kind != "series" and cls is (shape.cls or tuple)
+        fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.cls or tuple)
     return value if fits and len(value) == len(shape.items) else None
 
 
@@ -121,6 +131,8 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
             return unpack(options[tag], iter(parts[tag]))
         case Struct(items=items, kind=kind, names=names):
             fields = [unpack(item, words) for item in items]
+            if kind == "list":
+                return fields
             if kind == "dict":
                 return dict(zip(names, fields, strict=True))
             return (

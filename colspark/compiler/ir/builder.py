@@ -51,6 +51,9 @@ class Builder:
         # One token for each loop that is open.
         self.loops: tuple[object, ...] = ()
         self.size = 0
+        # The least and greatest value of some operands, which spare later checks.
+        self.bounds: dict[Operand, tuple[int, int]] = {}
+        self._strides: dict[Operand, tuple[Operand, int]] = {}
 
     # Instructions
 
@@ -80,7 +83,9 @@ class Builder:
         return a if b == 0 else self.op("add", a, b)
 
     def offset(self, base: Operand, index: Operand, stride: int) -> str:
-        return self.op("add", base, index if stride == 1 else self.op("mul", index, stride))
+        address = self.op("add", base, index if stride == 1 else self.op("mul", index, stride))
+        self._strides[address] = base, stride
+        return address
 
     def float_op(self, name: str, a: Operand, b: Operand) -> str:
         return self.let(f"{name} double {a}, {b}")
@@ -130,7 +135,11 @@ class Builder:
     def load(self, kind: str, address: Operand, always_valid: bool = False) -> str:
         """`always_valid` says that the address can be read even where control would not have come."""
         text = f"{self._check(kind, address)}load {kind}, ptr {self._pointer(address)}, align 1"
-        return self.emit(Effect.PURE if always_valid else Effect.READ, text)
+        result = self.emit(Effect.PURE if always_valid else Effect.READ, text)
+        base, stride = self._strides.get(address, (0, 0))
+        if always_valid and stride == SIZES[kind]:
+            self.graph.row_loads[result] = kind, base, stride
+        return result
 
     def store(self, kind: str, address: Operand, value: Operand, effect: Effect = Effect.WRITE) -> None:
         text = f"{self._check(kind, address)}store {kind} {value}, ptr {self._pointer(address)}, align 1"

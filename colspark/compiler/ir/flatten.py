@@ -89,7 +89,7 @@ class _Merger:
                 phi.sources = {b: v for b, v in phi.sources.items() if b not in self.edges[block]}
                 phi.sources[head] = value
         head.condition = self.any(list(self.edges[exits[0]].values())) if len(exits) == 2 else "true"
-        head.targets = tuple(exits)
+        head.targets, head.is_merged = tuple(exits), True
 
     def absorb(self, block: Block) -> None:
         mask = self.any(list(self.edges[block].values()))

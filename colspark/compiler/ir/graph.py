@@ -62,6 +62,8 @@ class Block:
     condition: Operand = "true"
     # The first target is seldom taken.
     is_rare: bool = False
+    # The condition stands for several branches, each of which might be hard to predict.
+    is_merged: bool = False
     status: int | None = None
 
 
@@ -69,6 +71,8 @@ class Graph:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self.variables: list[Variable] = []
+        # For each load of the current row of an input column: its kind, the column's address, and its size.
+        self.row_loads: dict[str | None, tuple[str, Operand, int]] = {}
         # What the entry block defines is visible everywhere, so it can be added to at any time.
         self.entry = self.new_block()
         # Where guards go.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from colspark.compiler.ir.graph import Block, Effect, Graph
 
 _RARELY = ", !prof !0"
+# Stops LLVM from making a branch of each part of a condition.
+_WHOLE = ", !unpredictable !1"
 _METADATA = '!0 = !{!"branch_weights", i32 1, i32 100000}\n!1 = !{}'
 
 
@@ -34,7 +36,7 @@ def _instructions(block: Block, aside: Block) -> list[str]:
         if instruction.effect is Effect.GUARD:
             piece += 1
             label = f"{block.label}.{piece}"
-            lines.append(f"br i1 {text}, label %{aside.label}.0, label %{label}{_RARELY}\n{label}:")
+            lines.append(f"br i1 {text}, label %{aside.label}.0, label %{label}{_RARELY}{_WHOLE}\n{label}:")
         elif variable and result:
             lines.append(f"{result} = load {variable.kind}, ptr {variable.name}")
         elif variable:
@@ -50,7 +52,7 @@ def _instructions(block: Block, aside: Block) -> list[str]:
 def _ending(block: Block, aside: Block) -> str:
     match block.targets:
         case (yes, no):
-            weights = _RARELY if block.is_rare else ""
+            weights = _RARELY if block.is_rare else _WHOLE if block.is_merged else ""
             return f"br i1 {block.condition}, label %{yes.label}.0, label %{no.label}.0{weights}"
         case (target,):
             return f"br label %{target.label}.0"

@@ -16,6 +16,8 @@ from colspark.compiler.values import INT_MAX, INT_MIN, UNKNOWN, Record, Value, b
 PREDICATES = {
     operator.lt: "slt", operator.le: "sle", operator.eq: "eq", operator.ne: "ne", operator.gt: "sgt", operator.ge: "sge",
 }  # fmt: skip
+# A product this near the end of a word steps aside too, so that adding a constant needs no second check.
+_HEADROOM = 2**32
 _FOLDS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
@@ -28,8 +30,14 @@ def checked(out: Emitter, name: str, a: Operand, b: Operand) -> Operand:
         return int(result)
     if name == "mul" and (factor := x if y is None else y) is not None and factor > 0:
         # A range check does not wait for the product, and leaves LLVM free to use shifts and adds.
-        out.step_aside_if(outside(out, a if x is None else b, -(2**63 // factor), INT_MAX // factor))
-        return out.op("mul", a, b)
+        limit = (INT_MAX - _HEADROOM) // factor
+        out.step_aside_if(outside(out, a if x is None else b, -limit, limit))
+        out.bounds[product := out.op("mul", a, b)] = -limit * factor, limit * factor
+        return product
+    if name != "mul" and y is not None and a in out.bounds:
+        low, high = (_FOLDS[name](bound, y) for bound in out.bounds[a])
+        if low >= INT_MIN and high <= INT_MAX:
+            return out.op(name, a, b)
     pair = out.let(f"call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 {a}, i64 {b})")
     out.step_aside_if(out.let(f"extractvalue {{i64, i1}} {pair}, 1"))
     return out.let(f"extractvalue {{i64, i1}} {pair}, 0")

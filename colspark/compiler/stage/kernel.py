@@ -22,9 +22,10 @@ from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.text import to_text
 from colspark.compiler.iteration import GATHERS_EARLY, Cursor, for_each
 from colspark.compiler.native.routines import Routine
-from colspark.compiler.python import objects, purity
+from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.rules.randomness import DRAWS
 from colspark.compiler.rules.table import call, truth
+from colspark.compiler.stage.row_picker import RowPicker
 from colspark.compiler.stage.sinks import Feed, Sink
 from colspark.compiler.stage.tables import Table, TableLayout
 from colspark.compiler.values import (
@@ -142,6 +143,7 @@ class _Writer:
         self.root = knowledge.refs[0]
         # The step being written.
         self.step = 0
+        self._sieving: tuple[RowPicker, Block, Block] | None = None
 
     def write(self) -> Kernel:
         out, kinds = self.out, self.design.kinds
@@ -166,18 +168,26 @@ class _Writer:
 
     def _row_by_row(self) -> None:
         out = self.out
-        row = out.shared("row")
+        row, stop = out.shared("row"), out.shared("stop")
+        is_sieved = Kind.FILTER in self.design.kinds and _UNSIEVED not in out.knowledge.facts
+        picker = RowPicker(out) if is_sieved else None
         with out.loop() as finished:
-            out.jump_if(out.compare("sge", out.get(row), out.get(out.shared("stop"))), finished, is_rare=True)
+            if picker:
+                picker.advance(finished)
+            out.jump_if(out.compare("sge", out.get(row), out.get(stop)), finished, is_rare=True)
             start = out.block
             out.set(out.shared("emitted"), 0)
-            value = self._read(out.get(row))
             out.jump(body := out.graph.new_block())
             out.block = body
-            self._run(0, value)
+            self._run(0, self._read(out.get(row)))
+            out.jump(end := out.graph.new_block())
+            out.block = end
             self._commit()
             out.increase(row)
+            self._sieving = picker and (picker, body, end)
         out.jump(out.done)
+        if picker and not self._sieving:
+            raise out.learn(_UNSIEVED)
         if Request.SCRATCH in out.notes:
             with out.at(start):
                 out.release(out.get(out.shared((Request.SCRATCH, "base"))))
@@ -250,7 +260,7 @@ class _Writer:
                     if self.feed.expands:
                         out.increase(out.shared("emitted"))
                 else:
-                    self._step(index, call(out, self._function(index), row), row)
+                    self._step(index, call(out, self._function(index), self._argument(index, row)), row)
         except Unsupported as refusal:
             # With a place, even a blank one, the code that handed this row on does not take it for its own.
             refusal.place = refusal.place or _NOWHERE
@@ -261,6 +271,15 @@ class _Writer:
         finally:
             out.handlers = handlers
         self.step = before
+
+    def _argument(self, index: int, row: Value) -> Value:
+        """A map may change a dict that no other row, and nothing captured, can hold."""
+        *before, kind = self.design.kinds[: index + 1]
+        if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
+            return row
+        is_own = Kind.MAP not in before or purity.READS_CONTAINER not in self.out.notes
+        is_dict = isinstance(row, Record) and row.type.kind == "dict"
+        return ownership.hand_over(self.out, row) if is_dict and is_own else row
 
     def _step(self, index: int, result: Value, row: Value) -> None:
         out, kind = self.out, self.design.kinds[index]
@@ -293,6 +312,10 @@ class _Writer:
             with out.at(block):
                 out.save()
             block.status = status
+        if self._sieving:
+            picker, body, end = self._sieving
+            if not picker.sieve(body, end):
+                raise out.learn(_UNSIEVED)
         graph.prune()
         flatten(graph)
         used = graph.prune()
@@ -304,4 +327,5 @@ class _Writer:
 
 
 _NOWHERE = " "
+_UNSIEVED = "no row can be sieved out"
 _HARMLESS = (Effect.PURE, Effect.READ, Effect.GET, Effect.SET)

@@ -25,7 +25,7 @@ from colspark.compiler.values import (
     python_class,
     zero,
 )
-from colspark_kernels.memory import compare_bytes, mul_high
+from colspark_kernels.memory import compare_bytes
 
 # Two odd constants with no pattern in their bits: the golden ratio's fraction, and that of the root of 3.
 _MIX = 0x9E3779B97F4A7C15 - 2**64
@@ -111,7 +111,7 @@ def prepare(out: Emitter, value: Value) -> Key:
         if leaf.type in (STR, BYTES):
             first, second = _summarise(out, *leaf.parts)
             key.summaries += [first, second]
-            state = _mix(out, _mix(out, out.add(state, leaf.parts[1]), first), second)
+            state = _mix(out, state, first, out.add(out.op("xor", second, _MIX), leaf.parts[1]))
             continue
         (kind,), word = kinds_of(leaf.type), leaf.word
         if kind in ("double", "float"):
@@ -123,9 +123,14 @@ def prepare(out: Emitter, value: Value) -> Key:
     return key
 
 
-def _mix(out: Emitter, state: Operand, word: Operand) -> Operand:
-    x = out.op("xor", state, word)
-    return out.op("xor", out.op("mul", x, _MIX), out.run(mul_high, x, _MIX, writes=False))
+def _mix(out: Emitter, state: Operand, word: Operand, factor: Operand = _MIX) -> Operand:
+    """Both halves of a full product, folded together."""
+    x, y = (out.let(f"zext i64 {side} to i128") for side in (out.op("xor", state, word), factor))
+    product = out.let(f"mul i128 {x}, {y}")
+    low, high = (
+        out.let(f"trunc i128 {half} to i64") for half in (product, out.let(f"lshr i128 {product}, 64"))
+    )
+    return out.op("xor", low, high)
 
 
 def _canonical(out: Emitter, value: Any) -> Value:

@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape
+from colspark.compiler.array_ownership import as_own_state
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Effect
 from colspark.compiler.iteration import unpack
+from colspark.compiler.python.ownership import hand_over
 from colspark.compiler.python.purity import READS_CONTAINER
 from colspark.compiler.rules import floats
 from colspark.compiler.rules.table import apply, as_int, call, truth
 from colspark.compiler.stage import keys
 from colspark.compiler.stage.column_writes import Output, Writer
-from colspark.compiler.stage.storing import as_state, keep, settle, shape_for
+from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
 from colspark.compiler.stage.tables import MOVED, Table, TableLayout
 from colspark.compiler.values import (
     ChoiceType,
@@ -53,7 +55,8 @@ class Feed:
     may_alias: bool = False
     state: Shape | None = None
     table: TableLayout | None = None
-    # For a sum: whether it adds to the float total.
+    # For a sum: whether any term may be a float, and whether it adds to the float total.
+    meets_floats: bool = False
     adds_floats: bool = False
 
 
@@ -131,6 +134,7 @@ class Sum(Sink):
             if feed.adds_floats:
                 raise out.learn("sum of ints")
             out.knowledge.facts.add("sum of ints")
+        feed.meets_floats |= FLOAT in types
         feed.adds_floats = self.is_float or "sum of ints" not in out.knowledge.facts
 
         def add(term: Value) -> Value:
@@ -173,7 +177,7 @@ class Fold(Sink):
 
         def change(state: Value, old: Value | None) -> Value:
             for variable, part in zip(
-                variables, keep(out, as_state(out, "state", state, None), old).parts, strict=True
+                variables, replace(out, as_state(out, "state", state, None), old).parts, strict=True
             ):
                 out.set(variable, part)
             return none()
@@ -185,7 +189,10 @@ class Fold(Sink):
 
         def later() -> Value:
             old = assemble(type, iter([out.get(variable) for variable in variables]))
-            return change(call(out, feed.functions[0], old, row), old)
+            # A state that began as a row, or was taken from a captured table, may be held there too.
+            is_own = not self.may_be_empty and not feed.expands and READS_CONTAINER not in out.notes
+            state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, feed.expands)
+            return change(call(out, feed.functions[0], state, row), old)
 
         is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else "false"
         out.branch(is_empty, first, later, is_rare=True)
@@ -239,16 +246,18 @@ class Keyed(Sink):
         table.make_room()
         found, entry, cell = table.find(key)
 
+        firsts = [value]
+
         def add_key() -> None:
-            state = keep(
-                out, as_state(out, "state", value if create.type == NONE else call(out, create, value), None)
-            )
+            firsts.append(value if create.type == NONE else call(out, create, value))
+            state = keep(out, as_state(out, "state", firsts[-1], None))
             table.set_state(table.insert(key, cell), state)
 
         def add_value() -> None:
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
-            table.set_state(entry, keep(out, as_state(out, "state", call(out, merge, old, value), None), old))
+            merged = call(out, merge, as_own_state(out, old, firsts[-1], value, feed.expands), value)
+            table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
 
         arrivals = []
         for out.block, arm in ((out.block, add_key), (found, add_value)):  # noqa: B020

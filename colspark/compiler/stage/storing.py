@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from colspark.columns.shapes import (
     Shape,
     Vector,
 )
+from colspark.compiler.array_ownership import Owned, leaves
 from colspark.compiler.emitter import Emitter, Retry
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.ir.builder import Unsupported
@@ -86,26 +88,55 @@ def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None)
 
 def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) -> Value:
     """The value in the type of a state that lasts from row to row."""
+    known: Any = out.knowledge.types.get(name, least)
+    if isinstance(known, shapes.Struct) and known.kind == "list":
+        return _as_short_list(out, name, value, known)
     type = type_of(settle(out, name, value.type, least))
     if OPAQUE in leaves_of(type):
         raise Unsupported("a value of a type that kernels cannot read")
     return out.convert(value, type)
 
 
-def keep(out: Emitter, value: Any, old: Any = None) -> Value:
+def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Struct) -> Value:
+    if not isinstance(value, Record) or value.type.outline != ("list", (), None, len(known.items)):
+        raise Unsupported("a list that is kept from row to row, and may change its length")
+    wider = unify(shapes.Struct(known.items), shape_for(out, Record(value.items).type))
+    if not isinstance(wider, shapes.Struct):
+        raise Unsupported(f"a list that is kept from row to row, and comes to hold {describe(value.type)}")
+    if wider.items != known.items:
+        out.knowledge.types[name] = shapes.Struct(wider.items, "list")
+        raise Retry
+    return out.convert(value, type_of(known))
+
+
+def replace(out: Emitter, value: Value, old: Value | None) -> Value:
+    """As `keep`, but wide vectors overwrite the old ones, if none is still needed and no copy can fail."""
+    held = [leaf for leaf in leaves([value]) if _size(leaf.type, None) is not None]
+    are_new = all(isinstance(leaf, Owned) for leaf in held) and not _has_choice(value)
+    return keep(out, value, old, overwrites=len(held) == 1 or are_new)
+
+
+def _has_choice(value: Value) -> bool:
+    return any(map(_has_choice, value.items)) if isinstance(value, Record) else isinstance(value, Choice)
+
+
+def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) -> Value:
     """The value with its bytes copied to the sink's memory, but for those that `old` already has there."""
     if not any(_size(leaf, None) is not None for leaf in leaves_of(value.type)):
         return value  # type: ignore[no-any-return]
     if isinstance(value, Record):
         olds = old.items if old else [None] * len(value.items)
-        return value.with_items([keep(out, item, held) for item, held in zip(value.items, olds, strict=True)])
+        pairs = zip(value.items, olds, strict=True)
+        return value.with_items([keep(out, item, held, overwrites) for item, held in pairs])
     if isinstance(value, Choice):
+
+        def kept(i: int) -> Value:
+            option, held = value.options[i], old and old.options[i]
+            is_held = out.compare("eq", old.tag, i) if old else "false"
+            return out.branch(is_held, lambda: keep(out, option, held, overwrites), lambda: keep(out, option))
+
         options = [
-            out.branch(
-                out.compare("eq", value.tag, i),
-                lambda: keep(out, option, old and old.options[i]),
-                lambda: option,
-            )  # noqa: B023
+            out.branch(out.compare("eq", value.tag, i), partial(kept, i), partial(lambda same: same, option))
             for i, option in enumerate(value.options)
         ]
         return Choice(value.tag, options)
@@ -119,6 +150,10 @@ def keep(out: Emitter, value: Any, old: Any = None) -> Value:
 
     if old is None:
         return copy()
+    if overwrites and isinstance(value.type, Vector):
+        with out.when(out.compare("ne", value.word, old.word)):
+            out.run(copy_bytes, old.word, value.word, size)
+        return Value(value.type, old.parts)
     is_kept = out.compare("eq", value.parts[0], old.parts[0])
     if isinstance(value.type, Binary):
         is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))  # type: ignore[assignment]

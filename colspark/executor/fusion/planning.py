@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Column
-from colspark.columns.encode import shape_of
 from colspark.columns.shapes import INT, Shape, Struct
+from colspark.compiler import words
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.programs import Program
@@ -145,7 +145,7 @@ def _program(segment: Segment, shape: Shape) -> Program | Refusal:
             program = chain.program(shape, sinks.Sum(False))
             is_other = isinstance(program, Refusal) and program.step == len(chain.steps)
             return chain.program(shape, sinks.Fold(INT, False), [operator.add]) if is_other else program
-    if (least := shape_of(arguments[1])) is None:
+    if (least := words.state_shape(arguments[1])) is None:
         return Refusal(len(chain.steps), f"a fold that starts from a {type(arguments[1]).__name__}", None)
     return chain.program(shape, sinks.Fold(least, False), arguments[:1])
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
-from colspark.columns.encode import shape_of
 from colspark.columns.reshape import select
 from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler import words
@@ -29,6 +28,8 @@ from colspark.executor.fusion.machine import Arena, Machine
 EMPTY: Any = object()
 # Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
 _FIRST_RANKED = 1024
+# A sum of ints and floats usually meets its first float within this many rows.
+_FIRST_MIXED = 8
 
 
 def count(driver: Driver, chunks: Iterable[Chunk]) -> int:
@@ -75,7 +76,7 @@ class RunningSum:
 
 def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
     running = RunningSum()
-    for chunk in chunks:
+    for chunk in _until_float(driver, chunks, running):
         machine = None
         if type(running.total) in (int, float) and not running.is_plain:
             machine = driver.machine(chunk, sinks.Sum(type(running.total) is float))
@@ -93,6 +94,19 @@ def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
             if machine and not driver.gives_up:
                 driver.gives_up = not _lend_sum(running, machine)
     return running.value()
+
+
+def _until_float(driver: Driver, chunks: Iterable[Chunk], running: RunningSum) -> Iterator[Chunk]:
+    """The first float among ints calls for another kernel, so such terms come a few at a time until then."""
+    for chunk in chunks:
+        size = _FIRST_MIXED
+        while isinstance(chunk, Column) and chunk.length > size and type(running.total) is int:
+            machine = driver.machine(chunk, sinks.Sum(False))
+            if machine is None or machine.feed.adds_floats or not machine.feed.meets_floats:
+                break
+            yield chunk.slice(0, size)
+            chunk, size = chunk.slice(size, chunk.length), 8 * size
+        yield chunk
 
 
 def _adder(running: RunningSum) -> Callable[[Any, Iterable[Any]], Any]:
@@ -136,7 +150,7 @@ def fold(
     may_be_empty = state is EMPTY
     state = state if may_be_empty else copy.deepcopy(state)
     # The state's shape is found once, so that its values do not each call for a kernel of their own.
-    least = None if may_be_empty else shape_of(state)
+    least = None if may_be_empty else words.state_shape(state)
     arena = Arena()
     for chunk in chunks:
         held: list[Any] = []
@@ -146,7 +160,7 @@ def fold(
             else None
         )
         if machine and not _lend_state(machine, state, arena, held):
-            least = shape_of(state)
+            least = words.state_shape(state)
             machine = least and driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
             machine = machine if machine and _lend_state(machine, state, arena, held) else None
         for outputs, _ in driver.drive(chunk, machine):

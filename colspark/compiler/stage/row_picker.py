@@ -1,0 +1,54 @@
+"""Steps a filtering kernel from one row that may matter to the next, sieving 64 rows at a time."""
+
+from __future__ import annotations
+
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.sieve import LANES, Sieve
+
+GROUP_ROWS = 64
+
+
+class RowPicker:
+    def __init__(self, out: Emitter) -> None:
+        self.out = out
+        self._row, self._stop = out.shared("row"), out.shared("stop")
+        # The current group's first row, the row after it, and a bit for each of its rows that is still to do.
+        self._first, self._next = (out.variable(out.get(self._row)) for _ in range(2))
+        self._pending = out.variable(0)
+
+    def advance(self, finished: Block) -> None:
+        """Set the row to the next that is to be done, or go to `finished`."""
+        out = self.out
+        with out.loop() as found:
+            out.jump_if(out.compare("ne", out.get(self._pending), 0), found)
+            first = out.get(self._next)
+            out.set(self._row, first)
+            out.set(self._first, first)
+            left = out.op("sub", out.get(self._stop), first)
+            out.jump_if(out.compare("sle", left, 0), finished, is_rare=True)
+            out.increase(self._next, out.intrinsic("smin", "i64", left, GROUP_ROWS))
+            with out.when(out.compare("slt", left, GROUP_ROWS), is_rare=True):
+                out.set(self._pending, out.add(out.op("shl", 1, left), -1))
+                raise out.jump(found)
+            # `sieve` fills this in, once the loop's body is known.
+            self._group = out.block, first
+        pending = out.get(self._pending)
+        out.set(
+            self._row,
+            out.add(out.get(self._first), out.let(f"call i64 @llvm.cttz.i64(i64 {pending}, i1 true)")),
+        )
+        out.set(self._pending, out.op("and", pending, out.add(pending, -1)))
+
+    def sieve(self, body: Block, end: Block) -> bool:
+        """Whether any row can be seen to go idly from `body` to `end`."""
+        out, (block, first) = self.out, self._group
+        with out.at(block):
+            kept: int | str = -1
+            for at in range(0, GROUP_ROWS, LANES):
+                dropped = Sieve(out.graph, block, out.add(first, at), out.checks_bounds).dropped(body, end)
+                if dropped is None:
+                    return False
+                kept = out.op("xor", kept, out.op("shl", dropped, at))
+            out.set(self._pending, kept)
+        return True
