@@ -49,8 +49,9 @@ class Struct:
     """A fixed number of fields: no buffer, and one child per field, each as long as the parent."""
 
     items: tuple[Shape, ...]
-    kind: Literal["tuple", "named", "row", "dict", "series"] = "tuple"
-    # One name per field for every kind but "tuple". A "series" is a row of a pandas frame.
+    kind: Literal["tuple", "named", "row", "dict", "series", "list"] = "tuple"
+    # One name per field for every kind but "tuple" and "list". A "series" is a row of a pandas frame, and a
+    # "list" the short list that a fold keeps its state in, which no column holds.
     names: tuple[str, ...] = ()
     # The class of a "named" tuple.
     cls: type | None = None

@@ -70,7 +70,8 @@ def signature(value: Any) -> Hashable:
         return Column, value.shape
     if isinstance(value, tuple):
         return type(value), len(value) if len(value) <= MAX_RECORD_FIELDS else None
-    return type(value), leaf_shape(value)
+    kind: Hashable = type(value)
+    return kind, leaf_shape(value)
 
 
 # A longer captured tuple is looked up in as a list is.
@@ -136,7 +137,7 @@ def pin(value: Any, _: None) -> Pinned:
     return Pinned(value)
 
 
-def global_name(function: types.FunctionType, name: str) -> Any:
+def global_name(function: Any, name: str) -> Any:
     return function.__globals__[name] if name in function.__globals__ else function.__builtins__[name]
 
 

@@ -6,14 +6,16 @@ like that, so it gets the generator's items in a list, which is the same as long
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from colspark.columns.shapes import Vector
 from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.rules.table import apply
-from colspark.compiler.values import Choice, Marker, Record, SequenceType, Value, none
+from colspark.compiler.values import INT_MAX, Choice, Marker, Record, SequenceType, Value, none
 
 Body = Callable[[Value], object]
 
@@ -29,9 +31,30 @@ class Cursor(Value):
     def __init__(self, advance: Callable[[Block], Value]) -> None:
         super().__init__(Marker("an iterator"))
         self._advance = advance
+        # The loops that were open when it was made, and whether a gathered generator has read ahead in it.
+        self.loops: tuple[object, ...] = ()
+        self._reader: object = None
+
+    def next(self, out: Emitter, done: Block) -> Value:
+        gatherings = _gatherings(out)
+        is_repeated = any(not set(loops) <= set(self.loops) for loops in gatherings)
+        if is_repeated or (self._reader is not None and not any(g is self._reader for g in gatherings)):
+            raise Unsupported("reading an iterator both by itself and through a generator in a for statement")
+        self._reader = gatherings[-1] if gatherings else None
+        return self._advance(done)
+
+
+class Adapter(Cursor):
+    """A cursor with no position of its own, over others."""
 
     def next(self, out: Emitter, done: Block) -> Value:
         return self._advance(done)
+
+
+def _gatherings(out: Emitter) -> list[list[object]]:
+    """For each generator that is being gathered, the loops that were open when that began."""
+    gatherings: list[list[object]] = out.once("gatherings", list)
+    return gatherings
 
 
 class Stream(Value):
@@ -47,6 +70,16 @@ class Stream(Value):
         if feed is None or not self._loops.issuperset(out.loops):
             raise Unsupported("reading a generator more than once")
         feed(body)  # type: ignore[arg-type]
+
+
+@contextmanager
+def uncaught(out: Emitter) -> Iterator[None]:
+    """Within this, an error steps aside rather than reach the handlers that are open."""
+    handlers, out.handlers = out.handlers, [lambda *_: False] * len(out.handlers)
+    try:
+        yield
+    finally:
+        out.handlers = handlers
 
 
 def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
@@ -66,15 +99,26 @@ def pick_item(out: Emitter, items: tuple[Value, ...], index: Operand) -> Value:
     return result
 
 
-def indexed(out: Emitter, length: Callable[[], Operand], item: Callable[[Operand], Value]) -> Cursor:
+def indexed(
+    out: Emitter, length: Callable[[], Operand], item: Callable[[Operand], Value], may_grow: bool = False
+) -> Cursor:
     """A cursor over items by position. The length is asked at each step, as a list's may change."""
     position = out.variable(0)
 
     def advance(done: Block) -> Value:
-        out.jump_if(out.compare("sge", out.get(position), length()), done)
+        is_done = out.compare("sge", out.get(position), length())
+        if may_grow:
+            # An iterator that has ended stays so.
+            with out.when(is_done):
+                out.set(position, INT_MAX)
+                raise out.jump(done)
+        else:
+            out.jump_if(is_done, done)
         return item(out.increase(position))
 
-    return Cursor(advance)
+    cursor = Cursor(advance)
+    cursor.loops = out.loops
+    return cursor
 
 
 def cursor_of(out: Emitter, value: Value) -> Cursor:
@@ -85,19 +129,26 @@ def cursor_of(out: Emitter, value: Value) -> Cursor:
         items = items_of(out, value)
         return indexed(out, lambda: len(items), lambda index: pick_item(out, items, index))
     if isinstance(value, Stream | Choice):
-        effects, handlers, out.handlers = out.effects, out.handlers, [lambda *_: False] * len(out.handlers)
+        effects = out.effects
+        _gatherings(out).append(list(out.loops))
         try:
-            gathered = gather(out, value)
+            with uncaught(out):
+                gathered = gather(out, value)
         finally:
-            out.handlers = handlers
+            _gatherings(out).pop()
         if out.effects != effects:
             raise Unsupported("a for statement over a generator that has effects")
         out.notes.add(GATHERS_EARLY)
         value = gathered
     if isinstance(own := value.type, SequenceType):
-        return indexed(out, lambda: own.length(out, value), lambda index: own.item(out, value, index))
+        may_grow = isinstance(own, sequences.ScratchList)
+        return indexed(
+            out, lambda: own.length(out, value), lambda index: own.item(out, value, index), may_grow
+        )
     result = apply(out, "items", value)
-    return result if isinstance(result, Cursor) else cursor_of(out, result)
+    if isinstance(result, Cursor):
+        result.loops = out.loops
+    return cursor_of(out, result)
 
 
 def for_each(out: Emitter, value: Value, body: Body) -> None:
@@ -121,7 +172,10 @@ def for_each(out: Emitter, value: Value, body: Body) -> None:
             out.poll()
             body(cursor.next(out, done))
     else:
-        for_each(out, apply(out, "items", value), body)
+        items = apply(out, "items", value)
+        if isinstance(items, Cursor):
+            items.loops = out.loops
+        for_each(out, items, body)
 
 
 def gather(out: Emitter, value: Value, kind: str = "list") -> Value:
@@ -135,8 +189,9 @@ def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:
     """`a, b = value`."""
 
     def exactly(value: Value) -> Value:
+        value = apply(out, "items", value) if isinstance(value.type, Vector) else value
         if isinstance(value, Record):
-            if len(value.items) != count:
+            if len(items_of(out, value)) != count:
                 raise out.throw(ValueError)
             return Record(items_of(out, value))
         if not isinstance(value.type, SequenceType):

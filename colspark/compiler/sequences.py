@@ -78,7 +78,7 @@ def new_list(out: Emitter, room: int = 16, kind: str = "list") -> Value:
 
 
 def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
-    """A list of items that a routine has written to scratch memory, as the consecutive words of their parts."""
+    """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
     own = ScratchList(out.site(), kind)
     if out.knowledge.types.setdefault(own.site, item_type) == item_type:
         return _headed(out, own, out.allocate(_HEADER_BYTES), items, length, length)

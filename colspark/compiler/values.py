@@ -252,6 +252,11 @@ def options_of(type: Type) -> tuple[Type, ...]:
     return type.options if isinstance(type, ChoiceType) else (type,)
 
 
+def is_either_float(type: Type) -> bool:
+    """Whether it is Python's float or NumPy's, as a variable that starts at infinity often is."""
+    return set(options_of(type)) == {FLOAT, NumpyScalar("float64")}
+
+
 def leaves_of(type: Type) -> list[Type]:
     """The types within records and choices."""
     if isinstance(type, RecordType | ChoiceType):
@@ -309,7 +314,9 @@ def python_class(type: Type) -> type:
 
 def is_mutable(type: Type) -> bool:
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
-    return isinstance(type, Vector) or kind in ("list", "dict", "series")
+    return (
+        isinstance(type, Vector) or kind in ("list", "dict", "series") or getattr(type, "name", None) == "set"
+    )
 
 
 def describe(type: Any) -> str:

@@ -9,11 +9,11 @@ from colspark.events import TaskEnded
 
 
 @pytest.fixture(scope="module")
-def kernels():
-    """A context that must compile every step, with bounds checks on."""
+def kernels(request):
+    """A context that must compile every step, unless a parameter names another mode, with bounds checks on."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "COLSPARK_CHECK_BOUNDS", "1")
-        conf = SparkConf().setMaster("local[1]").set("colspark.compile", "require")
+        conf = SparkConf().setMaster("local[1]").set("colspark.compile", getattr(request, "param", "require"))
         with SparkContext(conf=conf) as sc:
             yield Kernels(sc)
 

@@ -44,12 +44,15 @@ _BINARY = {symbol: getattr(operator, f"__{name}__") for symbol, name in _SYMBOLS
 _BINARY |= {f"{symbol}=": getattr(operator, f"__i{name}__") for symbol, name in _SYMBOLS.items()}
 _BINARY["[]"] = operator.getitem
 _COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne, ">": operator.gt, ">=": operator.ge,
+    "<": operator.lt, "<=": operator.le, "==": operator.eq,
+    "!=": operator.ne, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
 _CONVERSIONS = {1: str, 2: repr, 3: ascii}
 _FUNCTION_PARTS = {8: "cells", 4: "annotations", 2: "keyword_defaults", 1: "defaults", 16: "annotations"}
 
-_IGNORED = frozenset({"NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS", "NOT_TAKEN", "GET_YIELD_FROM_ITER"})  # fmt: skip
+_IGNORED = frozenset(
+    {"NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS", "NOT_TAKEN", "GET_YIELD_FROM_ITER"}
+)
 _FIXED: dict[str, list[tuple[str, Any]]] = {
     "POP_TOP": [("pop", 1)],
     "POP_EXCEPT": [("pop", 1)],
@@ -79,17 +82,18 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
 # Those whose argument is `argval` as it stands.
 _RENAMED = {
     "LOAD_CONST": "constant", "LOAD_SMALL_INT": "constant", "LOAD_CLOSURE": "load", "LOAD_FAST": "load",
-    "LOAD_FAST_CHECK": "load", "LOAD_FAST_BORROW": "load", "LOAD_FAST_AND_CLEAR": "take", "STORE_FAST": "store",
-    "DELETE_FAST": "delete", "MAKE_CELL": "make_cell", "LOAD_DEREF": "load_cell", "STORE_DEREF": "store_cell",
-    "STORE_GLOBAL": "store_global", "COPY": "copy", "SWAP": "swap", "BUILD_TUPLE": "tuple", "BUILD_LIST": "list",
-    "BUILD_SET": "set", "BUILD_MAP": "dict", "BUILD_CONST_KEY_MAP": "keyed_dict", "BUILD_STRING": "string",
-    "LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_UPDATE": "update", "DICT_UPDATE": "update",
-    "DICT_MERGE": "update", "UNPACK_SEQUENCE": "unpack", "RAISE_VARARGS": "raise", "JUMP_FORWARD": "jump",
-    "JUMP_BACKWARD": "jump", "JUMP_BACKWARD_NO_INTERRUPT": "jump",
+    "LOAD_FAST_CHECK": "load", "LOAD_FAST_BORROW": "load", "LOAD_FAST_AND_CLEAR": "take",
+    "STORE_FAST": "store", "DELETE_FAST": "delete", "MAKE_CELL": "make_cell", "LOAD_DEREF": "load_cell",
+    "STORE_DEREF": "store_cell", "STORE_GLOBAL": "store_global", "COPY": "copy", "SWAP": "swap",
+    "BUILD_TUPLE": "tuple", "BUILD_LIST": "list", "BUILD_SET": "set", "BUILD_MAP": "dict",
+    "BUILD_CONST_KEY_MAP": "keyed_dict", "BUILD_STRING": "string", "LIST_APPEND": "append", "SET_ADD": "add",
+    "LIST_EXTEND": "extend", "SET_UPDATE": "update", "DICT_UPDATE": "update", "DICT_MERGE": "update",
+    "UNPACK_SEQUENCE": "unpack", "RAISE_VARARGS": "raise", "JUMP_FORWARD": "jump", "JUMP_BACKWARD": "jump",
+    "JUMP_BACKWARD_NO_INTERRUPT": "jump",
 }  # fmt: skip
 _CONSTRUCTS = {
     "IMPORT_NAME": "an import", "STORE_ATTR": "assigning to an attribute", "BEFORE_WITH": "a with statement",
-    "LOAD_SPECIAL": "a with statement", "MAP_ADD": "a dict comprehension", "SET_ADD": "a set comprehension",
+    "LOAD_SPECIAL": "a with statement", "MAP_ADD": "a dict comprehension",
     "DELETE_SUBSCR": "deleting an item", "STORE_SLICE": "assigning to a slice", "LOAD_BUILD_CLASS": "a class",
 }  # fmt: skip
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.shapes import NONE
 from colspark.compiler import iteration, sequences
-from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.python import objects
 from colspark.compiler.python.control_flow import cell_key
+from colspark.compiler.python.ownership import Borrowed
 from colspark.compiler.python.walker import Walker
 from colspark.compiler.rules.table import HostType, apply, call, call_method, truth
 from colspark.compiler.values import LOST, NULL, UNBOUND, Choice, Marker, Raised, Record, Value, boolean, none
@@ -72,16 +73,18 @@ class Frame(Walker):
         return self.out.without(value, UNBOUND)
 
     def do_load(self, name: str) -> None:
-        self.push(self._bound(self.variables.get(name)))
+        value = self._bound(self.variables.get(name))
+        self.push(self.ownership.load(name, value, self.run.loops) if self.sets_items else value)
 
     def do_take(self, name: str) -> None:
-        self.push(self.variables.pop(name, None) or Value(UNBOUND))
+        self.push(self.variables.pop(name, Value(UNBOUND)))
 
     def do_store(self, name: str) -> None:
-        self.variables[name] = self.stack.pop()
+        value = self.variables[name] = self.stack.pop()
+        self.ownership.store(name, value, self.previous, self.run)
 
     def do_delete(self, name: str) -> None:
-        self._bound(self.variables.pop(name, None))
+        self._bound(self.variables.pop(name, Value(UNBOUND)))
 
     def do_make_cell(self, name: str) -> None:
         if cell_key(name) in self.variables and not self.run.loops:
@@ -97,7 +100,7 @@ class Frame(Walker):
         cell: Any = self.variables[name]
         if isinstance(cell, CellRef) and cell.frame is self:
             self.variables[cell.key] = self.stack.pop()
-            if self.run.loops:
+            if self.run.loops or iteration.GATHERS_EARLY in self.out.notes:
                 self.out.notes.add(sequences.CHANGES_IN_PLACE)
         else:
             self._rebind(name, cell.get())
@@ -117,14 +120,28 @@ class Frame(Walker):
 
     def do_apply(self, argument: tuple[Callable[..., Any], int]) -> None:
         function, count = argument
+        if function in (operator.getitem, operator.contains):
+            self.ownership.give_back(self.stack[-count])
         self.push(apply(self.out, function, *self.pop(count)))
 
     def do_attribute(self, name: str) -> None:
+        if name in ("get", "copy") and self._is_called_here():
+            self.ownership.give_back(self.stack[-1])
         self.push(objects.get_attribute(self.out, self.stack.pop(), name))
+
+    def _is_called_here(self) -> bool:
+        """Whether the attribute being read is a method that the same expression calls."""
+        return any(i.name == "null" and i.offset == self.offset for i in self.run.instructions)
 
     def do_store_item(self, _: None) -> None:
         value, container, index = self.pop(3)
-        apply(self.out, operator.setitem, container, index, value)
+        if isinstance(container, Borrowed) and self.ownership.can_change(container):
+            self.ownership.change(container, self.run.loops)
+            self.variables[container.name] = apply(self.out, "with item", container, index, value)
+        elif isinstance(container, Record) and container.type.kind == "dict":
+            raise Unsupported("assigning to a key of a dict that something else may hold")
+        else:
+            apply(self.out, operator.setitem, container, index, value)
 
     def do_tuple(self, count: int) -> None:
         self.push(Record(self.pop(count)))
@@ -133,7 +150,14 @@ class Frame(Walker):
         self.push(sequences.list_of(self.out, self.pop(count)))
 
     def do_set(self, count: int) -> None:
-        self.push(apply(self.out, "set display", *self.pop(count)))
+        # A display of constants starts from an empty set too, and is filled at once.
+        names = [i.name for i in self.run.instructions if i.offset > self.offset]
+        is_display = count or names[:2] == ["constant", "update"]
+        self.push(apply(self.out, "set display" if is_display else set, *self.pop(count)))
+
+    def do_add(self, depth: int) -> None:
+        item = self.stack.pop()
+        apply(self.out, "set comprehension", self.stack[-depth], item)
 
     def do_string(self, count: int) -> None:
         self.push(apply(self.out, "f-string", *self.pop(count)))
@@ -161,8 +185,8 @@ class Frame(Walker):
     def do_extend(self, depth: int) -> None:
         more = self.stack.pop()
         held = self.stack[-depth]
-        if isinstance(held, Record) and isinstance(more, Record) and more.type.kind not in ("dict", "series"):
-            self.stack[-depth] = held.with_items(held.items + more.items)
+        if isinstance(held, Record) and isinstance(more, Record):
+            self.stack[-depth] = held.with_items(held.items + iteration.items_of(self.out, more))
         else:
             call_method(self.out, held, "extend", more)
 
@@ -191,9 +215,9 @@ class Frame(Walker):
             if not isinstance(mapping, Record) or mapping.type.kind != "dict":
                 raise Unsupported("** on anything but a dict with constant keys")
             keywords.update(zip(mapping.type.names, mapping.items, strict=True))
-        if not isinstance(arguments, Record) or arguments.type.kind in ("dict", "series"):
+        if not isinstance(arguments, Record):
             raise Unsupported("* on a sequence whose length is not fixed")
-        self.push(call(self.out, function, *arguments.items, **keywords))
+        self.push(call(self.out, function, *iteration.items_of(self.out, arguments), **keywords))
 
     def do_function(self, _: None) -> None:
         self.push(self.function.inner(self.stack.pop().type.object))
@@ -210,19 +234,20 @@ class Frame(Walker):
         self.go(target)
 
     def do_return(self, _: None) -> None:
+        self.ownership.give_back(self.stack[-1])
         self.leave(self.stack.pop())
 
     def do_branch(self, argument: tuple[int, bool, bool, bool]) -> None:
         target, is_none_test, jumps_if, keeps_value = argument
         out, value = self.out, self.stack.pop()
-        condition = out.holds(value, NONE) if is_none_test else truth(out, value)
+        condition = truth(out, apply(out, operator.is_, value, none()) if is_none_test else value)
         # On the side where it is true, or not None, an optional value is no longer optional.
         present = out.without(value, NONE)
         if condition in ("true", "false"):
             if (condition == "true") == jumps_if:
                 self.go(target, self.stack + [value] * keeps_value)
                 del self.unread[self.run.offset]
-                raise out.step_aside()
+                raise Diverged
             return
         yes, no = out.fork(condition)
         variables, stack = self.variables, self.stack

@@ -158,8 +158,8 @@ def _field_names(record: Any) -> tuple[str, ...] | None:
 def is_named_tuple(cls: type) -> bool:
     """Whether it is a class as `namedtuple` makes it, so that its instances are plain tuples otherwise."""
     own = vars(cls)
-    is_plain = not any(name in own for name in ("__getitem__", "__iter__", "__eq__", "__lt__", "__len__"))
-    is_plain &= not any(name in own for name in ("__add__", "__hash__", "__bool__", "__contains__", "__gt__"))
+    added = {name for name, held in own.items() if name.startswith("__") and inspect.isfunction(held)}
+    is_plain = added <= {"__repr__", "__getnewargs__", "__replace__", "__annotate_func__", "__annotate__"}
     return cls.__bases__ == (tuple,) and "_fields" in own and is_plain
 
 
@@ -169,6 +169,8 @@ def classes_in(out: Emitter, value: Value) -> tuple[type, ...]:
         return tuple(cls for item in value.items for cls in classes_in(out, item))
     if isinstance(value.type, HostType) and isinstance(value.type.object, type):
         return (value.type.object,)
+    if isinstance(value.const, types.UnionType):
+        return value.const.__args__
     raise Unsupported(f"{describe(value.type)} in place of a class")
 
 
@@ -244,6 +246,9 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
     if table.has_rule(target):
         return table.apply(out, target, *arguments, **keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and _is_plain_error(target):
+        # Some errors check their arguments, and OSError picks a subclass by them.
+        if keywords or issubclass(target, UnicodeError | BaseExceptionGroup) or len(arguments) > 1:
+            raise out.step_aside()
         return Value(Raised(target))
     if isinstance(target, type) and is_named_tuple(target):
         return table.apply(out, "named tuple", callee, *arguments, **keywords)

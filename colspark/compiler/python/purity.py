@@ -23,9 +23,14 @@ from colspark.core.broadcast import Broadcast
 if TYPE_CHECKING:
     from colspark.compiler.python.functions import Function
 
-_UNSAFE_BUILTINS = "hash id set frozenset open input exec eval compile globals vars setattr delattr getattr exit quit breakpoint __import__"  # fmt: skip  # noqa: E501
+_UNSAFE_BUILTINS = (
+    "hash id set frozenset open input exec eval compile globals vars setattr delattr getattr exit quit "
+    "breakpoint __import__"
+)
 _UNSAFE = [getattr(builtins, name, None) for name in _UNSAFE_BUILTINS.split()]
-_SAFE_MODULES = frozenset({"builtins", "math", "operator", "_operator", "numpy", "datetime", "decimal", "json", "re", "string"})  # fmt: skip
+_SAFE_MODULES = frozenset(
+    {"builtins", "math", "operator", "_operator", "numpy", "datetime", "decimal", "json", "re", "string"}
+)
 _DATA = (
     int,
     float,
@@ -71,10 +76,14 @@ def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
 def _check_runs(
     out: Emitter, code: types.CodeType, home: Ref, outer: dict[str, Any], runs: Iterable[Run], seen: set[Any]
 ) -> None:
+    own = _own_containers(code)
     for run in runs:
         # The object that an `add` or a `+=` most likely belongs to.
         latest = None
-        for name, argument, _, line in run.instructions:
+        for before, (name, argument, _, line) in zip(
+            [None, *run.instructions], run.instructions, strict=False
+        ):
+            is_own = name == "attribute" and before and before.name == "load" and before.argument in own
             try:
                 ref = None
                 if name in ("load_global", "store_global"):
@@ -85,7 +94,7 @@ def _check_runs(
                     _check_runs(out, argument, home, outer, runs_of(argument).values(), seen)
                 elif name == "refuse" and "comprehension" not in argument:
                     raise Unsupported(argument)
-                elif _may_mutate(name, argument) and not isinstance(latest, Accumulator):
+                elif _may_mutate(name, argument) and not is_own and not isinstance(latest, Accumulator):
                     out.notes.add(MAY_MUTATE)
                 if ref is not None:
                     latest = ref.object
@@ -97,6 +106,17 @@ def _check_runs(
                     refusal.place or f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
                 )
                 raise
+
+
+def _own_containers(code: types.CodeType) -> set[str]:
+    """The variables that only ever hold a list that a display in this code has made."""
+    own: set[str] = set()
+    others = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    for run in runs_of(code).values():
+        for before, instruction in zip([None, *run.instructions], run.instructions, strict=False):
+            if instruction.name == "store":
+                (own if before and before.name in ("list", "extend") else others).add(instruction.argument)
+    return own - others
 
 
 def _may_mutate(name: str, argument: Any) -> bool:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged, TooLarge, Unsupported
 from colspark.compiler.ir.graph import Block, Operand, Phi
 from colspark.compiler.python.control_flow import Run, runs_of
-from colspark.compiler.values import NULL, UNBOUND, Raised, Value, assemble, join, kinds_of
+from colspark.compiler.python.ownership import Ownership
+from colspark.compiler.values import NULL, UNBOUND, Raised, Value, join, kinds_of
 
 if TYPE_CHECKING:
     from colspark.compiler.python.functions import Function
@@ -38,6 +39,11 @@ class Walker:
         self.run = self.runs[0]
         # The runs that were not compiled to their end, and so are known only to CPython.
         self.unread = dict(self.runs)
+        self.ownership = Ownership(out, variables)
+        self.sets_items = any(i.name == "store_item" for run in self.runs.values() for i in run.instructions)
+        # The offset of the instruction being written, and the place of the one before.
+        self.offset = 0
+        self.previous: Hashable = None
         self._site = out.site()
         self._arrivals: dict[int, list[tuple[Block, dict[str, Value], list[Value]]]] = defaultdict(list)
         self._returns: list[tuple[Block, dict[str, Value], list[Value]]] = []
@@ -58,6 +64,7 @@ class Walker:
                     self._execute(self.run)
         finally:
             out.path, out.loops, out.handlers, out.live_values = outer
+        self.ownership.check_loops()
         self._enter(self._returns, set())
         return self.stack[0]
 
@@ -74,13 +81,15 @@ class Walker:
         self.variables, self.stack = dict(zip(names, values, strict=False)), values[len(names) :]
 
     def _execute(self, run: Run) -> None:
-        instruction = run.instructions[0]
+        instruction, self.previous = run.instructions[0], None
         try:
             if run.assigned is not None:
-                self._begin_loop(run.assigned)
+                self._begin_loop(run.assigned | (self.ownership.names if self.sets_items else set()))
             for instruction in run.instructions:
+                self.offset = instruction.offset
                 self.out.path = (self._site, instruction.offset)
                 getattr(self, "do_" + instruction.name)(instruction.argument)
+                self.previous = self._site, instruction.offset
             if run.following is not None:
                 self.go(run.following)
             del self.unread[run.offset]
@@ -118,7 +127,7 @@ class Walker:
             parts = zip(kinds_of(type), out.convert(value, type).parts, strict=True)
             phis = [Phi(out.graph.new_name(), kind, {before: part}) for kind, part in parts]
             top.phis += phis
-            self.variables[name] = assemble(type, (phi.result for phi in phis))
+            self.variables[name] = out.from_phis(type, phis)
             carried[name] = self.variables[name], phis
         out.jump(top)
         out.block = top
@@ -139,6 +148,10 @@ class Walker:
 
     def _catch(self, error: type[BaseException], condition: Operand) -> bool:
         handler, out = self.run.handler, self.out
+        if issubclass(error, StopIteration):
+            # It ends loops, and generators turn it into another error.
+            out.step_aside_if(condition)
+            return True
         if handler is None:
             return False
         out.block, after = out.fork(condition)

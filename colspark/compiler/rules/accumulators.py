@@ -32,7 +32,7 @@ def _add(out: Emitter, accumulator: Value, term: Value) -> Value:
     shape = FLOAT if zero_class is float else term.type
     if out.layout.accumulators.setdefault(ref.index, shape) != shape:
         raise Unsupported("adding both ints and floats to an accumulator that started as an int")
-    # Ints are summed from zero and added afterwards. Floats carry on from the task's total, to keep their order.
+    # Ints are summed from zero and added afterwards. Floats carry on from the task's total, in order.
     total = out.journalled(("accumulator", ref.index), "i64" if shape == INT else "double")
     if shape == INT:
         out.set(total, checked(out, "add", out.get(total), term.word))

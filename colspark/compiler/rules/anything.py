@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+import types
 from typing import Any
 
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
@@ -11,7 +12,7 @@ from colspark.compiler import captures
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.python import objects
 from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, call, rule, truth
-from colspark.compiler.values import Choice, Marker, Record, SequenceType, Value, boolean, python_class
+from colspark.compiler.values import LOST, Choice, Marker, Record, SequenceType, Value, boolean, python_class
 
 
 @rule(operator.truth, BOOL)
@@ -48,13 +49,15 @@ def _is_unique(value: Value) -> bool:
 
 @rule(operator.is_, WHOLE, WHOLE)
 def _is(out: Emitter, a: Value, b: Value, /) -> Any:
+    if LOST in (a.type, b.type):
+        return NotImplemented
     if NONE in (a.type, b.type):
         return boolean(out.holds(a if b.type == NONE else b, NONE))
     if isinstance(a, Choice) or isinstance(b, Choice):
         return NotImplemented
     if BOOL in (a.type, b.type):
         return boolean(out.let(f"icmp eq i1 {a}, {b}") if a.type == b.type else False)
-    if _is_unique(a) and _is_unique(b) and not isinstance(a.type.object, int):
+    if _is_unique(a) and _is_unique(b) and not isinstance(a.type.object, int | types.UnionType):
         return boolean(a.type.object is b.type.object)
     return NotImplemented
 
@@ -89,17 +92,38 @@ def _unequal(out: Emitter, a: Value, b: Value, /) -> Any:
     return equal if equal is NotImplemented else boolean(not equal.const)
 
 
+def _is_view(value: Value) -> bool:
+    """A dict's keys, values and items are of three classes, which a kernel does not tell apart."""
+    return getattr(value.type, "kind", None) == "view"
+
+
 @rule(type, ANY)
-def _class_of(out: Emitter, value: Value, /) -> Value:
+def _class_of(out: Emitter, value: Value, /) -> Any:
+    if _is_view(value):
+        return NotImplemented
     return objects.from_constant(out, python_class(value.type))
+
+
+@rule(operator.or_, HostType, HostType)
+def _union_of_classes(out: Emitter, a: Value, b: Value, /) -> Any:
+    sides = a.type.object, b.type.object
+    if (
+        not all(type(side) in (type, types.UnionType) for side in sides)
+        or not _is_unique(a)
+        or not _is_unique(b)
+    ):
+        return NotImplemented
+    return objects.from_constant(out, sides[0] | sides[1])
 
 
 @rule(isinstance, ANY, ANY)
 def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     wanted = objects.classes_in(out, classes)
     # A metaclass of the user's may look at the value itself.
-    if isinstance(value.type, Marker) or any(
-        type(cls).__module__ not in ("builtins", "abc") for cls in wanted
+    if (
+        isinstance(value.type, Marker)
+        or _is_view(value)
+        or any(type(cls).__module__ not in ("builtins", "abc") for cls in wanted)
     ):
         return NotImplemented
     return boolean(issubclass(python_class(value.type), wanted))

@@ -18,7 +18,8 @@ from colspark.compiler.values import UNKNOWN, Record, Value, boolean, integer, r
 NUMBER = (INT, FLOAT)
 ZERO, ONE, INFINITY = double(0.0), double(1.0), double(math.inf)
 PREDICATES = {
-    operator.lt: "olt", operator.le: "ole", operator.eq: "oeq", operator.ne: "une", operator.gt: "ogt", operator.ge: "oge",
+    operator.lt: "olt", operator.le: "ole", operator.eq: "oeq",
+    operator.ne: "une", operator.gt: "ogt", operator.ge: "oge",
 }  # fmt: skip
 # Whether `sum` carries the rounding errors of floats along, and those of the ints among them too.
 SUM_COMPENSATES = sys.version_info >= (3, 12)
@@ -34,7 +35,7 @@ def is_finite(out: Emitter, x: Operand) -> Operand:
 
 
 def finite(out: Emitter, x: Operand) -> Value:
-    """A library function's result. CPython has its own ideas about infinities and NaNs, so those step aside."""
+    """A library function's result. Infinities and NaNs step aside, as CPython has rules for them."""
     out.step_aside_if(out.negate(is_finite(out, x)))
     return real(x)
 

@@ -12,7 +12,7 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
 from colspark.compiler.emitter import Cell, Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
-from colspark.compiler.iteration import Cursor, Stream, cursor_of, for_each
+from colspark.compiler.iteration import Adapter, Cursor, Stream, cursor_of, for_each, items_of
 from colspark.compiler.rules import floats
 from colspark.compiler.rules.integers import checked
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, rule, truth
@@ -57,13 +57,13 @@ def _transformed(out: Emitter, source: Value, transform: Callable[[Value], Value
     if isinstance(source, Stream):
         return Stream(out, lambda body: source.feed(out, lambda item: body(transform(item))))
     cursor = cursor_of(out, source)
-    return Cursor(lambda done: transform(cursor.next(out, done)))
+    return Adapter(lambda done: transform(cursor.next(out, done)))
 
 
 @rule(zip, rest=WHOLE)
 def _zip(out: Emitter, first: Value, /, *others: Value) -> Value:
     cursors = [cursor_of(out, source) for source in (first, *others)]
-    return Cursor(lambda done: Record([cursor.next(out, done) for cursor in cursors]))
+    return Adapter(lambda done: Record([cursor.next(out, done) for cursor in cursors]))
 
 
 @rule(map, ANY, rest=WHOLE)
@@ -112,8 +112,8 @@ _define_quantifier(all, False)
 
 
 def fold(out: Emitter, source: Value, start: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    if isinstance(source, Record) and source.type.kind != "dict":
-        return functools.reduce(combine, source.items, start)
+    if isinstance(source, Record):
+        return functools.reduce(combine, items_of(out, source), start)
     total = Cell(out, start)
     for_each(out, source, lambda item: total.set(combine(total.get(), item)))
     return total.get()
@@ -158,8 +158,8 @@ def reduce(
     out: Emitter, source: Value, begin: Callable[[Value], Value], combine: Callable[[Value, Value], Value]
 ) -> tuple[Any, Callable[[], Value]]:
     """Fold from `begin(first item)`. Gives whether there were items, and a way to get the result if so."""
-    if isinstance(source, Record) and source.type.kind != "dict" and source.items:
-        result = functools.reduce(combine, source.items[1:], begin(source.items[0]))
+    if isinstance(source, Record) and (items := items_of(out, source)):
+        result = functools.reduce(combine, items[1:], begin(items[0]))
         return "true", lambda: result
     total, has_items = Cell(out), out.variable("false", "i1")
 

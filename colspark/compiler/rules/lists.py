@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import BOOL, INT, NONE
+from colspark.columns.shapes import BOOL, INT, NONE, NumpyScalar
 from colspark.compiler import sequences
 from colspark.compiler.column_reads import ColumnList
 from colspark.compiler.emitter import Emitter
@@ -15,7 +15,7 @@ from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import for_each, gather
 from colspark.compiler.rules.integers import checked, compare
 from colspark.compiler.rules.records import position, same_item
-from colspark.compiler.rules.table import ANY, WHOLE, as_int, method, record, rule
+from colspark.compiler.rules.table import ANY, WHOLE, apply, as_int, method, record, rule
 from colspark.compiler.values import Record, SequenceType, Type, Value, boolean, describe, integer, none
 
 
@@ -72,6 +72,7 @@ def slice_bounds(out: Emitter, bounds: Record, length: Operand) -> tuple[Operand
 
     def given(bound: Value, otherwise: Operand, adjust: Any) -> Operand:
         def of(option: Value) -> Value:
+            option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
             if option.type not in (NONE, INT, BOOL):
                 raise Unsupported(f"a slice by {describe(option.type)}")
             return integer(otherwise if option.type == NONE else adjust(as_int(out, option).word))
@@ -106,7 +107,7 @@ def _truth(out: Emitter, value: Value, /) -> Value:
 
 @rule(operator.getitem, INDEXABLE, INT)
 def _item(out: Emitter, value: Value, index: Value, /) -> Value:
-    return value.type.item(out, value, position(out, index.word, value.type.length(out, value)))  # type: ignore[no-any-return]
+    return value.type.item(out, value, position(out, index.word, value.type.length(out, value)))
 
 
 @rule(operator.getitem, (sequence("list", "tuple"), record("list", "tuple")), record("slice"))

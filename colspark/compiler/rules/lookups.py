@@ -1,4 +1,4 @@
-"""Lookups in captured or broadcast dicts and sets, which become columns with a hash index, and in set displays."""
+"""Lookups in captured or broadcast dicts and sets, which become indexed columns, and in set displays."""
 
 from __future__ import annotations
 
@@ -20,11 +20,24 @@ from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.python import objects
 from colspark.compiler.rules.integers import exact_float
-from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, host, method, record, rule, truth
+from colspark.compiler.rules.records import same_item
+from colspark.compiler.rules.table import (
+    ANY,
+    WHOLE,
+    HostType,
+    apply,
+    call_method,
+    host,
+    method,
+    record,
+    rule,
+    truth,
+)
 from colspark.compiler.stage import keys, programs
 from colspark.compiler.stage.sinks import Feed, Sink
 from colspark.compiler.values import (
     UNKNOWN,
+    Marker,
     Record,
     RecordType,
     Type,
@@ -51,13 +64,13 @@ class _Indexing(Sink):
     """Enters each row's number, counted from one, into an open-addressed index of distinct keys."""
 
     def write(self, out: Emitter, row: Value, feed: Feed) -> None:
-        cell = _search(
+        cell = search(
             out, keys.prepare(out, row).hash, out.argument("index"), out.argument("slots"), lambda _: None
         )
         out.store("i32", cell, out.from_word("i32", out.add(out.get(out.shared("row")), 1)))
 
 
-def _search(
+def search(
     out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
 ) -> Operand:
     """Visit each row on the hash's path, and give the address of the empty cell at its end."""
@@ -150,6 +163,8 @@ def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
             return out.convert(exact_float(out, key), type)
     if hasattr(key, "options") and all(option.type in options_of(type) for option in key.options):
         return out.convert(key, type)
+    if key.type == BOOL:
+        return _as_key(out, apply(out, int, key), type)
     if all(apply(out, operator.eq, key, blank(option)).const is False for option in options_of(type)):
         return None
     raise Unsupported(f"looking {describe(key.type)} up among keys of type {describe(type)}")
@@ -165,9 +180,35 @@ def _look_up(
     stored = _as_list(out, container, _keys)
     type = type_of(stored.type.place.shape)
     keys.check_key(type)
-    if (wanted := _as_key(out, key, type)) is None:
-        return absent()
-    index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), _index))
+
+    def look(wanted: Value) -> Value:
+        index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), _index))
+        return probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
+
+    return with_key(out, key, type, look, absent)
+
+
+def with_key(
+    out: Emitter, key: Value, type: Type, look: Callable[[Value], Value], absent: Callable[[], Value]
+) -> Value:
+    """`look` for the key in the type of a container's keys, unless it equals none of that type."""
+    if key.type == FLOAT and INT in options_of(type):
+        is_whole = call_method(out, key, "is_integer").word
+        return out.branch(is_whole, lambda: with_key(out, apply(out, int, key), type, look, absent), absent)
+    wanted = _as_key(out, key, type)
+    return absent() if wanted is None else look(wanted)
+
+
+def probe(
+    out: Emitter,
+    stored: Value,
+    index: Operand,
+    slots: Operand,
+    wanted: Value,
+    found: Callable[[Operand], Value],
+    absent: Callable[[Operand], Value],
+) -> Value:
+    """`found` gets the key's place among the stored ones, and `absent` the cell that it would take."""
     hits: list[tuple[Block, Operand]] = []
 
     def visit(row: Operand) -> None:
@@ -176,11 +217,11 @@ def _look_up(
         )
         hits.append((hit, row))
 
-    _search(out, keys.prepare(out, wanted).hash, index.buffer(out, 0), slots, visit)
+    cell = search(out, keys.prepare(out, wanted).hash, index, slots, visit)
     arrivals = []
-    for out.block, arm in ((out.block, absent), (hits[0][0], lambda: found(hits[0][1]))):  # noqa: B020
+    for out.block, place, arm in ((out.block, cell, absent), (*hits[0], found)):  # noqa: B020
         try:
-            value = arm()
+            value = arm(place)
             arrivals.append((out.block, [value]))
         except Diverged:
             continue
@@ -196,7 +237,7 @@ def _get(out: Emitter, mapping: Value, key: Value, absent: Callable[[], Value]) 
 
     def found(row: Operand) -> Value:
         values = _as_list(out, mapping, _values)
-        return values.type.item(out, values, row)  # type: ignore[no-any-return]
+        return values.type.item(out, values, row)
 
     return _look_up(out, mapping, key, found, absent)
 
@@ -255,6 +296,54 @@ def _value_view(out: Emitter, mapping: Value, /) -> Value:
 @method("items", DICT)
 def _item_view(out: Emitter, mapping: Value, /) -> Value:
     return _as_list(out, mapping, _items)
+
+
+class DictDisplay(Value):
+    """A dict that the code spells out, with keys that are not all constant strings."""
+
+    def __init__(self, pairs: list[tuple[Value, Value]]) -> None:
+        super().__init__(Marker("a dict whose keys are not all constant strings"))
+        self.pairs = pairs
+
+    def find(
+        self, out: Emitter, key: Value, found: Callable[[Value], Value], absent: Callable[[], Value]
+    ) -> Value:
+        keys.check_key(key.type)
+
+        # The last of equal keys wins.
+        def among(count: int) -> Value:
+            if not count:
+                return absent()
+            held, value = self.pairs[count - 1]
+            return out.branch(same_item(out, held, key), lambda: found(value), lambda: among(count - 1))
+
+        return among(len(self.pairs))
+
+
+@rule("dict display", ANY, ANY)
+def _dict_display(out: Emitter, given: Record, values: Record) -> Value:
+    keys.check_key(given.type)
+    return DictDisplay(list(zip(given.items, values.items, strict=True)))
+
+
+@rule(operator.getitem, DictDisplay, ANY)
+def _item_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
+    def absent() -> Value:
+        raise out.throw(KeyError)
+
+    return display.find(out, key, lambda value: value, absent)
+
+
+@method("get", DictDisplay, ANY, WHOLE)
+def _get_from_display(
+    out: Emitter, display: DictDisplay, key: Value, default: Value | None = None, /
+) -> Value:
+    return display.find(out, key, lambda value: value, lambda: default or none())
+
+
+@rule(operator.contains, DictDisplay, ANY)
+def _is_key_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
+    return display.find(out, key, lambda _: boolean(True), lambda: boolean(False))
 
 
 @rule("set display", rest=ANY)

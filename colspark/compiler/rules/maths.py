@@ -9,14 +9,17 @@ from collections.abc import Sequence
 from colspark.columns.shapes import INT
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.graph import Operand, Variable
+from colspark.compiler.iteration import for_each
 from colspark.compiler.rules.floats import INFINITY, NUMBER, ZERO, as_float, finite, is_finite, rounding_error
 from colspark.compiler.rules.integers import checked, outside
-from colspark.compiler.rules.table import apply, as_int, record, rule
+from colspark.compiler.rules.table import WHOLE, apply, as_int, record, rule
 from colspark.compiler.values import Record, Value, boolean, integer, real
 
 _UNARY = "exp exp2 expm1 log1p cbrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
 _BINARY = "atan2 fmod pow"
+# The tolerances of `isclose`.
+_CLOSE, _EXACT = real(1e-9), real(0.0)
 
 
 def _checked(out: Emitter, result: Operand, x: Operand) -> Value:
@@ -101,9 +104,7 @@ def _is_finite(out: Emitter, x: Value, /) -> Value:
 
 
 @rule(math.isclose, NUMBER, NUMBER, NUMBER, NUMBER)
-def _is_close(
-    out: Emitter, a: Value, b: Value, *, rel_tol: Value = real(1e-9), abs_tol: Value = real(0.0)
-) -> Value:  # noqa: B008
+def _is_close(out: Emitter, a: Value, b: Value, *, rel_tol: Value = _CLOSE, abs_tol: Value = _EXACT) -> Value:
     x, y, relative, absolute = (finite(out, as_float(out, value)).word for value in (a, b, rel_tol, abs_tol))
     out.step_aside_if(out.either(*(out.compare_floats("olt", limit, ZERO) for limit in (relative, absolute))))
     difference = out.intrinsic("fabs", "double", out.float_op("fsub", y, x))
@@ -161,6 +162,36 @@ def _distance(out: Emitter, p: Record, q: Record, /) -> Value:
     # Passing each through a function of `math` refuses what is not a number.
     floats = [[apply(out, math.copysign, x, x).word for x in point.items] for point in (p, q)]
     return _norm(out, [out.float_op("fsub", x, y) for x, y in zip(*floats, strict=True)])
+
+
+@rule(math.fsum, WHOLE)
+def _exact_sum(out: Emitter, source: Value, /) -> Value:
+    """The sum is kept in two floats. If what they lose could change its rounding, the row steps aside."""
+    high, low, lost = (out.variable(ZERO, "double") for _ in range(3))
+
+    def add_to(variable: Variable, x: Operand) -> Operand:
+        before = out.get(variable)
+        out.set(variable, out.float_op("fadd", before, x))
+        return rounding_error(out, before, x, out.get(variable))
+
+    def add(item: Value) -> None:
+        x = apply(out, math.copysign, item, item).word
+        # Below this, no partial sum overflows.
+        out.step_aside_if(out.compare_floats("ugt", out.intrinsic("fabs", "double", x), double(1e280)))
+        error = out.intrinsic("fabs", "double", add_to(low, add_to(high, x)))
+        out.set(lost, out.float_op("fadd", out.get(lost), error))
+
+    for_each(out, source, add)
+    # The margin is wide enough to survive being rounded itself.
+    last_places = out.float_op("fmul", out.intrinsic("fabs", "double", out.get(low)), double(2.0**-50))
+    margin = out.float_op("fadd", out.float_op("fmul", out.get(lost), double(2.0)), last_places)
+    margin = str(out.select(out.compare_floats("oeq", out.get(lost), ZERO), ZERO, margin, "double"))
+    less, more = (
+        out.float_op("fadd", out.get(high), out.float_op(name, out.get(low), margin))
+        for name in ("fsub", "fadd")
+    )
+    out.step_aside_if(out.compare_floats("une", less, more))
+    return real(more)
 
 
 @rule(math.isqrt, INT)

@@ -9,9 +9,9 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
 from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import for_each, gather, indexed
+from colspark.compiler.iteration import for_each, gather, indexed, uncaught
 from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence
-from colspark.compiler.rules.records import POSITIONAL, TUPLE, position, same_item
+from colspark.compiler.rules.records import TUPLE, position, same_item
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, method, record, rule, truth
 from colspark.compiler.values import Choice, Record, SequenceType, Value, boolean, integer, none
 
@@ -69,11 +69,8 @@ def _stable_order(out: Emitter, ranks: Value, length: Operand, is_reversed: Oper
             for index in (out.select(is_reversed, b, a), out.select(is_reversed, a, b))
         )
         # An error here may not be the one that CPython's order of comparisons meets first.
-        handlers, out.handlers = out.handlers, []
-        try:
+        with uncaught(out):
             return boolean(truth(out, apply(out, operator.lt, x, y)))
-        finally:
-            out.handlers = handlers
 
     with out.loop() as finished:
         out.jump_if(out.compare("sge", out.get(width), length), finished)
@@ -110,7 +107,13 @@ def _refill(out: Emitter, value: Value, items: Value) -> Value:
 
 @method("sort", LIST, ANY, (BOOL, INT))
 def _sort(out: Emitter, value: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Value:
-    return _refill(out, value, _sorted(out, value, key=key, reverse=reverse))
+    own, items = sequences.changeable(out, value), gather(out, value)
+    # The key function sees the list empty. If it raises or changes the list, CPython puts things right.
+    own.set_length(out, value, 0)
+    with uncaught(out):
+        result = _sorted(out, items, key=key, reverse=reverse)
+    out.step_aside_if(out.compare("ne", own.length(out, value), 0))
+    return _refill(out, value, result)
 
 
 @rule(reversed, (INDEXABLE, record("list", "tuple", "named")))
@@ -121,7 +124,7 @@ def _reversed(out: Emitter, value: Value, /) -> Value:
     def item(count: Operand) -> Value:
         index = out.op("sub", out.add(length, -1), count)
         out.step_aside_if(out.compare("sge", index, value.type.length(out, value)))
-        return value.type.item(out, value, index)  # type: ignore[no-any-return]
+        return value.type.item(out, value, index)
 
     return indexed(out, lambda: length, item)
 
@@ -179,15 +182,22 @@ def _to_tuple(out: Emitter, source: Value, /) -> Value:
     return gather(out, source, "tuple")
 
 
-@rule(operator.mul, LIST, INT)
+@rule(operator.add, TUPLES, TUPLES)
+def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
+    result = gather(out, a, "tuple")
+    for_each(out, b, lambda item: result.type.append(out, result, item))
+    return result
+
+
+@rule(operator.mul, (LIST, TUPLES), INT)
 def _repeat(out: Emitter, value: Value, times: Value, /) -> Value:
-    result = sequences.new_list(out)
+    result = sequences.new_list(out, kind="list" if value.type.kind == "list" else "tuple")
     with out.count(0, out.select(truth(out, value), times.word, 0)):
         for_each(out, value, lambda item: result.type.append(out, result, item))
     return result
 
 
-@rule(operator.mul, INT, (LIST, POSITIONAL))
+@rule(operator.mul, INT, (LIST, TUPLES))
 def _repeat_reflected(out: Emitter, times: Value, value: Value, /) -> Value:
     return apply(out, operator.mul, value, times)
 

@@ -12,6 +12,7 @@ from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import items_of, pick_item
 from colspark.compiler.python import objects
+from colspark.compiler.python.ownership import New
 from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, method, record, rule, truth
 from colspark.compiler.values import UNKNOWN, Record, Value, boolean, integer, leaves_of, none
 from colspark.core.row import Row
@@ -59,7 +60,7 @@ def _item(out: Emitter, value: Record, index: Value, /) -> Value:
         return pick_item(out, value.items, position(out, index.word, len(value.items)))
     if not -len(value.items) <= known < len(value.items):
         raise out.throw(IndexError)
-    return value.items[known]  # type: ignore[no-any-return]
+    return value.items[known]
 
 
 @rule(operator.getitem, POSITIONAL, record("slice"))
@@ -74,11 +75,11 @@ def _field(out: Emitter, value: Record, key: Value, absent: Any) -> Value:
     """The field that a string names, or else `absent()`."""
     name, names = out.constant(key), value.type.names
     if name is not UNKNOWN:
-        return value.items[names.index(name)] if name in names else absent()  # type: ignore[no-any-return]
+        return value.items[names.index(name)] if name in names else absent()
 
     def from_field(i: int) -> Value:
         if i == len(names):
-            return absent()  # type: ignore[no-any-return]
+            return absent()
         is_it = apply(out, operator.eq, key, out.text(names[i])).word
         return out.branch(is_it, lambda: value.items[i], lambda: from_field(i + 1))
 
@@ -125,7 +126,7 @@ def _to_tuple(out: Emitter, value: Record | None = None, /) -> Value:
 
 
 def same_item(out: Emitter, a: Value, b: Value) -> Operand:
-    """Equality as containers see it. They take one NaN to equal itself, and a kernel cannot tell which it is."""
+    """Equality as containers see it. One NaN equals itself there, and a kernel cannot tell which it is."""
     equal = truth(out, apply(out, operator.eq, a, b))
     may_be_nan = (any(t == FLOAT or isinstance(t, NumpyScalar) for t in leaves_of(v.type)) for v in (a, b))
     if all(may_be_nan) and not isinstance(a, Record) and not isinstance(b, Record):
@@ -156,11 +157,23 @@ for _function in (operator.eq, operator.ne, operator.lt, operator.le, operator.g
     _define_comparison(_function)
 
 
+@rule(operator.eq, DICT, DICT)
+def _dicts_equal(out: Emitter, a: Record, b: Record, /) -> Value:
+    if set(a.type.names) != set(b.type.names):
+        return boolean(False)
+    return apply(out, operator.eq, Record(a.items), Record([_fields(b)[name] for name in a.type.names]))
+
+
+@rule(operator.ne, DICT, DICT)
+def _dicts_differ(out: Emitter, a: Record, b: Record, /) -> Value:
+    return boolean(out.negate(_dicts_equal(out, a, b).word))
+
+
 # Making them
 
 
-def _dict(fields: dict[str, Value]) -> Record:
-    return Record(list(fields.values()), "dict", tuple(fields))
+def _dict(out: Emitter, fields: dict[str, Value]) -> Record:
+    return New(out, Record(list(fields.values()), "dict", tuple(fields)))
 
 
 def _fields(value: Record) -> dict[str, Value]:
@@ -172,12 +185,12 @@ def _dict_display(out: Emitter, keys: Record, values: Record) -> Any:
     names = out.constant(keys)
     if names is UNKNOWN or not all(type(name) is str for name in names):
         return NotImplemented
-    return _dict(dict(zip(names, values.items, strict=True)))
+    return _dict(out, dict(zip(names, values.items, strict=True)))
 
 
 @rule("display update", DICT, DICT)
 def _merge_into_display(out: Emitter, held: Record, more: Record) -> Value:
-    return _dict(_fields(held) | _fields(more))
+    return _dict(out, _fields(held) | _fields(more))
 
 
 @rule(operator.or_, DICT, DICT)
@@ -188,13 +201,32 @@ def _merge(out: Emitter, a: Record, b: Record, /) -> Value:
 @rule(dict, DICT, rest=WHOLE)
 @method("copy", DICT, rest=())
 def _to_dict(out: Emitter, source: Record | None = None, /, **fields: Value) -> Value:
-    return _dict((_fields(source) if source else {}) | fields)
+    return _dict(out, (_fields(source) if source else {}) | fields)
+
+
+@rule("with item", DICT, STR, WHOLE)
+def _with_key(out: Emitter, value: Record, key: Value, item: Value) -> Value:
+    if (name := out.constant(key)) is UNKNOWN:
+        raise Unsupported("assigning to a key that is not a constant")
+    return _dict(out, _fields(value) | {name: item})
+
+
+@rule("with item", record("list"), INT, WHOLE)
+def _with_item(out: Emitter, value: Record, index: Value, item: Value) -> Value:
+    items = list(value.items)
+    place = position(out, index.word, len(items))
+    if index.const is UNKNOWN or not -len(items) <= index.const < len(items):
+        return value.with_items(
+            [out.pick(out.compare("eq", place, i), item, held) for i, held in enumerate(items)]
+        )
+    items[index.const] = item
+    return value.with_items(items)
 
 
 @method("asDict", record("row"))
 @method("_asdict", record("named"))
 def _as_dict(out: Emitter, value: Record, /) -> Value:
-    return _dict(_fields(value))
+    return _dict(out, _fields(value))
 
 
 @method("keys", DICT)

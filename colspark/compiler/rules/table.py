@@ -17,7 +17,7 @@ import types
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from colspark.columns.shapes import BOOL
@@ -39,7 +39,7 @@ _IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
 
 @dataclass(frozen=True, eq=False)
 class HostType(OwnType):
-    """An object that stays in Python, such as a module, a class or a dict. Without `ref`, it is a constant."""
+    """An object that stays in Python, such as a module, class or dict. Without `ref`, it is a constant."""
 
     object: Any
     ref: Ref | None
@@ -107,11 +107,14 @@ class Rule:
 RULES: dict[Hashable, list[Rule]] = defaultdict(list)
 
 
-def rule(operation: Hashable, *patterns: Any, rest: Any = ANY) -> Callable[[F], F]:
-    """`operation` is a function or class of Python's, or the name of a piece of syntax."""
+def rule(operation: Hashable, *patterns: Any, rest: Any = ANY, is_first: bool = False) -> Callable[[F], F]:
+    """`operation` is a function or class of Python's, or the name of a piece of syntax.
+
+    A rule that `is_first` is tried before those defined so far, as a special case of theirs.
+    """
 
     def register(write: F) -> F:
-        RULES[operation].append(Rule(write, patterns, rest))
+        RULES[operation].insert(0 if is_first else len(RULES[operation]), Rule(write, patterns, rest))
         if callable(operation):
             captures.known[id(operation)] = operation
         return write
@@ -161,16 +164,16 @@ def apply(out: Emitter, operation: Hashable, /, *arguments: Value, **keywords: V
         return result
     if operation in _IN_PLACE and not is_mutable(values[0].type):
         return apply(out, _IN_PLACE[operation], *arguments)
-    if any(value.type == BOOL for value in values):
-        widened = [as_int(out, value) if value.type == BOOL else value for value in values]
-        if (result := _first_match(out, operation, widened, names)) is not None:
-            return result
+    has_bools = any(value.type == BOOL for value in values)
+    if has_bools and (result := _first_match(out, operation, values, names, widens=True)) is not None:
+        return result
     raise Unsupported(_spell(operation, [describe(value.type) for value in values]))
 
 
 def _first_match(
-    out: Emitter, operation: Hashable, values: list[Value], names: tuple[str, ...]
+    out: Emitter, operation: Hashable, values: list[Value], names: tuple[str, ...], widens: bool = False
 ) -> Value | None:
+    """If it `widens`, a bool that its pattern does not take is tried as an int."""
     count = len(values) - len(names)
 
     def run(write: Callable[..., Any], values: list[Value]) -> Any:
@@ -181,10 +184,14 @@ def _first_match(
         patterns = candidate.patterns_for(count, names)
         if patterns is None or any(patterns[i] is not WHOLE for i in choices):
             continue
-        if all(map(matches, patterns, values)):
-            result = run(lambda *a, **k: candidate.write(out, *a, **k), values)  # noqa: B023
+        given = [
+            as_int(out, value) if widens and not matches(pattern, value) and _takes_int(pattern) else value
+            for pattern, value in zip(patterns, values, strict=True)
+        ]
+        if all(map(matches, patterns, given)):
+            result = run(partial(candidate.write, out), given)
             if result is not NotImplemented:
-                return result  # type: ignore[no-any-return]
+                return result
     if not choices:
         return None
     at = choices[0]
@@ -195,6 +202,10 @@ def _first_match(
         return run(lambda *a, **k: apply(out, operation, *a, **k), chosen)
 
     return out.cases(values[at], with_option)
+
+
+def _takes_int(pattern: Any) -> bool:
+    return matches(pattern, integer(0))
 
 
 def _spell(operation: Any, operands: list[str]) -> str:

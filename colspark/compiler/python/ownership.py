@@ -1,0 +1,108 @@
+"""Assigning to an item of a record, as in `row["total"] = x` or `totals[0] += x`.
+
+A record is a few registers, so the assignment gives the variable a new one. That is what CPython does only if
+nothing else can see the old one: it must be new or handed over, and have been used for nothing but its items.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.values import Record, Value
+
+if TYPE_CHECKING:
+    from colspark.compiler.emitter import Emitter
+    from colspark.compiler.python.control_flow import Run
+
+_SHARED = "assigning to an item of a dict or list that something else may hold"
+
+
+class New(Record):
+    """A record that nothing else holds, as of the place where it was made."""
+
+    __slots__ = ("is_argument", "path")
+
+    def __init__(self, out: Emitter, record: Record, is_argument: bool = False) -> None:
+        super().__init__(record.items, record.type.kind, record.type.names)
+        self.path = out.path
+        self.is_argument = is_argument
+
+
+def hand_over(out: Emitter, value: Value) -> Value:
+    """An argument for the function that is called next, which the caller will not look at again."""
+    if isinstance(value, Record) and value.type.kind in ("dict", "list"):
+        return New(out, value, True)
+    return value
+
+
+class Borrowed(Record):
+    """One reading of a variable."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, record: Record, name: str) -> None:
+        super().__init__(record.items, record.type.kind, record.type.names)
+        self.name = name
+
+
+class Ownership:
+    """Which of one call's variables have their record to themselves."""
+
+    def __init__(self, out: Emitter, arguments: dict[str, Value]) -> None:
+        self.names = {
+            name
+            for name, value in arguments.items()
+            if isinstance(value, New) and value.is_argument and value.path == out.path
+        }
+        # For each variable, the values that may have shared its record, with the loops in which they did.
+        self._shared: dict[str, dict[Value | None, set[int]]] = defaultdict(dict)
+        self._changed_in: dict[str, set[int]] = defaultdict(set)
+        for name in arguments.keys() - self.names:
+            self._share(name, ())
+
+    def _share(self, name: str, loops: tuple[int, ...]) -> None:
+        self._shared[name].setdefault(None, set()).update(loops)
+
+    def load(self, name: str, value: Value, loops: tuple[int, ...]) -> Value:
+        if name not in self.names or not isinstance(value, Record):
+            self._share(name, loops)
+            return value
+        borrowed = Borrowed(value, name)
+        self._shared[name][borrowed] = set(loops)
+        return borrowed
+
+    def store(self, name: str, value: Value, after: Hashable, run: Run) -> None:
+        """`after` is the place of the instruction before."""
+        loops = run.loops
+        if isinstance(value, Borrowed):
+            self._share(value.name, loops)
+        if isinstance(value, New) and value.path == after:
+            self.names.add(name)
+            if run.offset == 0 and not loops:
+                # Every path comes through here, so the variable's earlier values no longer matter.
+                self._shared[name].clear()
+        else:
+            self._share(name, loops)
+
+    def give_back(self, value: Value) -> None:
+        """The reading has been used in a way that keeps no hold of the record."""
+        if isinstance(value, Borrowed):
+            self._shared[value.name].pop(value, None)
+
+    def can_change(self, value: Value) -> bool:
+        return isinstance(value, Borrowed) and value.name in self.names
+
+    def change(self, value: Borrowed, loops: tuple[int, ...]) -> None:
+        self.give_back(value)
+        if self._shared[value.name]:
+            raise Unsupported(_SHARED)
+        self._changed_in[value.name].update(loops)
+
+    def check_loops(self) -> None:
+        """In a loop, sharing that is written after a change happens before it too."""
+        for name, loops in self._changed_in.items():
+            if any(loops & others for others in self._shared[name].values()):
+                raise Unsupported(_SHARED)

@@ -1,0 +1,221 @@
+"""Writes seeded random functions from grammar.txt, and rows for them."""
+
+import collections
+import math
+import os
+import random
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+# What generated functions may capture.
+SURROUNDINGS = """
+import collections, functools, itertools, math, operator
+LIMIT, RATE, FLAG, NAME, ORIGIN = 5, 0.25, True, "oak", (2, -0.5)
+PRIMES, WEIGHTS, WORDS = [2, 3, 5, 7, 11], [0.5, 1e-3, -2.25, 3.3], ["pear", "fig", "", "fig"]
+SETTINGS = {"size": 4, "scale": 1.5, "name": "x"}
+TABLE, NAMES = {0: 5, 1: -1, 2: 0, 3: 12, -7: 3}, {0: "zero", 3: "trois"}
+RANKS, GRID = {"a": 1, "oak": 2, "": 0, "é": 9}, {(0, "a"): 1, (1, "oak"): 2, (2, ""): 3}
+COUNTS, STOP_WORDS, EVENS = collections.Counter("banana"), {"a", "the", "to be"}, frozenset(range(0, 20, 2))
+class Config:
+    step = 3
+    def scaled(self, n):
+        return n * self.step
+CONFIG = Config()
+def clamp(value, low=0, *, high=10):
+    return low if value < low else high if value > high else value
+def total(*terms, extra=0):
+    return sum(terms) + extra
+def make_adder(n):
+    return lambda m: m + n
+def digit_sum(n):
+    n, digits = abs(n), 0
+    while n:
+        n, digit = divmod(n, 10)
+        digits += digit
+    return digits
+def parse(text):
+    try:
+        return int(text)
+    except ValueError:
+        return -1
+def ratio(a, b):
+    try:
+        return a // b
+    except ArithmeticError:
+        return 0
+def safe_root(x):
+    try:
+        return math.sqrt(x)
+    except ValueError:
+        return 0.0
+def find(items, wanted):
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+def countdown(n):
+    while n > 0:
+        yield n
+        n -= 1
+    yield from (0, -1)
+def evens(items):
+    for item in items:
+        if item % 2 == 0:
+            yield item
+def grow(items, item):
+    items.append(item)
+def label(n, text):
+    return f"{text}#{n:>3}"
+add_ten, first = functools.partial(operator.add, 10), operator.itemgetter(0)
+"""
+POINT = collections.namedtuple("Point", "n v", module="generated")
+BOUND = {"i": "int", "j": "int", "u": "float", "w": "str", "q": "pair"}
+LOCALS = {
+    "int": "count", "float": "mean", "number": "amount", "maybe": "best", "str": "text", "bool": "seen",
+    "pair": "point",
+}  # fmt: skip
+CONTAINERS = {"kept": "[1, 2]", "marks": "[False, True]", "tally": '{"n": 0, "v": 0.0}'}
+FIELDS = ["int", "int", "float", "float", "number", "maybe", "str", "bool"]
+FIELDS += ["ints", "floats", "strs", "pair", "dict"]
+
+EDGE_INTS = [0, -1, 2**31, -(2**31), 2**32, 2**53, 2**53 + 1]
+EDGE_INTS += [2**62, 2**63 - 1, -(2**63), 1 - 2**63, 3037000500]
+EDGE_FLOATS = [0.0, -0.0, math.inf, -math.inf, math.nan]
+EDGE_FLOATS += [5e-324, 1.7e308, 2.0**53, 2.0**63, -(2.0**63), 1e16, 2.5, 1e-7]
+WORDS = ["a", "oak", "to be", "12", "-7", "x,y,z", " Ash  elm ", "n", "banana", "the", "3.5", ""]
+EDGE_WORDS = ["", "é", "ß", "İstanbul", "雪 と 月", "\U0001f332", "\0"]
+EDGE_WORDS += ["a\x1fb\u2003c", "٣", "9" * 19, "1_0", "ab " * 9]
+
+
+def read_grammar():
+    grammar = {}
+    for line in Path(__file__).with_name("grammar.txt").read_text(encoding="utf-8").splitlines():
+        if heading := re.fullmatch(r"\[([a-z ]+)\]", line):
+            forms = grammar[heading[1]] = []
+        elif line and not line.startswith("#"):
+            forms += line.split("  ¦  ")
+    return grammar
+
+
+GRAMMAR = read_grammar()
+
+
+class Author:
+    """A scope maps each variable to its kind."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.result = "int"
+
+    def expression(self, kind, scope, depth):
+        choose = self.random.choice
+        if depth > 0 and self.random.random() < 0.85 or kind == "any":
+            return self.expand(choose(GRAMMAR[kind]), scope, depth - 1)
+        kind = "ints" if kind == "iterable" else kind
+        fitting = ("int", "float", "number") if kind == "number" else (kind,)
+        names = [name for name, held in scope.items() if held in fitting]
+        return choose(names if names and self.random.random() < 0.8 else GRAMMAR[f"{kind} leaf"])
+
+    def expand(self, form, scope, depth, nesting=0):
+        def fill(match):
+            sign, kind, bound = match.groups()
+            inner = scope | {name: BOUND[name] for name in bound.split("@")[1:]}
+            if sign == "!":
+                return LOCALS[kind]
+            if kind == "simple":
+                return self.expand(self.random.choice(GRAMMAR[kind]), inner, depth)
+            if kind in ("block", "body"):
+                return textwrap.indent(self.statements(inner, nesting - 1, kind == "body"), "    ")
+            return self.expression(kind, inner, depth)
+
+        form = form.replace("RESULT", f"${self.result}").replace("⏎", "\n").replace("→", "    ")
+        # Each `while` has fuel of its own.
+        return re.sub(r"([$!])([a-z]+)((?:@\w)*)", fill, form.replace("fuel", f"fuel{nesting}"))
+
+    def statements(self, scope, nesting, may_jump=False):
+        kinds = ["statement" if nesting > 0 else "simple"] * self.random.choice([1, 1, 2])
+        if may_jump and self.random.random() < 0.4:
+            kinds.insert(self.random.randrange(2), "jump")
+        depth = self.random.choice([0, 1, 1])
+        return "\n".join(self.expand(self.random.choice(GRAMMAR[k]), scope, depth, nesting) for k in kinds)
+
+    def function(self, name, parameters, result):
+        """The source of a function of one expression, or of statements."""
+        head = f"def {name}({', '.join(parameters)}):\n"
+        if self.random.random() < 0.55:
+            return (
+                f"{head}    return {self.expression(result, parameters, self.random.choice([1, 2, 2, 3]))}\n"
+            )
+        self.result = result
+        scope = parameters | {variable: kind for kind, variable in LOCALS.items()}
+        body = self.statements(scope, self.random.choice([1, 1, 2]))
+        body += f"\nreturn {self.expression(result, scope, 1)}"
+        used = [
+            variable
+            for variable in [*LOCALS.values(), *CONTAINERS]
+            if re.search(rf"(?<!\.)\b{variable}\b", body)
+        ]
+        if name == "subject":
+            body = re.sub(r"return (.*)", rf"return (\1, {', '.join(used)})", body)
+        starts = [f"{v} = {CONTAINERS.get(v) or self.expression(scope[v], parameters, 0)}\n" for v in used]
+        return head + textwrap.indent("".join(starts) + body, "    ") + "\n"
+
+    def helper(self):
+        source = "helper("
+        while "helper(" in source:
+            source = self.expression("int", {"n": "int", "x": "float"}, 1)
+        return f"def helper(n, x):\n    return {source}\n"
+
+    def run(self, source, **names):
+        """The globals that the source leaves."""
+        scope = {"__name__": "generated", "Point": POINT, **names}
+        exec(compile(SURROUNDINGS + source, "generated.py", "exec"), scope)
+        return scope
+
+    def fields(self):
+        return {f"{kind}_{n}": kind for n, kind in enumerate(["int", *self.random.sample(FIELDS, 5)])}
+
+    def value(self, kind, awkwardness=0.0):
+        """`awkwardness` is the chance that each number or string is one from the edges."""
+        chance = self.random
+        is_awkward = chance.random() < awkwardness
+        match kind:
+            case "int":
+                return (
+                    chance.choice(EDGE_INTS)
+                    if is_awkward
+                    else chance.randint(*chance.choice([(-3, 9), (-99, 99)]))
+                )
+            case "float":
+                return (
+                    chance.choice(EDGE_FLOATS)
+                    if is_awkward
+                    else round(chance.uniform(-9, 30), chance.choice([0, 2, 17]))
+                )
+            case "str":
+                return chance.choice(EDGE_WORDS if is_awkward else WORDS)
+            case "bool":
+                return chance.random() < 0.5
+            case "number":
+                return self.value(chance.choice(["int", "float"]), awkwardness)
+            case "maybe":
+                return None if chance.random() < 0.35 else self.value("int", awkwardness)
+            case "pair":
+                return self.value("int", awkwardness), self.value("float", awkwardness)
+            case "dict":
+                return dict(zip("nv", self.value("pair", awkwardness), strict=True))
+        return [self.value(kind[:-1], awkwardness) for _ in range(chance.choice([0, 1, 2, 3, 4, 6]))]
+
+
+@pytest.fixture
+def author():
+    return Author
+
+
+@pytest.fixture
+def seeds():
+    """`seeds(n)` gives the first n, unless COLSPARK_TEST_SEEDS asks for others, as in "0:5000"."""
+    chosen = os.environ.get("COLSPARK_TEST_SEEDS")
+    return lambda count: range(*map(int, chosen.split(":"))) if chosen else range(count)
