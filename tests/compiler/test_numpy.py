@@ -132,6 +132,25 @@ def test_int_scalars_as_indexes_and_bits(kernels):
     compare(kernels, function, list(np.arange(-5, 6)))
 
 
+def test_int_scalars_as_slice_bounds_and_in_formats(kernels):
+    compare(kernels, lambda i: ("spruce"[i:], "%d %.2f" % (i, i / 3)), list(np.arange(-8, 8)))  # noqa: UP031
+
+
+def test_a_variable_that_is_either_kind_of_float(kernels):
+    def nearest(v):
+        best, before = 4.0, None
+        for x in v:
+            if abs(x) < best:
+                before, best = best, abs(x)
+        return best, before, best * v[0], best * 2
+
+    compare(kernels, nearest, vectors("float64", 3, 60))
+
+
+def test_ranking_scalars(kernels):
+    assert exactly(kernels.sc.parallelize(np.arange(5000), 1).top(2)) == exactly(list(np.array([4999, 4998])))
+
+
 def test_numpy_functions_of_python_numbers(kernels):
     compare(kernels, lambda x: (np.sqrt(x), np.maximum(x, 2), np.abs(x), np.mean([x, 1])), [4, 2, 9, -1])
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.rules.format_specs import Spec, format_float, format_int, format_str, parse_spec
@@ -200,6 +200,8 @@ def _percent_field(out: Emitter, field: re.Match[str], unused: Iterator[Value]) 
 
     def write(value: Value) -> Value:
         value = as_int(out, value)
+        if isinstance(value.type, NumpyScalar) and value.type.dtype != "bool":
+            value = apply(out, ("method", "item"), value)
         if spec.kind in tuple("eEfFgG") and value.type in (INT, FLOAT):
             return (format_int if value.type == INT else format_float)(out, value, spec)
         takes = (INT, FLOAT) if spec.kind == "d" else (INT,) if spec.kind in tuple("oxX") else ()

@@ -32,9 +32,20 @@ from colspark.compiler.rules.numpy_storage import (
     require_finite,
     rows_of,
 )
-from colspark.compiler.rules.table import apply, matches, method, rule
-from colspark.compiler.values import LOST, UNKNOWN, Record, Value, describe, element_kind, integer, real
+from colspark.compiler.rules.table import WHOLE, apply, matches, method, rule
+from colspark.compiler.values import (
+    LOST,
+    UNKNOWN,
+    Record,
+    Value,
+    describe,
+    element_kind,
+    integer,
+    is_either_float,
+    real,
+)
 
+FLOAT64 = NumpyScalar("float64")
 OPERAND = (NUMBER, VECTOR_LIKE, MATRIX)
 _OPERATORS: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
@@ -171,6 +182,14 @@ def _define_operator(function: Any, ufunc: np.ufunc) -> None:
     @rule(function, NUMBER, NumpyScalar)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         return elementwise(ufunc, out, a, b, is_operator=True)
+
+    @rule(function, FLOAT64, WHOLE)
+    @rule(function, WHOLE, FLOAT64)
+    def write_either(out: Emitter, a: Value, b: Value, /) -> Any:
+        """Beside a float64, it does not matter whether a float is Python's or NumPy's."""
+        if not is_either_float(a.type) and not is_either_float(b.type):
+            return NotImplemented
+        return write(out, *(scalar("float64", out.share_floats(side).parts[-1]) for side in (a, b)))
 
 
 def _define_in_place(function: Any, ufunc: np.ufunc) -> None:

@@ -12,7 +12,7 @@ from colspark.columns.shapes import BOOL, INT, STR, Binary, NumpyScalar
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.rules.integers import exact_float
 from colspark.compiler.rules.lists import INDEXABLE, LIST
-from colspark.compiler.rules.numpy_arithmetic import round_to
+from colspark.compiler.rules.numpy_arithmetic import FLOAT64, round_to
 from colspark.compiler.rules.numpy_elements import cast, convert, dtype_of, letter, scalar, signed
 from colspark.compiler.rules.numpy_storage import NUMBER
 from colspark.compiler.rules.records import POSITIONAL
@@ -24,7 +24,6 @@ _OF_INTS = (math.isqrt, math.gcd, math.lcm, math.factorial, math.comb)
 _OF_SEQUENCES = (math.prod, math.dist, math.fsum)
 
 NUMPY_INT = tuple(map(NumpyScalar, _INT_DTYPES))
-FLOAT64 = NumpyScalar("float64")
 
 
 @method("item", NumpyScalar)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from colspark.columns.shapes import BOOL, BYTES, INT, NONE, STR
+from colspark.columns.shapes import BOOL, BYTES, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.rules.table import F, as_int, rule
+from colspark.compiler.rules.table import F, apply, as_int, rule
 from colspark.compiler.values import UNKNOWN, Value, boolean, describe, integer
 from colspark_kernels import text
 from colspark_kernels.scanning import load_word
@@ -79,6 +80,7 @@ def bound(
     """The `offset` of one end of a slice, which may be None."""
 
     def place(option: Value) -> Value:
+        option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
         if option.type not in (NONE, INT, BOOL):
             raise Unsupported(f"{describe(option.type)} as an end of a slice")
         return integer(default if option.type == NONE else offset(as_int(out, option).word))
