@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import types
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import compiler, compiler_lock, registry
+from numba.core import codegen, compiler, compiler_lock, registry
 from numba.core import types as numba_types
 
 from colspark.compiler.native.routines import Routine
 
 _TYPES = {"i64": numba_types.int64, "double": numba_types.float64, "void": numba_types.void}
+
+
+class _WrappingLibrary(codegen.JITCodeLibrary):
+    """Numba promises LLVM that signed arithmetic never overflows, but routines rely on its wrapping."""
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        text = re.sub(r"\b(add|sub|mul|shl) nsw\b", r"\1", str(ir_module))
+        self._final_module.link_in(llvm.parse_assembly(text))
 
 
 def _signature(routine: Routine) -> Any:
@@ -42,6 +51,7 @@ def to_bitcode(routine: Routine) -> bytes:
             signature.return_type,
             flags,
             {},
+            library=_WrappingLibrary(target.target_context.codegen(), routine.symbol),
         )
         module = llvm.parse_assembly(_wrapper(routine, result.fndesc.mangled_name))
         module.link_in(result.library._final_module, preserve=True)
