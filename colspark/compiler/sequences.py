@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
+from colspark.compiler.python.purity import MAY_MUTATE
 from colspark.compiler.values import LOST, Record, SequenceType, Type, Value, describe, kinds_of, leaves_of
 from colspark_kernels.memory import copy_bytes
 
@@ -127,6 +128,8 @@ def growable(out: Emitter, value: Value) -> ScratchList:
     if isinstance(value.type, ScratchList):
         return value.type
     if LISTS_CHANGE in out.knowledge.facts:
+        # If this is one option of several, its rows step aside, and CPython makes the change.
+        out.notes.add(MAY_MUTATE)
         raise Unsupported("changing a list that the function did not make")
     if isinstance(value, FixedList) and not value.items:
         # An empty display has no other use, and is how comprehensions begin; other lists can stay fixed.

@@ -79,6 +79,17 @@ def test_a_dict_that_several_rows_share_is_left_to_python(kernels):
         kernels.sc.parallelize(rows(), 1).flatMap(lambda row: [row, row]).map(enrich).collect()
 
 
+def test_a_list_that_may_be_a_captured_one_is_not_changed(kernels):
+    groups = {0: [1], 1: [2]}
+
+    def join(n):
+        groups.get(n, []).append(n)
+        return len(groups[n % 2])
+
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.range(4).map(join).collect()
+
+
 def sum_and_count(totals, n):
     totals[0] += n * 0.5
     totals[1] += n

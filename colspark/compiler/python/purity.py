@@ -7,15 +7,17 @@ that all tasks share. So it must not change what the kernel has read, nor depend
 from __future__ import annotations
 
 import builtins
+import operator
 import os
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from colspark.compiler import captures
 from colspark.compiler.captures import MISSING, Ref
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.python.bytecode import Instruction
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.core.accumulators import Accumulator
 from colspark.core.broadcast import Broadcast
@@ -48,21 +50,11 @@ _DATA = (
     Broadcast,
 )
 _MUTATORS = frozenset(
-    {
-        "append",
-        "extend",
-        "insert",
-        "pop",
-        "popitem",
-        "remove",
-        "clear",
-        "sort",
-        "reverse",
-        "update",
-        "setdefault",
-    }
-    | {"add", "discard", "fill", "put", "resize", "random"}
+    {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "sort", "reverse", "update"}
+    | {"setdefault", "add", "discard", "fill", "put", "resize", "random", "move_to_end"}
+    | {"difference_update", "intersection_update", "symmetric_difference_update", "__setitem__", "setitem"}
 )
+_DISPLAY = "a display"
 # The notes that a kernel reads a captured container, and that code left out might change a container.
 READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
 
@@ -80,10 +72,8 @@ def _check_runs(
     for run in runs:
         # The object that an `add` or a `+=` most likely belongs to.
         latest = None
-        for before, (name, argument, _, line) in zip(
-            [None, *run.instructions], run.instructions, strict=False
-        ):
-            is_own = name == "attribute" and before and before.name == "load" and before.argument in own
+        for (name, argument, _, line), subject in _with_subjects(run):
+            is_own = subject in own
             try:
                 ref = None
                 if name in ("load_global", "store_global"):
@@ -108,14 +98,41 @@ def _check_runs(
                 raise
 
 
+def _with_subjects(run: Run) -> Iterator[tuple[Instruction, str | None]]:
+    """Each instruction, with where the object that it stores or changes came from, if that is plain to see.
+
+    That is a variable's name, or `_DISPLAY` for a list or dict that was just made.
+    """
+    # As much of the top of the stack as has been followed.
+    stack: list[str | None] = []
+    for instruction in run.instructions:
+        name, argument = instruction[:2]
+        stack = [None] * (3 - len(stack)) + stack
+        yield instruction, stack[-2 if name == "store_item" else -1]
+        if name in ("load", "constant", "load_global", "load_cell", "null"):
+            stack.append(argument if name == "load" else None)
+        elif name == "copy" and argument <= len(stack):
+            stack.append(stack[-argument])
+        elif name == "swap" and argument <= len(stack):
+            stack[-1], stack[-argument] = stack[-argument], stack[-1]
+        elif name == "apply":
+            stack[-argument[1] :] = [stack[-2] if argument[0] is operator.iadd else None]
+        elif name in ("attribute", "call"):
+            stack[-(argument + 2 if name == "call" else 1) :] = [None]
+        elif name == "list":
+            stack[max(len(stack) - argument, 0) :] = [_DISPLAY]
+        else:
+            stack = [_DISPLAY] if name in ("dict", "keyed_dict") or (name, argument) == ("extend", 1) else []
+
+
 def _own_containers(code: types.CodeType) -> set[str]:
-    """The variables that only ever hold a list that a display in this code has made."""
+    """The variables that only ever hold a list or dict that a display in this code has made."""
     own: set[str] = set()
     others = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     for run in runs_of(code).values():
-        for before, instruction in zip([None, *run.instructions], run.instructions, strict=False):
-            if instruction.name == "store":
-                (own if before and before.name in ("list", "extend") else others).add(instruction.argument)
+        for (name, variable, *_), source in _with_subjects(run):
+            if name == "store" and source != variable:
+                (own if source == _DISPLAY else others).add(variable)
     return own - others
 
 

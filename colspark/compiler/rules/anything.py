@@ -116,6 +116,16 @@ def _union_of_classes(out: Emitter, a: Value, b: Value, /) -> Any:
     return objects.from_constant(out, sides[0] | sides[1])
 
 
+@rule(isinstance, WHOLE, ANY)
+def _is_any_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
+    """When all the options agree, the branch that none takes need not compile."""
+    if not isinstance(value, Choice):
+        return NotImplemented
+    first, *others = (_is_instance(out, option, classes) for option in value.options)
+    agree = all(NotImplemented not in (first, other) and other.const is first.const for other in others)
+    return first if agree else NotImplemented
+
+
 @rule(isinstance, ANY, ANY)
 def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     wanted = objects.classes_in(out, classes)

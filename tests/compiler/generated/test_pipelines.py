@@ -301,3 +301,12 @@ def test_generated_pipelines(kernels, author, seeds):
     assert not differences
     assert tally["nearly_all_in_kernels"] >= 0.8 * tally["pipelines"]
     assert tally["awkward_rows_in_kernels"] > tally["awkward_rows_stepped_aside"] > 0
+
+
+@pytest.mark.parametrize("kernels", ["always"], indirect=True)
+def test_each_nan_that_is_read_is_a_key_of_its_own(kernels):
+    pairs = [(float("nan") if n % 50 == 0 else n % 3 - 0.0, n) for n in range(600)]
+    found = kernels.run(kernels.sc.parallelize(pairs, 2).reduceByKey(operator.add).collect)
+    expected = Plain([pairs[:300], pairs[300:]]).reduceByKey(operator.add).collect()
+    assert sorted(map(repr, found)) == sorted(map(repr, expected))
+    assert kernels.metrics.rows_compiled > 0

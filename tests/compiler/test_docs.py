@@ -1,0 +1,51 @@
+import builtins
+import datetime
+import functools
+import itertools
+import math
+import operator
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+
+from colspark import sql
+from colspark.compiler import rules
+from colspark.compiler.rules.table import RULES
+
+PAGE = Path(__file__).parents[2] / "docs" / "compiles.md"
+MODULES = {
+    "built-ins": builtins,
+    "`operator`": operator,
+    "`math`": math,
+    "`functools`": functools,
+    "`itertools`": itertools,
+    "`random`": random,
+    "`datetime`": datetime,
+    "`colspark.sql`": sql,
+    "`numpy`": np,
+    "`numpy.linalg`": np.linalg,
+}
+
+
+def listed():
+    """The keys of the rule table that the page's reference names."""
+    reference = PAGE.read_text(encoding="utf-8").partition("## Reference")[2].partition("\n## ")[0]
+    for owner, cell in re.findall(r"^\| (.+?) \| (`.+`) \|$", reference, re.MULTILINE):
+        for name in re.findall(r"`(\w+)`", cell):
+            yield getattr(MODULES[owner], name) if owner in MODULES else (owner.split()[0][:-1], name)
+
+
+def operations():
+    """Those named by a string are pieces of syntax."""
+    rules.load()
+    return {operation for operation in RULES if not isinstance(operation, str)}
+
+
+def test_the_page_lists_every_rule():
+    assert not operations() - set(listed())
+
+
+def test_the_page_lists_nothing_else():
+    assert not set(listed()) - operations()
