@@ -15,7 +15,7 @@ import numpy as np
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.reshape import select
-from colspark.columns.shapes import FLOAT, INT
+from colspark.columns.shapes import FLOAT, INT, NumpyScalar
 from colspark.compiler import words
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.rules.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
@@ -253,7 +253,8 @@ def _thinned(pairs: Column, n: int, largest: bool) -> Column:
     leading = pairs.children[0]
     while getattr(leading.shape, "kind", None) == "tuple" and leading.children:
         leading = leading.children[0]
-    if leading.shape not in (INT, FLOAT) or pairs.length < 2 * n + 64:
+    is_number = leading.shape in (INT, FLOAT) or isinstance(leading.shape, NumpyScalar)
+    if not is_number or pairs.length < 2 * n + 64:
         return pairs
     if _holds_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
         return pairs
