@@ -26,8 +26,8 @@ from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.rules.randomness import DRAWS
 from colspark.compiler.rules.table import call, truth
 from colspark.compiler.stage.row_picker import RowPicker
-from colspark.compiler.stage.sinks import Feed, Sink
-from colspark.compiler.stage.tables import Table, TableLayout
+from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Feed, Sink
+from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
 from colspark.compiler.values import (
     UNKNOWN,
     Record,
@@ -63,7 +63,7 @@ class Design:
     """All that a kernel depends on besides its functions: one for each step, and then the sink's."""
 
     # A table's rows are its (key, state) pairs.
-    source: Shape | TableLayout | Given
+    source: Shape | TableLayout | Backlog | Given
     # A MAP_PARTITIONS step can only come first.
     kinds: tuple[Kind, ...]
     sink: Sink
@@ -188,7 +188,7 @@ class _Writer:
         out.jump(out.done)
         if picker and not self._sieving:
             raise out.learn(_UNSIEVED)
-        if Request.SCRATCH in out.notes:
+        if Request.SCRATCH in out.notes and KEEPS_SCRATCH not in out.notes:
             with out.at(start):
                 out.release(out.get(out.shared((Request.SCRATCH, "base"))))
 
@@ -240,6 +240,11 @@ class _Writer:
         if isinstance(source, TableLayout):
             table = Table(out, source)
             return Record([table.key(table.entry(row)), table.state(table.entry(row))])
+        if isinstance(source, Backlog):
+            sink: Any = self.design.sink
+            self.feed.key, value = read_backlog(out, source, Table(out, sink.least), row)
+            self.feed.shares_values = source.expands
+            return Record([self.feed.key.value, value])
         if isinstance(source, Given):
             type = type_of(source.shape)
             return assemble(type, (out.argument(("given", i), kind) for i, kind in enumerate(kinds_of(type))))

@@ -6,7 +6,7 @@ import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
-from colspark.columns.shapes import BYTES, STR, Nothing, NumpyScalar, Scalar
+from colspark.columns.shapes import BYTES, INT, STR, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
@@ -32,6 +32,8 @@ _MIX = 0x9E3779B97F4A7C15 - 2**64
 _SPREAD = 0xBB67AE8584CAA73B - 2**64
 # A string of up to this many bytes is told from all others by its length and its two summary words.
 SHORT_BYTES = 16
+# Any run of ints that differ only in this many low bits is spread evenly. Few keys with an unlucky stride fit.
+DENSE_BITS = 20
 
 
 def check_key(type: Type) -> None:
@@ -74,6 +76,12 @@ class Key:
         for i, word in enumerate(self.summaries):
             out.store("i64", out.add(address, 8 * (len(kept.parts) + i)), word)
 
+    @classmethod
+    def load(cls, out: Emitter, address: Operand, type: Type, hash: Operand) -> Key:
+        value = out.load_value(address, type)
+        places = range(len(value.parts), len(value.parts) + summary_words(type))
+        return cls(value, hash, [out.load("i64", out.add(address, 8 * place)) for place in places])
+
     def equals_stored(self, out: Emitter, address: Operand) -> Operand:
         stored = out.load_value(address, self.value.type)
         same: Operand = "true"
@@ -106,6 +114,12 @@ def prepare(out: Emitter, value: Value) -> Key:
     """A NaN steps aside, since whether it equals another depends on which object it is."""
     check_key(value.type)
     key = Key(_canonical(out, value))
+    if value.type == INT:
+        # Multiples of the golden ratio keep their distance, so a run of small ints has no collisions at all.
+        dense = out.op("mul", out.op("and", value.word, 2**DENSE_BITS - 1), _MIX)
+        block = _mix(out, _SPREAD, out.op("lshr", value.word, DENSE_BITS))
+        key.hash = out.add(dense, out.op("mul", block, _SPREAD))
+        return key
     state: Operand = _SPREAD
     for leaf in _leaves(key.value):
         if leaf.type in (STR, BYTES):

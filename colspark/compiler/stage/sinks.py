@@ -21,7 +21,7 @@ from colspark.compiler.rules.table import apply, as_int, call, truth
 from colspark.compiler.stage import keys
 from colspark.compiler.stage.column_writes import Output, Writer
 from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
-from colspark.compiler.stage.tables import MOVED, Table, TableLayout
+from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
 from colspark.compiler.values import (
     ChoiceType,
     Record,
@@ -40,6 +40,8 @@ from colspark.compiler.values import (
     type_of,
 )
 
+KEEPS_SCRATCH = "keeps scratch"
+
 
 @dataclass
 class Feed:
@@ -55,6 +57,9 @@ class Feed:
     may_alias: bool = False
     state: Shape | None = None
     table: TableLayout | None = None
+    # For rows from a backlog: the key, already hashed, and whether one value may be in several rows.
+    key: keys.Key | None = None
+    shares_values: bool = False
     # For a sum: whether any term may be a float, and whether it adds to the float total.
     meets_floats: bool = False
     adds_floats: bool = False
@@ -232,7 +237,8 @@ class Keyed(Sink):
     def write(self, out: Emitter, row: Value, feed: Feed) -> None:
         create, merge = feed.functions
         raw_key, value = unpack(out, row, 2)
-        key = keys.prepare(out, as_state(out, "key", raw_key, self.least and self.least.key))
+        stored_key = as_state(out, "key", raw_key, self.least and self.least.key)
+        key = feed.key or keys.prepare(out, stored_key)
         if "state" not in out.knowledge.types:
             as_state(
                 out,
@@ -256,7 +262,12 @@ class Keyed(Sink):
         def add_value() -> None:
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
-            merged = call(out, merge, as_own_state(out, old, firsts[-1], value, feed.expands), value)
+            merged = call(
+                out,
+                merge,
+                as_own_state(out, old, firsts[-1], value, feed.expands or feed.shares_values),
+                value,
+            )
             table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
 
         arrivals = []
@@ -267,6 +278,29 @@ class Keyed(Sink):
             except Diverged:
                 continue
         out.meet(arrivals)
+
+
+@dataclass(frozen=True)
+class Deferred(Sink):
+    """Hashes (key, value) rows into a backlog. They point into scratch memory, so no row reuses that."""
+
+    key: Shape
+
+    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+        out.notes.add(KEEPS_SCRATCH)
+        raw_key, raw_value = unpack(out, row, 2)
+        key, value = (
+            keys.prepare(out, as_state(out, "key", raw_key, self.key)),
+            as_state(out, "state", raw_value, None),
+        )
+        feed.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
+        count = out.shared("count")
+        with out.when(out.compare("eq", out.get(count), out.argument("backlog room")), is_rare=True):
+            out.ask(Request.FLUSH, 0, [count])
+        address = out.offset(out.argument("backlog"), out.increase(count), 8 * layout.width)
+        out.store("i64", address, key.hash)
+        key.store(out, out.add(address, 8 * KEY_AT), key.value)
+        out.store_value(out.add(address, 8 * layout.state_at), value)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,12 @@ from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.stage.keys import Key, summary_words
 from colspark.compiler.stage.storing import keep
 from colspark.compiler.values import Value, type_of
+from colspark_kernels.memory import prefetch
 
 MOVED = 1
 KEY_AT = 1
+# A row's index cell is fetched this many rows before its turn, and its entry half as many.
+LOOKAHEAD = 32
 # The frame's words that describe the table.
 FIELDS = ("entries", "entry count", "entry room", "index", "index shift", "index mask")
 
@@ -39,6 +42,33 @@ class TableLayout:
         return self.state_at + words.count(self.state)
 
 
+@dataclass(frozen=True)
+class Backlog:
+    """Rows that wait to be folded, laid out as entries are, each with its value in place of a state.
+
+    With the hashes of the rows to come at hand, a table that has outgrown the cache can be fetched ahead.
+    """
+
+    layout: TableLayout
+    # Whether several of the rows may come from one input row.
+    expands: bool
+
+
+def read_backlog(out: Emitter, backlog: Backlog, table: Table, row: Operand) -> tuple[Key, Value]:
+    layout = backlog.layout
+
+    def address(ahead: int) -> Operand:
+        return out.offset(out.argument("backlog"), out.add(row, ahead), 8 * layout.width)
+
+    # The hashes after the last row are stale or zero, which does no harm.
+    out.run(prefetch, table.home(out.load("i64", address(LOOKAHEAD))))
+    number = out.to_word("i32", out.load("i32", table.home(out.load("i64", address(LOOKAHEAD // 2)))))
+    out.run(prefetch, table.entry(out.add(number, -1)))
+    out.run(prefetch, out.add(table.entry(number), -1))
+    key = Key.load(out, out.add(address(0), 8 * KEY_AT), type_of(layout.key), out.load("i64", address(0)))
+    return key, out.load_value(out.add(address(0), 8 * layout.state_at), type_of(layout.state))
+
+
 class Table:
     def __init__(self, out: Emitter, layout: TableLayout) -> None:
         self.out = out
@@ -48,6 +78,12 @@ class Table:
 
     def entry(self, number: Operand) -> Operand:
         return self.out.offset(self.out.get(self.entries), number, 8 * self.layout.width)
+
+    def home(self, hash: Operand) -> Operand:
+        """The address of the first index cell that a key may be in."""
+        return self.out.offset(
+            self.out.get(self.index), self.out.op("lshr", hash, self.out.get(self.shift)), 4
+        )
 
     def key(self, entry: Operand) -> Value:
         return self.out.load_value(self.out.add(entry, 8 * KEY_AT), type_of(self.layout.key))

@@ -11,10 +11,12 @@ from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
+from colspark.columns.shapes import Shape
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import TableLayout
 from colspark.core.errors import NotCompiled
+from colspark.executor.fusion.backlog import Backlogger
 from colspark.executor.fusion.chain import Chain, thawed
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
@@ -76,6 +78,7 @@ class KeyedTable:
         self._native: NativeTable | None = None
         self._dict: dict[Any, Any] = {}
         self._layout: TableLayout | None = None
+        self._backlogs: dict[tuple[Driver, Shape], Backlogger | None] = {}
         self._stays_in_python = False
         self._rebuilds_at = MIN_REBUILT_BYTES
 
@@ -113,7 +116,9 @@ class KeyedTable:
     def _add(self, chunk: Chunk, driver: Driver, functions: tuple[Any, Any]) -> None:
         machine = self._prepare(chunk, driver, functions)
         table = self._native
-        if machine and table is not None:
+        if machine and table is not None and isinstance(chunk, Column):
+            if table.misses_cache and self._add_deferred(chunk, table, driver, functions):
+                return
             table.lend(machine)
         elif chunk.length > FEW_ODD_ROWS:
             self._move_to_python()
@@ -132,6 +137,29 @@ class KeyedTable:
                 table.lend(machine)  # type: ignore[union-attr, arg-type]
             else:
                 driver.gives_up = True
+
+    def _add_deferred(
+        self, chunk: Column, table: NativeTable, driver: Driver, functions: tuple[Any, Any]
+    ) -> bool:
+        """Add the chunk through a backlog, if its rows suit one."""
+        if (driver, chunk.shape) not in self._backlogs:
+            self._backlogs[driver, chunk.shape] = Backlogger.open(
+                chunk, table, driver, self.merging[0], functions
+            )
+        backlog = self._backlogs[driver, chunk.shape]
+        if backlog is None or backlog.table is not table or backlog.has_many_odd_rows:
+            return False
+        for outputs, is_odd_row in driver.drive(chunk, backlog.filler):
+            backlog.fold()
+            if driver.gives_up:
+                self._move_to_python()
+                self._stays_in_python = True
+            with driver.interruptible():
+                self._add_rows(outputs, *functions, is_odd=is_odd_row)
+            driver.gives_up |= self._stays_in_python
+        if table.arena.nbytes > self._rebuilds_at:
+            self._rebuild(table)
+        return True
 
     def _prepare(self, chunk: Chunk, driver: Driver, functions: tuple[Any, Any]) -> Machine | None:
         """The machine for a chunk, with the table in its layout."""

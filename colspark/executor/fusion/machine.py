@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # An arena's first block holds what ordinary rows need, and stays in the cache.
 FIRST_BLOCK_BYTES = 64 << 10
+MAX_BLOCK_BYTES = 16 << 20
 # A row that needs more scratch memory than this is left to CPython, which frees what it no longer uses.
 MAX_SCRATCH_BYTES = 256 << 20
 
@@ -54,7 +55,7 @@ class Arena:
         self.base = self.top = self.end = 0
 
     def grow(self, amount: int) -> None:
-        block = allocate(max(amount, FIRST_BLOCK_BYTES, min(self.nbytes, 16 << 20)), np.uint8)
+        block = allocate(max(amount, FIRST_BLOCK_BYTES, min(2 * self.nbytes, MAX_BLOCK_BYTES)), np.uint8)
         native.allow(block)
         self.blocks.append(block)
         self.nbytes += len(block)
@@ -137,6 +138,9 @@ class Machine:
     def begin(self, start: int, stop: int) -> Callable[[], int]:
         """The call of the kernel, which any thread may make. Give its result to `end`."""
         self.words[self._row], self.words[self._stop] = start, stop
+        if self.scratch.blocks:
+            self.scratch.reset()
+            self.lend(Request.SCRATCH, self.scratch)
         if self._accumulators:
             self._lend_accumulators()
         if self.stream:
@@ -151,8 +155,6 @@ class Machine:
             bounds.verify()
         if self._accumulators:
             self._take_accumulators()
-        if len(self.scratch.blocks) > 1:
-            self.scratch.reset()
         if status == Status.DONE:
             return words[self._row], None
         if self.error is not None:

@@ -32,6 +32,8 @@ FIRST_ENTRIES = 256
 # is dearer in cache misses than in those.
 SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 16, 4
 MAX_SPARSE_ENTRIES = 4096
+# A larger table is not all in a core's own cache, so fetching ahead gains more than its second pass costs.
+CACHED_BYTES = 768 << 10
 
 # What `_equal_key` gives for a key that equals none of the table's shape.
 _APART: Any = object()
@@ -68,6 +70,10 @@ class NativeTable:
         """What the entries use. Arrays that are kept from before a drain do not count."""
         in_python = 200 * (len(self._moved) + len(self._apart))
         return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) * 3 // 2 + self.arena.nbytes + in_python
+
+    @property
+    def misses_cache(self) -> bool:
+        return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) > CACHED_BYTES
 
     def lend(self, machine: Machine) -> None:
         self._fields[1] = self.count

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from colspark.executor.state import TaskState
 
 # A table with more keys than this misses the cache, and then a row costs about as much to fold as to shuffle.
-MOST_KEYS = 100_000
+MOST_KEYS = 400_000
 # It goes on all the same while its keys are at most this share of its pairs, as with the words of a text.
 MOST_KEYS_PER_PAIR = 0.25
 # This many pairs show from their repeats whether that many keys are to come.
