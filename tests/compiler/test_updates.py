@@ -184,7 +184,10 @@ def rebound_before_reading(items):
 
 
 def none_or_function(items):
-    return (None if items else lambda: 1) is None
+    def choose():
+        return None if items else lambda: 1
+
+    return choose() is None
 
 
 @pytest.mark.parametrize(

@@ -102,13 +102,24 @@ def instructions(code: CodeType) -> list[Instruction]:
     if VERSION > NEWEST_KNOWN:
         raise Unsupported(f"the bytecode of Python {VERSION[0]}.{VERSION[1]}")
     lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
-    result = []
+    result: list[Instruction] = []
     for raw in dis.get_instructions(code):
         line = lines.get(raw.offset) or code.co_firstlineno
         # Every offset keeps an instruction, since it may be the target of a jump.
         for name, argument in list(_translate(raw, code)) or [("pop", 0)]:
+            if name == "branch" and _tests_for_built_in(result[-3:]):
+                result[-3:] = [test._replace(name="pop", argument=0) for test in result[-3:]]
+                name, argument = "jump", argument[0]
             result.append(Instruction(name, argument, raw.offset, line))
     return result
+
+
+def _tests_for_built_in(test: list[Instruction]) -> bool:
+    """From 3.14, `any(... for ...)` and the like are written twice: as a loop, for when the name is the
+    built-in's, and as a call. The call is right in any case, and lets the generator be inlined."""
+    if [instruction.name for instruction in test] != ["copy", "constant", "apply"]:
+        return False
+    return callable(test[1].argument) and test[2].argument == (operator.is_, 2)
 
 
 def handlers(code: CodeType) -> list[Handler]:
