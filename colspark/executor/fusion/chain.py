@@ -53,7 +53,10 @@ class Chain:
         self.kinds = tuple(bound.step.kind for bound in steps)
         self.loaded = [(bound.step, arguments_of(bound)) for bound in steps]
         self._functions = [a if step.kind is Kind.MAP_PARTITIONS else a[0] for step, a in self.loaded]
-        self._owner = _thaw(owner)
+        self._frozen, self._owner = owner, _thaw(owner)
+
+    def without_steps(self) -> Chain:
+        return Chain((), self._frozen)
 
     def program(self, source: Any, sink: Sink, sink_functions: Sequence[Any] = ()) -> Program | Refusal:
         from colspark.compiler.stage import programs

@@ -6,25 +6,21 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
+from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
-from colspark.columns.shapes import FLOAT, INT, Struct
-from colspark.compiler import words
-from colspark.compiler.frame_layout import Request
 from colspark.compiler.stage.sinks import Columns
-from colspark.executor.fusion.driver import Driver
+from colspark.executor.fusion.builder import Builder
+from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
-from colspark.executor.fusion.output import OutputBuffers
 
-# Full batches wait until their input row is done. A row that fills more than this goes on in CPython, which
-# can stop between outputs.
-MAX_WAITING_BYTES = 128 << 20
 # Interpreted outputs are encoded this many at a time.
 ENCODE_ROWS = 8192
 # An odd row with more outputs than this is streamed rather than noted for later.
 _FEW_OUTPUTS = 64
+# Waiting for CPython in the middle of a batch costs as much as passing this many rows through columns.
+_ROWS_PER_WAIT = 10_000
 
 
 def to_columns(driver: Driver, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -49,6 +45,9 @@ def build(
         driver.count(chunk.length, 0, 0)
         yield from builder.finish()
         return
+    if builder.takes_rows_late:
+        yield from _build_past_odd_rows(driver, chunk, builder)
+        return
     for outputs, is_odd_row in driver.drive(chunk, machine):
         if is_odd_row:
             outputs = iter(outputs)
@@ -60,7 +59,9 @@ def build(
                 yield from builder.finish()
                 yield from encode(rows)
                 raise
-            builder.add_odd(rows)
+            builder.add_odd(builder.buffers.rows, rows)
+            if builder.output.borrowed:
+                builder.buffers.append_hole()
             if len(rows) < _FEW_OUTPUTS and not builder.waiting:
                 continue
         yield from builder.finish()
@@ -68,6 +69,60 @@ def build(
         if not driver.gives_up and (is_odd_row or machine["row"] < chunk.length):
             builder.begin(chunk, machine["row"] + is_odd_row)
     yield from builder.finish()
+
+
+def _build_past_odd_rows(driver: Driver, chunk: Column, builder: Builder) -> Iterator[Chunk]:
+    machine = builder.machine
+    while True:
+        done, rows, places = driver.skim(chunk, machine, gap=bool(builder.output.borrowed))
+        place = 0
+        try:
+            with driver.interruptible():
+                for row, place in zip(rows, places, strict=True):
+                    builder.add_odd(place, list(driver.interpret((row,))))
+        except Exception:
+            machine["filled", 0] = place
+            yield from builder.finish()
+            raise
+        has_many = driver.gives_up
+        yield from builder.finish()
+        if done == chunk.length:
+            return
+        chunk = chunk.slice(done, chunk.length)
+        if has_many:
+            yield from build(driver, chunk, None, {})
+            return
+        builder.begin(chunk)
+
+
+class Splitter:
+    """Parts a sink from its steps once odd rows keep coming.
+
+    A sink that needs its rows in order must wait for CPython at each odd row. Apart, the steps run past theirs
+    and the columns are mended afterwards, which costs a little for every row and far less for each odd one.
+    """
+
+    def __init__(self, driver: Driver) -> None:
+        self._fused = driver
+        self._sink: Driver | None = None
+        self._builders: dict[Machine, Builder] = {}
+        self._pays = bool(driver.chain.steps)
+        self._rows = 0
+
+    def parts(self, chunk: Chunk) -> Iterator[tuple[Driver, Chunk]]:
+        """What the sink is to be given in place of the chunk, and by which driver."""
+        driver = self._fused
+        is_due = self._pays and driver.odd_rows > max(FEW_ODD_ROWS, self._rows // _ROWS_PER_WAIT)
+        self._rows += chunk.length
+        machine = driver.machine(chunk, Columns()) if is_due else None
+        if machine is None or not machine.can_run_past or machine.feed.may_alias:
+            yield driver, chunk
+            return
+        self._sink = self._sink or driver.without_steps()
+        for number, part in enumerate(build(driver, chunk, machine, self._builders)):
+            # Outputs that the columns cannot hold cut them into pieces, which is dearer than waiting.
+            self._pays &= number < 4
+            yield self._sink, part
 
 
 def encoded(driver: Driver, outputs: Iterable[Any]) -> Iterator[Chunk]:
@@ -123,85 +178,3 @@ def _limited(driver: Driver, chunk: Chunk, machine: Machine, wanted: int) -> Ite
             wanted -= part.length
             yield part
         builder.buffers.begin(wanted)
-
-
-class Builder:
-    """Puts the outputs of odd rows in their places among the kernel's."""
-
-    def __init__(self, machine: Machine) -> None:
-        assert machine.feed.output is not None
-        self.machine = machine
-        self.output = output = machine.feed.output
-        self.buffers = OutputBuffers(machine, output)
-        # Finished chunks that have not been handed on.
-        self.waiting: list[Chunk] = []
-        self._waiting_bytes = 0
-        # The outputs of odd rows, each with the number of the kernel's rows before it.
-        self._odd: list[tuple[int, list[Any]]] = []
-        self._source: Column | None = None
-        self._start = 0
-        fields = output.shape.items if isinstance(output.shape, Struct) else (output.shape,)
-        self._is_words = not output.borrowed and all(field in (INT, FLOAT) for field in fields)
-        self._rows_per_row = 2.0
-        machine.handlers[Request.FLUSH] = self._flush
-        machine.handlers[Request.GROW_OUTPUT] = self._grow
-
-    def begin(self, source: Column, start: int = 0, more: bool = False) -> None:
-        """Start on the source's rows from `start` on. `more` says that the last buffers were too small."""
-        self._source, self._start = source, start
-        if more:
-            self._rows_per_row = min(4 * self._rows_per_row, BATCH_ROWS)
-        rows = source.length - start
-        if self.machine.feed.expands:
-            row_bytes = 1 + sum(8 * buffer.width for buffer in self.output.levels[0])
-            rows = max(64, min(int(rows * self._rows_per_row), BATCH_ROWS, BATCH_BYTES // row_bytes))
-        self.buffers.begin(rows)
-
-    def add_odd(self, rows: list[Any]) -> None:
-        buffers = self.buffers
-        if self._is_words and len(rows) == 1 and not self.machine.feed.expands:
-            packed = words.pack(self.output.shape, rows[0], [])
-            if packed is not None:
-                buffers.append_words(packed)
-                return
-        if rows:
-            self._odd.append((buffers.rows, rows))
-        if self.output.borrowed:
-            buffers.append_hole()
-
-    def finish(self) -> list[Chunk]:
-        self._seal()
-        self._source = None
-        chunks, self.waiting, self._waiting_bytes = self.waiting, [], 0
-        return chunks
-
-    def _seal(self) -> None:
-        if self._source is None:
-            return
-        column = self.buffers.finish(self._source, self._start)
-        start = 0
-        pending: list[Any] = []
-        for position, rows in [*self._odd, (column.length, [])]:
-            if position > start:
-                self.waiting += [*([pickle_rows(pending)] if pending else []), column.slice(start, position)]
-                pending = []
-            pending += rows
-            start = position + bool(self.output.borrowed)
-        self.waiting += [pickle_rows(pending)] if pending else []
-        self._odd = []
-
-    def _flush(self, _: int, __: int) -> bool:
-        self._waiting_bytes += self.buffers.nbytes
-        if self._waiting_bytes > min(MAX_WAITING_BYTES, self.machine.task.memory_share // 2) and self.waiting:
-            return False
-        assert self._source is not None
-        self._seal()
-        self.begin(self._source, self._start, more=True)
-        self.machine.pause()
-        return True
-
-    def _grow(self, level: int, needed: int) -> bool:
-        self.buffers.resize(level, 2 * needed)
-        if self.buffers.nbytes > 4 * BATCH_BYTES:
-            self.machine.pause()
-        return True

@@ -40,6 +40,8 @@ class Driver:
         self._metrics = [task.metrics, *(task.metrics.step(*name) for name in (*names, *counted))]
         self._machines: dict[Hashable, Machine] = {}
         self._loaded = chain.loaded
+        self._partitions = [bound.partition for bound in chain.steps]
+        self.odd_rows = 0
         self._stream: Stream | None = None
         self._is_interruptible = False
         self._thread: int | None = None
@@ -48,6 +50,12 @@ class Driver:
         self.gives_up = False
         # What the sink does to a row before it stores it.
         self.finish_row: Callable[[Any], Any] | None = None
+
+    def without_steps(self) -> Driver:
+        """A driver for the sink alone, whose rows have been counted already."""
+        driver = Driver(self.chain.without_steps(), self.task)
+        driver._metrics = []
+        return driver
 
     def machine(self, chunk: Chunk, sink: Sink, functions: Sequence[Any] = ()) -> Machine | None:
         """The machine for the chunk, or None if it is to be interpreted."""
@@ -111,11 +119,37 @@ class Driver:
             self.count(0, 0, part.length)
             yield self.interpret(decode(part)), False
 
+    def skim(self, chunk: Column, machine: Machine, gap: int = 0) -> tuple[int, list[Any], list[int]]:
+        """Run the chunk's leading rows, and leave the odd ones among them to the caller. Gives the number of
+        rows, the odd ones, and their places in the output, where `gap` rows are left free for each."""
+        machine.attach(chunk)
+        done, emitted = machine.run(0, chunk.length)
+        notes: list[list[int]] = []
+        most = FEW_ODD_ROWS + chunk.length // ROWS_PER_ODD_ROW
+        if emitted is not None:
+            done, notes = machine.run_past(done, chunk.length, gap, most)
+        machine.attach(None)
+        self.count(done - len(notes), len(notes), 0)
+        self.gives_up = len(notes) == most
+        rows = map(row_reader(chunk), [row for row, _ in notes]) if notes else ()
+        return done, list(rows), [place for _, place in notes]
+
+    def drive_unordered(self, chunk: Chunk, machine: Machine | None) -> Iterator[tuple[Iterable[Any], bool]]:
+        """As `drive`, for a sink to which the order of rows makes no difference."""
+        while machine and machine.can_run_past and isinstance(chunk, Column) and chunk.length:
+            done, rows, _ = self.skim(chunk, machine)
+            chunk, has_many, self.gives_up = chunk.slice(done, chunk.length), self.gives_up, False
+            yield self.interpret(rows), False
+            machine = None if has_many or self.gives_up else machine
+        if chunk.length:
+            yield from self.drive(chunk, machine)
+
     def interpret(self, rows: Iterable[Any]) -> Iterator[Any]:
-        outputs = interpret.apply(self._loaded, rows, [bound.partition for bound in self.chain.steps])
+        outputs = interpret.apply(self._loaded, rows, self._partitions)
         return (self.finish_row(row) for row in outputs) if self.finish_row else outputs
 
     def count(self, compiled: int, stepped_aside: int, interpreted: int) -> None:
+        self.odd_rows += stepped_aside
         for entry in self._metrics:
             entry.rows_compiled += compiled  # type: ignore[attr-defined]
             entry.rows_stepped_aside += stepped_aside  # type: ignore[attr-defined]

@@ -18,6 +18,7 @@ from colspark.compiler.stage.tables import TableLayout
 from colspark.core.errors import NotCompiled
 from colspark.executor.fusion.backlog import Backlogger
 from colspark.executor.fusion.chain import Chain, thawed
+from colspark.executor.fusion.columns import Splitter
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
 from colspark.executor.fusion.planning import MAX_STEPS_PER_KERNEL, ROW_WISE, name_of, note
@@ -71,6 +72,7 @@ class KeyedTable:
         self._no_steps = Chain((), aggregator.functions)
         self.folding = Driver(Chain(steps, aggregator.functions), task, counted), (create, merge_value)
         self.merging = Driver(self._no_steps, task, counted), (None, merge_combiners)
+        self._splitter = Splitter(self.folding[0])
         self.task = task
         # The input rows since the last drain.
         self.rows_seen = 0
@@ -97,7 +99,8 @@ class KeyedTable:
     def fold(self, chunk: Chunk) -> None:
         """Pass the chunk through the steps, and fold the (key, value) rows that come out."""
         self.rows_seen += chunk.length
-        self._add(chunk, *self.folding)
+        for driver, part in self._splitter.parts(chunk):
+            self._add(part, driver, self.folding[1])
 
     def merge(self, chunk: Chunk) -> None:
         """Merge (key, state) rows."""

@@ -19,6 +19,7 @@ from colspark.compiler.column_reads import INPUT
 from colspark.compiler.frame_layout import Request, Status
 from colspark.compiler.native import bounds
 from colspark.compiler.stage.programs import Program, column_word
+from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.executor.fusion.draws import Stream
 
 if TYPE_CHECKING:
@@ -162,6 +163,22 @@ class Machine:
             raise error
         self.task.cancel.check()
         return words[self._row], words[self._emitted]
+
+    @property
+    def can_run_past(self) -> bool:
+        """Whether an odd row's whole effect is its one output, if any, so that it can be done out of turn."""
+        return not (self.feed.expands or self._accumulators or self.stream)
+
+    def run_past(self, start: int, stop: int, gap: int, most: int) -> tuple[int, list[list[int]]]:
+        """As `run`, but past up to `most` odd rows. Gives each, with the number of output rows before it."""
+        self.begin(start, stop)
+        notes = np.empty((most, 2), np.int64)
+        row, filled = (
+            self._address + 8 * self._slots.get(name, self._emitted) for name in ("row", ("filled", 0))
+        )
+        kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
+        count = run_past_odd_rows()(kernel, self._address, row, filled, gap, native.address_of(notes), most)
+        return self.end(Status.STEP_ASIDE)[0], notes[:count].tolist()
 
     def _load(self) -> Any:
         began = time.perf_counter()

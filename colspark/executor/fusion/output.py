@@ -52,13 +52,6 @@ class OutputBuffers:
             self.machine["output", buffer.path, buffer.index] = native.address_of(array)
         self.machine["room", level] = room
 
-    def append_words(self, words: list[int]) -> None:
-        """Add a row, when every buffer holds one word of it."""
-        row = self.rows
-        for buffer, word in zip(self.output.levels[0], words, strict=True):
-            self._arrays[buffer].view(np.int64)[row] = word
-        self.machine["filled", 0] = row + 1
-
     def append_hole(self) -> None:
         """Add a row that will be cut out again, to keep in step with the columns that are borrowed."""
         row = self.rows

@@ -19,7 +19,8 @@ from colspark.columns.reshape import cast, unify
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.stage.kernel import HOLDS_ROWS
 from colspark.compiler.stage.sinks import Columns
-from colspark.executor.fusion.columns import Builder, encoded
+from colspark.executor.fusion.builder import Builder
+from colspark.executor.fusion.columns import encoded
 from colspark.executor.fusion.driver import Driver
 from colspark.executor.fusion.machine import Machine
 

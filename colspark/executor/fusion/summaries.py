@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import heapq
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +22,7 @@ from colspark.compiler.frame_layout import Request
 from colspark.compiler.rules.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
 from colspark.compiler.stage import sinks
 from colspark.executor.fusion import columns
+from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.driver import Driver
 from colspark.executor.fusion.machine import Arena, Machine
 
@@ -36,7 +38,7 @@ def count(driver: Driver, chunks: Iterable[Chunk]) -> int:
     total = 0
     for chunk in chunks:
         machine = driver.machine(chunk, sinks.Count())
-        for outputs, _ in driver.drive(chunk, machine):
+        for outputs, _ in driver.drive_unordered(chunk, machine):
             with driver.interruptible():
                 total += sum(1 for _ in outputs)
         if machine:
@@ -74,9 +76,13 @@ class RunningSum:
         return self.total + self.error if self.error and math.isfinite(self.error) else self.total
 
 
-def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
-    running = RunningSum()
-    for chunk in _until_float(driver, chunks, running):
+def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
+    running, splitter = RunningSum(), columns.Splitter(fused)
+
+    def parts(chunk: Chunk) -> Iterable[tuple[Driver, Chunk]]:
+        return [(fused, chunk)] if type(running.total) is int else splitter.parts(chunk)
+
+    for driver, chunk in itertools.chain.from_iterable(map(parts, _until_float(fused, chunks, running))):
         machine = None
         if type(running.total) in (int, float) and not running.is_plain:
             machine = driver.machine(chunk, sinks.Sum(type(running.total) is float))
@@ -86,6 +92,14 @@ def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
             continue
         if machine and not _lend_sum(running, machine):
             machine = None
+        if (
+            machine
+            and machine.can_run_past
+            and not machine.feed.meets_floats
+            and not machine.feed.adds_floats
+        ):
+            chunk = _add_ints(driver, chunk, machine, running)
+            machine = machine if _lend_sum(running, machine) else None
         for outputs, _ in driver.drive(chunk, machine):
             if machine and not driver.gives_up:
                 _take_sum(running, machine)
@@ -94,6 +108,20 @@ def total(driver: Driver, chunks: Iterable[Chunk]) -> Any:
             if machine and not driver.gives_up:
                 driver.gives_up = not _lend_sum(running, machine)
     return running.value()
+
+
+def _add_ints(driver: Driver, chunk: Any, machine: Machine, running: RunningSum) -> Chunk:
+    """Add the chunk's leading rows out of turn, unless an odd row gives anything but an int. Returns the rest."""
+    done, rows, _ = driver.skim(chunk, machine)
+    with driver.interruptible():
+        terms = list(driver.interpret(rows))
+    if not {*map(type, terms)} <= {int, bool}:
+        machine["high"] = machine["low"] = 0
+        driver.count(len(rows) - done, -len(rows), 0)
+        return chunk  # type: ignore[no-any-return]
+    _take_sum(running, machine)
+    running.total += sum(terms)
+    return chunk.slice(done, chunk.length)  # type: ignore[no-any-return]
 
 
 def _until_float(driver: Driver, chunks: Iterable[Chunk], running: RunningSum) -> Iterator[Chunk]:
@@ -140,7 +168,7 @@ def _take_sum(running: RunningSum, machine: Machine) -> None:
 
 
 def fold(
-    driver: Driver,
+    fused: Driver,
     chunks: Iterable[Chunk],
     function: Callable[[Any, Any], Any],
     state: Any,
@@ -152,7 +180,7 @@ def fold(
     # The state's shape is found once, so that its values do not each call for a kernel of their own.
     least = None if may_be_empty else words.state_shape(state)
     arena = Arena()
-    for chunk in chunks:
+    for driver, chunk in itertools.chain.from_iterable(map(columns.Splitter(fused).parts, chunks)):
         held: list[Any] = []
         machine = (
             driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
@@ -215,7 +243,7 @@ def _candidates(
 ) -> Iterator[tuple[Any, Any]]:
     rank = heapq.nlargest if largest else heapq.nsmallest
     driver.finish_row = lambda row: (row if key is None else key(row), row)
-    builders: dict[Machine, columns.Builder] = {}
+    builders: dict[Machine, Builder] = {}
     best: list[Any] = []
     # With a NaN in the heap, there is no telling which rows will enter it.
     is_ordered = True

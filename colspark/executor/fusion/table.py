@@ -20,8 +20,8 @@ from colspark.compiler.stage.kernel import Given, Refusal
 from colspark.compiler.stage.tables import FIELDS, MOVED, TableLayout
 from colspark.compiler.values import python_class
 from colspark.core.row import make_row
+from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.chain import Chain
-from colspark.executor.fusion.columns import Builder
 from colspark.executor.fusion.machine import Arena, Machine
 
 if TYPE_CHECKING:

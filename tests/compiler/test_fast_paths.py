@@ -1,0 +1,89 @@
+"""Each faster way through a kernel gives what the plain way gives."""
+
+import functools
+import random
+from operator import add
+
+import pytest
+
+from colspark.executor.fusion import backlog, table
+
+BIG = 2**40
+
+
+def folded(pairs, function):
+    totals = {}
+    for key, value in pairs:
+        totals[key] = function(totals[key], value) if key in totals else value
+    return totals
+
+
+@pytest.mark.parametrize("length", [1, 63, 64, 65, 1000])
+@pytest.mark.parametrize(
+    "keeps",
+    [
+        lambda r: 3 <= r[0] < 5 and r[1] > 0.5,
+        lambda r: r[0] == 9 or not r[1] <= 0.9,
+        lambda r: r[2] is not None and r[2] + 1 > 5,
+        lambda r: r[0] + r[3] > 2**62,
+        lambda r: r[0] < 2 and 10 // (r[0] + 1) > 5,
+    ],
+)
+def test_the_sieve_drops_only_rows_that_the_filter_drops(kernels, keeps, length):
+    rng = random.Random(length)
+    rows = [
+        (rng.randrange(10), rng.choice([rng.random(), float("nan")]), rng.choice([None, 3, 8]), 0)
+        for _ in range(length)
+    ]
+    rows[-1] = (7, 0.7, 8, 2**63 - 1)
+    kept = kernels.run(kernels.sc.parallelize(rows, 1).filter(keeps).collect)
+    assert repr(kept) == repr(list(filter(keeps, rows)))
+    assert kernels.metrics.rows_compiled >= length - 1
+
+
+@pytest.mark.parametrize("make_key", [lambda i: i, lambda i: f"word number {i}", lambda i: (i % 7, i / 2)])
+def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_key):
+    monkeypatch.setattr(table, "CACHED_BYTES", 0)
+    monkeypatch.setattr(backlog, "BACKLOG_ROWS", 100)
+    folds = []
+    fold = backlog.Backlogger.fold
+    monkeypatch.setattr(backlog.Backlogger, "fold", lambda self: folds.append(fold(self)))
+
+    def pairs(i):
+        return [(make_key(i * j % 900), 2**62 if i % 5000 == 1 else i) for j in (1, 3)]
+
+    def merge(a, b):
+        return a // 2 + b + b
+
+    totals = kernels.sc.range(20_000, numSlices=1).flatMap(pairs).reduceByKey(merge).collectAsMap()
+    assert totals == folded([pair for i in range(20_000) for pair in pairs(i)], merge)
+    assert len(folds) > 100
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * x,
+        lambda x: x * x % 1001,
+        lambda x: x * x * 0.1,
+        lambda x: x * x // 7 if x < BIG else 0.5,
+    ],
+)
+def test_odd_rows_that_are_done_out_of_turn_end_up_in_their_places(kernels, function):
+    rows = [BIG if i % 500 == 7 else i % 1000 for i in range(300_000)]
+    expected = list(map(function, rows))
+    mapped = kernels.sc.parallelize(rows, 1).map(function)
+    assert repr(kernels.run(mapped.collect)) == repr(expected)
+    assert kernels.metrics.rows_stepped_aside <= 600
+    assert repr(mapped.sum()) == repr(sum(expected))
+    assert mapped.filter(lambda y: y % 2 < 1).count() == sum(y % 2 < 1 for y in expected)
+    assert mapped.reduce(lambda a, b: a / 2 + b) == functools.reduce(lambda a, b: a / 2 + b, expected)
+    pairs = kernels.sc.parallelize(rows, 1).map(lambda x: (x, function(x)))
+    assert pairs.collect() == list(zip(rows, expected, strict=True))
+    assert pairs.reduceByKey(add).collectAsMap() == folded(zip(rows, expected, strict=True), add)
+
+
+def test_rows_before_an_error_are_given_though_odd_rows_wait(kernels):
+    rows = [*range(1, 100), BIG, *range(1, 100), 0, 5]
+    inverted = kernels.sc.parallelize(rows, 1).map(lambda x: x * x // x)
+    assert inverted.zipWithUniqueId().keys().take(199) == rows[:199]
