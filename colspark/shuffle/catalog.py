@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import time
-
 import numpy as np
 
 from colspark.shuffle.files import OpenFile
 from colspark.shuffle.pieces import MAP, PARTITION, SPANS, merge
 from colspark.shuffle.writer import Index
 
-# Mapped files are measured again before each read; more than a few only for a small share of the time.
-FEW_FILES = 64
-CHECKING_SHARE = 0.05
+# A file of up to this many times its index's size has pieces too small to repay a system call each.
+LOADED_PER_INDEX_BYTE = 2
 
 
 class Unreadable(Exception):
@@ -34,28 +31,19 @@ class Catalog:
         for map_partition, index in indexes.items():
             if index.path is not None:
                 try:
-                    self._files[map_partition] = OpenFile(index.path, index.size)
+                    small = LOADED_PER_INDEX_BYTE * index.table.nbytes
+                    self._files[map_partition] = OpenFile(index.path, index.size, loaded_below=small)
                 except OSError as error:
                     raise Unreadable(map_partition, str(error)) from None
                 addresses[map_partition] = self._files[map_partition].address
-        self._mapped = [(number, file) for number, file in self._files.items() if file.is_mapped]
         self._table, self.layouts = merge([(index.table, index.layouts) for index in indexes.values()])
         self._table[:, SPANS::2] += addresses[self._table[:, MAP], None]
         owners = self._table[:, PARTITION].astype(np.min_scalar_type(partitions))
         self._order = np.argsort(owners, kind="stable")
         self._starts = [0, *np.cumsum(np.bincount(owners, minlength=partitions)).tolist()]
-        self._next_check = 0.0
         # The partitions that have rows and that no task has asked for yet.
         self.unread = set(np.flatnonzero(np.diff(self._starts)).tolist())
 
     def pieces(self, partition: int) -> np.ndarray:
         """A new table of the partition's pieces, in map order."""
-        if (now := time.monotonic()) >= self._next_check:
-            for map_partition, file in self._mapped:
-                try:
-                    file.check_size()
-                except OSError as error:
-                    raise Unreadable(map_partition, str(error)) from None
-            if len(self._mapped) > FEW_FILES:
-                self._next_check = now + (time.monotonic() - now) / CHECKING_SHARE
         return self._table.take(self._order[self._starts[partition] : self._starts[partition + 1]], 0)

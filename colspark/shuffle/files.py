@@ -23,64 +23,98 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-_PREAD = ctypes.cast(_libc.pread, ctypes.c_void_p).value
+# Mapped here, so that only the pages in use take memory.
+_system = np.frombuffer(mmap.mmap(-1, 8 * (gather.PATHS + gather.FIRST_NAMED), mmap.MAP_PRIVATE), np.int64)
+_system[: gather.PATHS] = [
+    *(ctypes.cast(function, ctypes.c_void_p).value for function in (_libc.pread, _libc.open, _libc.close)),
+    os.O_RDONLY | os.O_CLOEXEC,
+]
+_unused_names = iter(range(gather.FIRST_NAMED))
+_freed_names: list[int] = []
 
 
 class OpenFile:
     """A file whose bytes have addresses from `address` on, for as long as this lives.
 
-    It is read through a descriptor while there are some to spare, since mapped pages count as the process's
-    memory and are fatal to touch once the file is cut short. A mapping needs no descriptor.
+    One smaller than `loaded_below` is read at once. Others are read through a descriptor while there are
+    some to spare, and after that are opened for each copy. A mapping is fatal to touch once its file is cut
+    short, so it serves only for a file that `loses_name`, which nothing else can then reach.
     """
 
-    def __init__(self, path: Path, size: int) -> None:
-        self._path, self._size = path, size
-        self.is_mapped = size >= SMALLEST_MAPPED
-        if self.is_mapped and _descriptors.acquire(blocking=False):
-            self.is_mapped = False
+    def __init__(self, path: Path, size: int, loses_name: bool = False, loaded_below: int = 0) -> None:
+        if size < max(SMALLEST_MAPPED, loaded_below):
+            self._hold(_read_file(path, size))
+        elif _descriptors.acquire(blocking=False):
             weakref.finalize(self, _descriptors.release)
             descriptor = os.open(path, os.O_RDONLY)
             weakref.finalize(self, os.close, descriptor)
-            self.address = -(2**63) + (descriptor << gather.OFFSET_BITS)
-            self.check_size()
+            _expect(path, os.fstat(descriptor).st_size, size)
+            self.address = _start_of(descriptor)
+        elif loses_name:
+            self._hold(map_file(path, size))
         else:
-            self._memory = map_file(path, size)
-            self.address = address_of(self._memory)
+            _expect(path, os.stat(path).st_size, size)
+            try:
+                name = _freed_names.pop()
+            except IndexError:
+                name = next(_unused_names)
+            weakref.finalize(self, _freed_names.append, name)
+            self._path = ctypes.create_string_buffer(os.fsencode(path))
+            _system[gather.PATHS + name] = ctypes.addressof(self._path)
+            self.address = _start_of(gather.FIRST_NAMED + name)
+        if loses_name:
+            path.unlink()
 
-    def check_size(self) -> None:
-        """Raise `OSError` unless the file still has all its bytes."""
-        _expect(self._path, os.stat(self._path).st_size, self._size)
+    def _hold(self, memory: np.ndarray) -> None:
+        self._memory, self.address = memory, address_of(memory)
+
+
+def _start_of(file_number: int) -> int:
+    return -(2**63) + (file_number << gather.OFFSET_BITS)
 
 
 def copy_spans(
     spans: np.ndarray, count: int, stride: int, target: np.ndarray | int, sums: np.ndarray
 ) -> None:
     """See `gather.copy_checked`."""
-    call(gather.copy_checked, spans, count, stride, _PREAD, target, sums)
+    call(gather.copy_checked, spans, count, stride, _system, target, sums)
 
 
 def bytes_at(address: int, size: int) -> bytes:
-    """One span, without native code. It is short if its file is."""
+    """One span, without native code. It is short if its file is, and empty if that is gone."""
     if address >= 0:
         return ctypes.string_at(address, size)
-    descriptor, offset = divmod(address + 2**63, 1 << gather.OFFSET_BITS)
-    return os.pread(descriptor, size, offset)
+    number, offset = divmod(address + 2**63, 1 << gather.OFFSET_BITS)
+    if number < gather.FIRST_NAMED:
+        return os.pread(number, size, offset)
+    path = ctypes.string_at(_system.item(gather.PATHS + number - gather.FIRST_NAMED))
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, offset)
+    except FileNotFoundError:
+        return b""
 
 
 def map_file(path: Path | str, size: int) -> np.ndarray:
     """The bytes of a file that should have `size` of them, mapped until the array dies."""
+    if size < SMALLEST_MAPPED:
+        return _read_file(path, size)
     with open(path, "rb", buffering=0) as file:
-        if size < SMALLEST_MAPPED:
-            memory = np.frombuffer(file.read(size + 1), np.uint8)
-            _expect(path, len(memory), size)
-        else:
-            _expect(path, os.fstat(file.fileno()).st_size, size)
-            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
-            if address == -1:
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
-            pages = _Pages(address, size)
-            weakref.finalize(pages, _libc.munmap, address, size).atexit = False
-            memory = np.asarray(pages)
+        _expect(path, os.fstat(file.fileno()).st_size, size)
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    pages = _Pages(address, size)
+    weakref.finalize(pages, _libc.munmap, address, size).atexit = False
+    memory = np.asarray(pages)
+    allow(memory)
+    return memory
+
+
+def _read_file(path: Path | str, size: int) -> np.ndarray:
+    with open(path, "rb") as file:
+        memory = np.frombuffer(file.read(size + 1), np.uint8)
+    _expect(path, len(memory), size)
     allow(memory)
     return memory
 

@@ -85,6 +85,4 @@ class Reader:
             return data
         path = self.new_path()
         path.write_bytes(data.data)
-        file = OpenFile(path, len(data))
-        path.unlink()
-        return file
+        return OpenFile(path, len(data), loses_name=True)

@@ -154,8 +154,7 @@ class BucketWriter:
         """Finish, and give what was written. The file loses its name, and goes when the pieces do."""
         index = self.finish()
         if index.path is not None:
-            self._held.append(file := OpenFile(index.path, index.size))
-            index.path.unlink()
+            self._held.append(file := OpenFile(index.path, index.size, loses_name=True))
             index.table[self._held_pieces :, SPANS::2] += file.address
         origin = Origin(self._held, lambda _: DamagedFile(f"The spill file {index.path} was altered."))
         return runs_of(index.table, index.layouts, origin)

@@ -7,8 +7,12 @@ from colspark_kernels.routine import primitive, routine
 from colspark_kernels.words import set_word, word_at
 
 CHECKSUM_STEP = 0x61C8864680B583EB
-# A negative address is a place in a file: its descriptor above this many bits of offset.
-OFFSET_BITS = 44
+# A negative address is a place in a file: the file's number above this many bits of offset.
+OFFSET_BITS = 42
+# A lower number is a descriptor. From this one on, a file is opened by its path for each copy.
+FIRST_NAMED = 1 << 20
+# The words of `system`: three functions of the C library, the flags for `open`, then each named file's path.
+PREAD, OPEN, CLOSE, FLAGS, PATHS = range(5)
 
 
 @primitive(
@@ -18,6 +22,14 @@ OFFSET_BITS = 44
 )
 def read_at(pread: int, descriptor: int, target: int, count: int, offset: int) -> int:
     """Call the C library's `pread`, given its address."""
+
+
+@primitive(
+    "%f = inttoptr i64 %function to ptr\n%v = call i32 %f(i64 %first, i64 %second)\n"
+    "%r = sext i32 %v to i64\nret i64 %r"
+)
+def call_c(function: int, first: int, second: int) -> int:
+    """Call a C function that takes up to two words and returns an int, given its address."""
 
 
 @routine
@@ -63,11 +75,12 @@ def take_runs(offsets: int, rows: int, count: int, width: int, source: int, ends
 
 
 @routine
-def copy_checked(spans: int, count: int, stride: int, pread: int, target: int, sums: int) -> None:
+def copy_checked(spans: int, count: int, stride: int, system: int, target: int, sums: int) -> None:
     """Copy spans of memory or of files end to end, and add each one's checksum to `sums`.
 
     A span is an address and a length, and the next is `stride` bytes on. Without a `target`, only sums.
     """
+    named = opened = -1
     for i in range(count):
         at = load_i64(spans + i * stride)
         length = load_i64(spans + i * stride + 8)
@@ -76,8 +89,15 @@ def copy_checked(spans: int, count: int, stride: int, pread: int, target: int, s
                 copy_bytes(target, at, length)
             else:
                 descriptor, offset = (at & (2**63 - 1)) >> OFFSET_BITS, at & ((1 << OFFSET_BITS) - 1)
-                done = 0
-                # A read that fails leaves bytes that the checksum refuses.
+                if descriptor >= FIRST_NAMED and length:
+                    if descriptor != named:
+                        if opened >= 0:
+                            call_c(word_at(system, CLOSE), opened, 0)
+                        named, path = descriptor, word_at(system, PATHS + descriptor - FIRST_NAMED)
+                        opened = call_c(word_at(system, OPEN), path, word_at(system, FLAGS))
+                    descriptor = opened
+                pread, done = word_at(system, PREAD), 0
+                # An open or a read that fails leaves bytes that the checksum refuses.
                 while done < length:
                     got = read_at(pread, descriptor, target + done, length - done, offset + done)
                     done = done + got if got > 0 else length
@@ -92,6 +112,8 @@ def copy_checked(spans: int, count: int, stride: int, pread: int, target: int, s
         for byte in range(length & -8, length):
             total = (total + load_u8(at + byte) + 1) * CHECKSUM_STEP
         set_word(sums, i, word_at(sums, i) * CHECKSUM_STEP + total)
+    if opened >= 0:
+        call_c(word_at(system, CLOSE), opened, 0)
 
 
 @routine

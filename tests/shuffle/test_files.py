@@ -69,14 +69,17 @@ class Shuffle:
                     self.expected[1] += batch
             self.outputs = [*self.outputs, store.commit(0, number, number, writer)]
 
-    def read(self, partition, held_bytes=2**30, most_rows=10**6):
+    def open(self, partition, held_bytes=2**30):
         def fetch(executor, request):
             self.requests += 1
             return pickle.loads(pickle.dumps(self.stores[executor].serve(request)))
 
         store = self.stores["a"]
         source = reader.Reader(store, fetch, held_bytes, lambda: self.folder / "fetched")
-        runs = source.read(0, store.summary(0, self.outputs, PARTITIONS), partition)
+        return source.read(0, store.summary(0, self.outputs, PARTITIONS), partition)
+
+    def read(self, partition, held_bytes=2**30, most_rows=10**6):
+        runs = self.open(partition, held_bytes)
         return [row for run in runs for chunk in run.chunks(most_rows, 2**30) for row in decode(chunk)]
 
     def read_all(self, **options):
@@ -149,13 +152,28 @@ def test_a_lost_or_shortened_file_names_its_map_and_executor(shuffle, victim, ro
 
 
 @pytest.mark.parametrize("descriptors", [0, 1])
-def test_a_file_cut_short_while_it_is_open_is_noticed(shuffle, monkeypatch, descriptors):
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_file_cut_short_while_a_task_reads_it_is_noticed(shuffle, monkeypatch, descriptors, pickled):
     monkeypatch.setattr(files, "_descriptors", threading.Semaphore(descriptors))
-    shuffle.map(column_of("int", 20_000))
-    assert shuffle.read(0) == shuffle.expected[0]
+    shuffle.map(list(range(40_000)) if pickled else column_of("int", 20_000))
+    (run,) = shuffle.open(1)
     os.truncate(shuffle.folder / "0-0-0.arrows", 10)
-    with pytest.raises(FetchFailed, match="checksum" if descriptors else "should have"):
-        shuffle.read(1)
+    with pytest.raises(FetchFailed, match="checksum"):
+        list(run.chunks(10**6, 2**30))
+
+
+def test_files_past_the_last_descriptor_are_opened_for_each_copy(shuffle, monkeypatch):
+    monkeypatch.setattr(files, "_descriptors", threading.Semaphore(0))
+    for seed in range(4):
+        shuffle.map(column_of("text", 6000, seed), column_of("text", 50, seed))
+    shuffle.map(list(range(40_000)))
+    before = len(os.listdir("/dev/fd"))
+    assert shuffle.read_all() == shuffle.expected
+    assert len(os.listdir("/dev/fd")) <= before
+    runs = shuffle.open(1)
+    (shuffle.folder / "0-4-4.arrows").unlink()
+    with pytest.raises(FetchFailed):
+        list(runs[-1].chunks(10**6, 2**30))
 
 
 def test_no_altered_byte_is_ever_read_as_data(shuffle):
