@@ -12,7 +12,7 @@ from colspark.columns.shapes import NONE, List, Shape, Struct, describe, union
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.sinks import Keyed
 from colspark.core.settings import Settings
-from colspark.executor import fusion
+from colspark.executor import sampling
 from colspark.executor.fusion.chain import Chain, thawed
 from colspark.executor.interpret import BoundStep
 from colspark.executor.state import COMPILE_ROWS
@@ -68,6 +68,14 @@ def explanation(root: Node, settings: Settings) -> str:
     return "\n".join(lines)
 
 
+def row_shape(root: Node) -> Shape | None:
+    """The shape of the node's rows, if the compiler can tell it without running them."""
+    accounts: dict[Node, _Account] = {}
+    for node in _parents_first(root, lambda node: (d.parent for d in node.dependencies)):
+        accounts[node] = _account(node, [accounts[d.parent] for d in node.dependencies], True)
+    return accounts[root].shape
+
+
 def _narrow_parents(node: Node) -> Iterator[Node]:
     return (d.parent for d in node.dependencies if isinstance(d, NarrowDependency))
 
@@ -107,7 +115,7 @@ def _account(node: Node, inputs: Sequence[_Account], may_compile: bool) -> _Acco
 
 def _of_steps(node: Node, narrow: Narrow, shape: Shape) -> _Account:
     steps = narrow.steps
-    verdict = fusion.judge(
+    verdict = sampling.judge(
         [BoundStep(s, narrow.arguments, i, node.id, 0) for i, s in enumerate(steps)], shape
     )
     lines = []
@@ -148,6 +156,8 @@ def _names(steps: Iterable[Step]) -> str:
 
 
 def _first_shape(source: Source) -> Shape | None:
+    if source.splits and (declared := getattr(source.splits[0], "declared_shape", None)):
+        return declared
     chunks = (c for split in source.splits[:_SPLITS_TRIED] for c in islice(split.read(), _CHUNKS_TRIED))
     return next((chunk.shape for chunk in islice(chunks, _CHUNKS_TRIED) if isinstance(chunk, Column)), None)
 

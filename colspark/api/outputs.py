@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from colspark.backends.future import JobFuture
+    from colspark.columns.batches import Expected
     from colspark.io.commit import OutputFolder
 
 Path = str | os.PathLike[str]
@@ -75,7 +77,13 @@ def save_pickle(submit: Submit, path: Path) -> None:
     _save(submit, path, PickleWriter)
 
 
-def save_parquet(submit: Submit, path: Path, schema: Any = None, compression: str = "snappy") -> None:
+def save_parquet(
+    submit: Submit,
+    path: Path,
+    schema: Any = None,
+    compression: str = "snappy",
+    expected: Expected = lambda: None,
+) -> None:
     from colspark.io.parquet_writer import ParquetWriter
 
     _save(
@@ -83,26 +91,32 @@ def save_parquet(submit: Submit, path: Path, schema: Any = None, compression: st
         path,
         lambda folder: ParquetWriter(folder, schema, compression),
         ".parquet",
-        ParquetWriter.finish,
+        partial(ParquetWriter.finish, expected=expected),
     )
 
 
-def to_arrow(partitions: Iterable[list[Chunk]], schema: Any = None) -> pa.Table:
+def to_arrow(
+    partitions: Iterable[list[Chunk]], schema: Any = None, expected: Expected = lambda: None
+) -> pa.Table:
     from colspark.columns.batches import to_table
 
-    return to_table(partitions, schema)
+    return to_table(partitions, schema, expected)
 
 
-def to_pandas(partitions: Iterable[list[Chunk]], schema: Any = None) -> pd.DataFrame:
-    return to_arrow(partitions, schema).to_pandas()
+def to_pandas(
+    partitions: Iterable[list[Chunk]], schema: Any = None, expected: Expected = lambda: None
+) -> pd.DataFrame:
+    return to_arrow(partitions, schema, expected).to_pandas()
 
 
 def to_numpy(partitions: Iterable[list[Chunk]]) -> np.ndarray:
     return to_ndarray([chunk for chunks in partitions for chunk in chunks])
 
 
-def arrow_stream(partitions: Iterable[list[Chunk]], requested_schema: Any = None) -> Any:
+def arrow_stream(
+    partitions: Iterable[list[Chunk]], requested_schema: Any = None, expected: Expected = lambda: None
+) -> Any:
     """The capsule of an Arrow stream that asks for each partition only when its reader gets there."""
     from colspark.columns.batches import to_reader
 
-    return to_reader(partitions).__arrow_c_stream__(requested_schema)
+    return to_reader(partitions, expected).__arrow_c_stream__(requested_schema)

@@ -1,4 +1,4 @@
-"""Partition functions that sample. Each draws the random numbers that PySpark does, in its order."""
+"""Partition functions that sample with replacement, from the random numbers that PySpark draws."""
 
 from __future__ import annotations
 
@@ -8,37 +8,25 @@ from itertools import repeat
 from random import Random
 from typing import Any
 
+from colspark.executor.sampling import stream_of
+
 # From this mean on, a product of uniform draws gets too small to compare reliably.
 _LARGE_MEAN = 20
 
 
-def between(low: float, high: float, seed: int, partition: int, rows: Iterable[Any]) -> Iterator[Any]:
-    """The rows whose draw from [0, 1) falls in [low, high)."""
-    draw = _stream(seed, partition).random
-    return (row for row in rows if low <= draw() < high)
-
-
 def repeated(mean: float, seed: int, partition: int, rows: Iterable[Any]) -> Iterator[Any]:
     """Each row a Poisson number of times."""
-    stream = _stream(seed, partition)
+    stream = stream_of(seed, partition)
     for row in rows:
         yield from repeat(row, _poisson(stream, mean))
 
 
-def by_key(
-    fractions: Mapping[Any, float], replace: bool, seed: int, partition: int, rows: Iterable[Any]
+def repeated_by_key(
+    fractions: Mapping[Any, float], seed: int, partition: int, rows: Iterable[Any]
 ) -> Iterator[Any]:
-    stream = _stream(seed, partition)
+    stream = stream_of(seed, partition)
     for key, value in rows:
-        copies = _poisson(stream, fractions[key]) if replace else int(stream.random() < fractions[key])
-        yield from repeat((key, value), copies)
-
-
-def _stream(seed: int, partition: int) -> Random:
-    stream = Random(seed ^ partition)
-    for _ in range(10):
-        stream.randint(0, 1)
-    return stream
+        yield from repeat((key, value), _poisson(stream, fractions[key]))
 
 
 def _poisson(stream: Random, mean: float) -> int:

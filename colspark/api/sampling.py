@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from colspark.api import samplers
+from colspark.executor.sampling import Between, ByKey
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def sample(self: RDD[T], withReplacement: bool, fraction: float, seed: int | Non
         raise ValueError("Fraction must be nonnegative.")
     if withReplacement:
         return _sampled(self, partial(samplers.repeated, fraction, _or_random(seed)))
-    return _sampled(self, partial(samplers.between, 0.0, fraction, _or_random(seed)))
+    return _sampled(self, Between(_or_random(seed), 0.0, fraction))
 
 
 def sampleByKey(
@@ -52,7 +53,9 @@ def sampleByKey(
         if not fraction >= 0:
             # The type that PySpark raises.
             raise AssertionError(f"Negative fraction value: {fraction}")
-    return _sampled(self, partial(samplers.by_key, fractions, withReplacement, _or_random(seed)))
+    if withReplacement:
+        return _sampled(self, partial(samplers.repeated_by_key, fractions, _or_random(seed)))
+    return _sampled(self, ByKey(_or_random(seed), fractions))
 
 
 def randomSplit(self: RDD[T], weights: Sequence[float], seed: int | None = None) -> list[RDD[T]]:
@@ -69,7 +72,7 @@ def randomSplit(self: RDD[T], weights: Sequence[float], seed: int | None = None)
         raise ValueError("Sum of weights must be positive")
     seed = random.randint(0, 2**32 - 1) if seed is None else seed
     edges = accumulate((weight / total for weight in weights), initial=0.0)
-    return [_sampled(self, partial(samplers.between, low, high, seed)) for low, high in pairwise(edges)]
+    return [_sampled(self, Between(seed, low, high)) for low, high in pairwise(edges)]
 
 
 def takeSample(self: RDD[T], withReplacement: bool, num: int, seed: int | None = None) -> list[T]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from colspark.api.rdd import RDD
+    from colspark.columns.batches import Expected
 
 
 def saveAsTextFile(
@@ -55,7 +56,9 @@ def saveAsParquetFile(
     >>> sc.parquetFile(folder / "trees").collect()
     [Row(name='oak', metres=31)]
     """
-    self.ctx._jobs.save(self._recipe.snapshot(), outputs.save_parquet, path, schema, compression)
+    self.ctx._jobs.save(
+        self._recipe.snapshot(), outputs.save_parquet, path, schema, compression, _expected(self)
+    )
 
 
 def toArrow(self: RDD[Any], schema: pa.Schema | None = None) -> pa.Table:
@@ -64,7 +67,7 @@ def toArrow(self: RDD[Any], schema: pa.Schema | None = None) -> pa.Table:
     >>> sc.parallelize([{"name": "oak", "metres": 31}, {"name": "ash", "metres": None}]).toArrow().to_pydict()
     {'name': ['oak', 'ash'], 'metres': [31, None]}
     """
-    return outputs.to_arrow(_partitions(self), schema)
+    return outputs.to_arrow(_partitions(self), schema, _expected(self))
 
 
 def toPandas(self: RDD[Any], schema: pa.Schema | None = None) -> pd.DataFrame:
@@ -75,7 +78,7 @@ def toPandas(self: RDD[Any], schema: pa.Schema | None = None) -> pd.DataFrame:
     0  oak      31
     1  ash      24
     """
-    return outputs.to_pandas(_partitions(self), schema)
+    return outputs.to_pandas(_partitions(self), schema, _expected(self))
 
 
 def toNumpy(self: RDD[Any]) -> np.ndarray:
@@ -95,7 +98,13 @@ def __arrow_c_stream__(self: RDD[Any], requested_schema: object = None) -> objec
     {'side': [0, 1, 2], 'area': [0, 1, 4]}
     """
     partitions = self.ctx._jobs.one_by_one(self._recipe.freeze(), prefetch=False)
-    return outputs.arrow_stream(partitions, requested_schema)
+    return outputs.arrow_stream(partitions, requested_schema, _expected(self))
+
+
+def _expected(rdd: RDD[Any]) -> Expected:
+    from colspark.api.explaining import row_shape
+
+    return lambda: row_shape(rdd._recipe.snapshot())
 
 
 def _partitions(rdd: RDD[Any]) -> list[list[Chunk]]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -16,6 +17,11 @@ from colspark.columns.arrow_types import VALUE, Misfit, common_type, conform
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.pickling import pickle_rows
+from colspark.columns.reshape import blank
+from colspark.columns.shapes import Shape
+
+# Says what shape the rows would have had. It is asked only if there are none.
+Expected = Callable[[], Shape | None]
 
 SCHEMA_IS_FIXED = (
     "A stream takes its schema from its first rows; toArrow() looks at them all, and takes schema= too."
@@ -30,20 +36,31 @@ class Piece:
     partition: int | None
     start: int
 
-    def records(self, kind: pa.DataType | None, may_widen: bool, advice: str = "") -> pa.StructArray:
-        """The rows as records of the type `kind`, or if they may, of a type that holds that one too."""
+    def records(
+        self,
+        kind: pa.DataType | None,
+        may_widen: bool,
+        advice: str = "",
+        admit: Callable[[pa.DataType], None] = lambda kind: None,
+    ) -> pa.StructArray:
+        """The rows as records of the type `kind`, or if they may, of a type that holds that one too.
+
+        `admit` may refuse that type by raising `Misfit`.
+        """
         try:
-            return _records(self.chunk, kind, may_widen)
+            records = _records(self.chunk, kind, may_widen)
+            admit(records.type)
+            return records
         except Misfit as misfit:
             reasons = [misfit]
         rows = decode(self.chunk)
         if isinstance(self.chunk, Column):
             # A shape may have room for more than its rows hold.
-            return replace(self, chunk=pickle_rows(rows)).records(kind, may_widen, advice)
+            return replace(self, chunk=pickle_rows(rows)).records(kind, may_widen, advice, admit)
 
         def fails(row: int) -> bool:
             try:
-                _records(pickle_rows(rows[: row + 1]), kind, may_widen)
+                admit(_records(pickle_rows(rows[: row + 1]), kind, may_widen).type)
             except Misfit as misfit:
                 reasons.append(misfit)
                 return True
@@ -88,22 +105,49 @@ def record_type(schema: Any) -> pa.DataType | None:
     return None if schema is None else pa.struct(list(pa.schema(schema)))
 
 
-def _batches(pieces: Iterable[Piece], kind: pa.DataType | None) -> tuple[pa.DataType, list[pa.RecordBatch]]:
+def type_without_rows(expected: Expected) -> pa.DataType:
+    """The type of a row that an empty table gets. It has no fields if they are unknown."""
+    if (shape := expected()) is not None:
+        with suppress(Misfit):
+            return _records(blank(shape, 0), None, True).type
+    return pa.struct([])
+
+
+def _after(earlier: Sequence[tuple[Piece, pa.Array]], piece: Piece, kind: pa.DataType | None) -> pa.Array:
+    """The piece's records, in a type that holds the earlier ones too, as floats may not hold large ints."""
+
+    def admit(wider: pa.DataType) -> None:
+        if wider != kind:
+            for _, array in earlier:
+                conform(array, wider)
+
+    return piece.records(kind, True, admit=admit)
+
+
+def _batches(
+    pieces: Iterable[Piece], kind: pa.DataType | None
+) -> tuple[pa.DataType | None, list[pa.RecordBatch]]:
     """The pieces as batches of the type `kind`, or else of the narrowest that holds them all."""
-    may_widen, converted = kind is None, []
+    may_widen, converted = kind is None, list[tuple[Piece, pa.Array]]()
     for piece in pieces:
-        converted.append((piece, piece.records(kind, may_widen)))
-        kind = converted[-1][1].type
+        array = _after(converted, piece, kind) if may_widen else piece.records(kind, False)
+        converted.append((piece, array))
+        kind = array.type
     arrays = [array if array.type == kind else piece.records(kind, False) for piece, array in converted]
-    return pa.struct([]) if kind is None else kind, list(map(pa.RecordBatch.from_struct_array, arrays))
+    return kind, list(map(pa.RecordBatch.from_struct_array, arrays))
 
 
-def to_table(partitions: Iterable[Iterable[Chunk]], schema: Any = None) -> pa.Table:
+def to_table(
+    partitions: Iterable[Iterable[Chunk]], schema: Any = None, expected: Expected = lambda: None
+) -> pa.Table:
     kind, batches = _batches(_all_pieces(partitions), record_type(schema))
+    kind = type_without_rows(expected) if kind is None else kind
     return pa.Table.from_batches(batches, pa.schema(list(kind) if schema is None else schema))
 
 
-def to_reader(partitions: Iterable[Iterable[Chunk]]) -> pa.RecordBatchReader:
+def to_reader(
+    partitions: Iterable[Iterable[Chunk]], expected: Expected = lambda: None
+) -> pa.RecordBatchReader:
     """A stream whose schema is that of the first partition, or of as many as give every field a type."""
     remaining = (list(pieces_of(chunks, i)) for i, chunks in enumerate(partitions))
     kind, first = pa.struct([]), list[Piece]()
@@ -113,6 +157,7 @@ def to_reader(partitions: Iterable[Iterable[Chunk]]) -> pa.RecordBatchReader:
             first.append(piece)
         if not _lacks_a_type(kind):
             break
+    kind = kind if first else type_without_rows(expected)
     arrays = _streamed(kind, first, remaining)
     return pa.RecordBatchReader.from_batches(
         pa.schema(list(kind)), map(pa.RecordBatch.from_struct_array, arrays)

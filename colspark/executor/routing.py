@@ -10,7 +10,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode, row_reader
 from colspark.columns.encode import encode, pickle_rows
 from colspark.core.errors import ColsparkError
-from colspark.executor import fusion, interpret
+from colspark.executor import fusion, interpret, sampling
 from colspark.executor.interpret import BoundStep
 from colspark.executor.sketch import sketch
 from colspark.executor.streams import Tap, peek, replay, resume
@@ -28,6 +28,8 @@ _SUMMARISE_EMPTY = (Kind.SUM, Kind.FOLD, Kind.TOP)
 _MAY_STOP_EARLY = (Kind.TAKE, Kind.MAP_PARTITIONS)
 # Each trip through the worker deepens the stack; after this many, the rows are set aside.
 _MOST_TRIPS = 8
+# So does each sample of columns. Those beyond are taken in the worker.
+_MOST_MASKS = 8
 
 
 def route(
@@ -80,14 +82,15 @@ def _start_here(
 ) -> tuple[Pipeline, int]:
     """The next trip to the worker, which may have no steps, and the position after it."""
     is_catchable = None
-    refused = -1
+    refused = masked = -1
+    masks = 0
     while position < len(steps):
         bound = steps[position]
         tap = Tap(chunks, task.cancel)
         if bound.step.kind in _ON_CHUNKS:
             chunks, position = _on_chunks(bound, tap), position + 1
             continue
-        if position == refused:
+        if position == refused and position != masked:
             break
         seen = deque([first] if (first := next(tap, None)) is not None else [])
         del first
@@ -105,6 +108,13 @@ def _start_here(
         if sample is None:
             fusion.refuse_shapeless(steps[position:stop], task)
             break
+        if task.compile_mode != "never" and masks < _MOST_MASKS:
+            if found := sampling.first_mask(steps[position:stop], sample.shape):
+                stop = masked = position + found[0]
+            if stop == position and (sampler := sampling.sampler_of(bound)):
+                chunks, position = sampler.of_chunks(bound.partition, chunks), position + 1
+                is_catchable, masks = is_catchable or _raised_after(tap), masks + 1
+                continue
         is_drained = drains and not any(later.step.kind in _MAY_STOP_EARLY for later in steps[stop:])
         count = fusion.prefix(steps[position:stop], sample, task, is_drained)
         if count:

@@ -38,6 +38,8 @@ class SharedSplit:
     partition: Shared
     length: int
     input_bytes: int
+    # A table has a shape even without rows.
+    declared_shape: Shape | None = None
 
     def read(self) -> Iterator[Chunk]:
         return iter(self.partition.get().chunks() if self.length else ())

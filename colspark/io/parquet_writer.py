@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from colspark.columns.arrow_types import VALUE, Misfit, common_type, conform
-from colspark.columns.batches import Piece, pieces_of, record_type
+from colspark.columns.batches import Expected, Piece, pieces_of, record_type, type_without_rows
 from colspark.columns.column import Chunk
 from colspark.io.commit import OutputFolder, attempt_name
 
@@ -77,7 +77,7 @@ class ParquetWriter:
             if group:
                 writer.write_table(pa.Table.from_batches(group, schema), row_group_size=rows)
 
-    def finish(self, partitions: list[list[Segment]]) -> list[str]:
+    def finish(self, partitions: list[list[Segment]], expected: Expected) -> list[str]:
         """The temporary file for each part, in the type that holds them all."""
         kind = self._kind
         for partition, segments in enumerate(partitions):
@@ -89,7 +89,9 @@ class ParquetWriter:
                         f"The rows of partition {partition} from row {segment.start} on, starting with "
                         f"{segment.first_row}, do not fit one schema with the rows before: {misfit}."
                     ) from None
-        kind = pa.struct([(VALUE, pa.null())]) if kind is None else kind
+        if kind is None:
+            # Parquet cannot hold a table without columns.
+            kind = type_without_rows(expected) or pa.struct([(VALUE, pa.null())])
         names = []
         for partition, segments in enumerate(partitions):
             if len(segments) == 1 and segments[0].kind == kind:

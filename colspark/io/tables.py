@@ -37,7 +37,7 @@ def table_source(data: Any, slices: int) -> Source:
     splits = []
     for start, stop in even_bounds(table.num_rows, slices):
         partition = TablePartition(table.slice(start, stop - start), shape, step, data)
-        splits.append(SharedSplit(Shared(partition), stop - start, nbytes * (stop - start) // count))
+        splits.append(SharedSplit(Shared(partition), stop - start, nbytes * (stop - start) // count, shape))
     return Source(splits, table.num_rows)
 
 

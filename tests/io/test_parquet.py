@@ -75,3 +75,16 @@ def test_files_with_differing_columns(tmp_path):
     (tmp_path / "c").write_text("n\n1\n")
     with pytest.raises(ValueError, match="Could not read .*/c: .*Parquet"):
         rows_of(tmp_path)
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+def test_a_result_without_rows_keeps_its_columns(any_sc, tmp_path, rows):
+    table = pa.table({"name": ["oak", None, "ash", "elm"], "metres": [31, 24, 12, 9]}).slice(0, rows)
+    tall = any_sc.fromArrow(table).filter(lambda row: row.metres > 99)
+    assert list(tall.toPandas().columns) == ["name", "metres"]
+    feet = tall.map(lambda row: {"name": row.name, "feet": row.metres * 3.28})
+    feet.saveAsParquetFile(tmp_path / "feet")
+    for result in (feet.toArrow(), pa.table(feet), pq.read_table(tmp_path / "feet")):
+        assert result.schema == pa.schema({"name": pa.large_string(), "feet": pa.float64()})
+        assert result.num_rows == 0
+    assert tall.map(lambda row: id(row)).toArrow().shape == (0, 0)
