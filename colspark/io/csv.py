@@ -180,10 +180,27 @@ class Survey:
             raise BadRecord(
                 bad.position, self._explained(str(bad), is_first and not block[: bad.position].strip())
             ) from None
+        if is_first and self.form.header and self.form.names is None and not self.form.types:
+            self._check_second_header(block, table)
         for i, column in enumerate(table.columns):
             self.kinds[i] = _widened(self.kinds[i], column.type)
             self.nullable[i] |= column.null_count > 0
         return table.num_rows
+
+    def _check_second_header(self, block: bytes, table: pa.Table) -> None:
+        """A title with as many separators as the header is taken for it, and turns every column into text."""
+        # Blank names give a padded title away, with a better message.
+        if table.num_rows < 3 or not all(self.names[1:]) or set(table.schema.types) != {pa.string()}:
+            return
+        second = self.form.start_of(block, 2)
+        below = self.form.parse(block[second:], [None] * table.num_columns).schema.types
+        # One such column may be chance: a word that stands for a missing number.
+        if sum(kind not in (pa.string(), pa.null()) for kind in below) > 1:
+            raise BadRecord(
+                self.form.start_of(block, 1),
+                f"this row looks like a header, as only it keeps numbers from being read. {_TITLE_ADVICE}; "
+                "if it is data, pass types=",
+            )
 
     def _explained(self, problem: str, is_first_row: bool) -> str:
         if column := re.match(r"In CSV column #(\d+): ", problem):

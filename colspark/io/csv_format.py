@@ -109,19 +109,12 @@ class CsvFormat:
 
     def blocks(self, text: pa.NativeFile, size: int, start: bytes = b"") -> Iterator[bytes]:
         """Whole records, about `size` bytes at a time, from `start` and then the stream."""
-        records = re.compile(b"(?:%b)*+" % self.record.pattern, re.DOTALL)
-        marks = [mark.encode() for mark in (self.quote, self.escape) if mark]
         held = start
         while True:
             more = text.read(max(size, len(held)))
             held += more if more or not held or held[-1:] in b"\r\n" else b"\n"
             # A final CR may be the first half of CRLF.
-            limit = len(held) - (more[-1:] == b"\r")
-            if any(mark in held for mark in marks):
-                end = records.match(held, 0, limit).end()  # type: ignore[union-attr]
-            else:
-                end = max(held.rfind(b"\n", 0, limit), held.rfind(b"\r", 0, limit)) + 1
-            if end:
+            if end := self._end_of_records(held, len(held) - (more[-1:] == b"\r")):
                 yield held[:end]
                 held = held[end:]
             if held and (not more or len(held) > MAX_RECORD_BYTES):
@@ -130,6 +123,25 @@ class CsvFormat:
                 )
             if not more:
                 return
+
+    def _end_of_records(self, text: bytes, limit: int) -> int:
+        """Where the last whole record before `limit` ends."""
+        if not (self.escape and self.escape.encode() in text):
+            if not (self.quote and self.quote.encode() in text):
+                return max(text.rfind(b"\n", 0, limit), text.rfind(b"\r", 0, limit)) + 1
+            data = np.frombuffer(text, np.uint8, limit)
+            quotes = np.flatnonzero(data == ord(self.quote))
+            opening = quotes[::2]
+            # If every other quote starts a field or is doubled, counting them tells inside from outside.
+            if np.isin(data[opening[opening > 0] - 1], list(f"{self.sep}{self.quote}\r\n".encode())).all():
+                ends = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+                outside = ends[np.searchsorted(quotes, ends) % 2 == 0]
+                return int(outside[-1]) + 1 if len(outside) else 0
+        return self._records.match(text, 0, limit).end()  # type: ignore[union-attr]
+
+    @cached_property
+    def _records(self) -> re.Pattern[bytes]:
+        return re.compile(b"(?:%b)*+" % self.record.pattern, re.DOTALL)
 
     def without_empty_rows(self, block: bytes) -> bytes:
         """The block without the records that hold only separators and spaces, as spreadsheets leave."""
@@ -159,9 +171,9 @@ class CsvFormat:
             if number is None:
                 raise
             problem = str(error).replace(number[0], "").replace("CSV parse error: ", "")
-            raise BadRecord(self._start_of(block, int(number[1])), problem) from None
+            raise BadRecord(self.start_of(block, int(number[1])), problem) from None
 
-    def _start_of(self, block: bytes, number: int) -> int:
+    def start_of(self, block: bytes, number: int) -> int:
         """Where a record starts. Arrow counts from one, and leaves the empty ones out."""
         for match in self.record.finditer(block):
             number -= bool(self.without_empty_rows(match[0]).strip(b"\r\n"))

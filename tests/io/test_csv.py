@@ -11,6 +11,7 @@ from colspark.api import inputs
 from colspark.columns.decode import decode
 from colspark.core.row import Row
 from colspark.io import csv
+from colspark.io.csv_format import CsvFormat
 
 CLEAN = 'tree,height,planted\noak,31.5,1990-03-01\n"ash, white",,2001-12-31\n'
 ROWS = [
@@ -105,3 +106,24 @@ def test_splits_never_fall_inside_a_quoted_value(read, monkeypatch):
         out = io.StringIO()
         standard_csv.writer(out).writerows([("n", "s"), *rows])
         assert read(out.getvalue(), r.randrange(1, 9)) == rows
+
+
+def test_a_title_as_wide_as_the_header_is_reported(sc, tmp_path):
+    path = tmp_path / "sales.csv"
+    path.write_text("Sales, 2024\nunits,price\n1,2.5\n3,4.5\n")
+    with pytest.raises(ValueError, match=r"sales\.csv, line 2: this row looks like a header.*skipRows="):
+        sc.csvFile(path).count()
+    assert sc.csvFile(path, skipRows=1).collect() == [(1, 2.5), (3, 4.5)]
+    assert sc.csvFile(path, types={"Sales": str}).count() == 3
+    path.write_text("name,score\noak,absent\nash,3\nelm,4\n")
+    assert sc.csvFile(path).count() == 3
+
+
+def test_counting_quotes_finds_the_records_that_the_pattern_does():
+    form, draw = CsvFormat(), random.Random(1)
+    for _ in range(3000):
+        text = b"".join(draw.choices([b'"', b',"', b'""', b",", b"a", b"\n", b"\r\n", b"\r"], k=10))
+        end = 0
+        while record := form.record.match(text, end):
+            end = record.end()
+        assert form._end_of_records(text, len(text)) == end, text
