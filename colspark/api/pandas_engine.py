@@ -11,7 +11,6 @@ import functools
 import logging
 import os
 import pickle
-import random
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -32,11 +31,16 @@ from colspark.columns.numpy_out import to_ndarray
 from colspark.columns.pandas_in import Slicer, is_text, python_values, rows_of_frame
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Shape, Union, Vector
+from colspark.compiler.rules.randomness import DRAWS
+from colspark.compiler.stage.kernel import Refusal
+from colspark.compiler.stage.sinks import Columns
 from colspark.core import files
 from colspark.core.errors import JobFailed
 from colspark.core.events import ListenerBus
 from colspark.core.frozen import Frozen
 from colspark.core.settings import Settings
+from colspark.executor.fusion.chain import Chain
+from colspark.executor.interpret import BoundStep
 from colspark.io.memory import even_bounds
 from colspark.plan.lineage import NarrowDependency, Node
 from colspark.plan.operations import Narrow, Source
@@ -150,27 +154,29 @@ def _run(f: Callable[[Any], Any], slicer: Slicer | None, count: int, name: str) 
     driver = _driver()
     bounds = even_bounds(count, driver.default_parallelism)
     rows = Node(Source([_Slices(slicer, *span) for span in bounds], count), (), len(bounds), "pandas")
+    first = slicer(0, 1)
     try:
         step = Narrow((Step(Kind.MAP, name),), Frozen([(f,)]))
+        if _draws(step, first.shape):
+            log.info("pandas runs this %s itself: kernels do not follow the seed of `random`", name)
+            return None
         node = Node(step, (NarrowDependency(rows),), len(bounds), name)
         partitions = driver.submit(node, range(len(bounds)), gather, {}, name).wait()
     except (JobFailed, pickle.PicklingError) as error:
         log.info("pandas runs this %s itself: %s", name, error)
         return None
-    if objection := _objection(f, row_reader(slicer(0, 1))(0)):
-        log.info("pandas runs this %s itself: %s", name, objection)
+    # As `f` has compiled, one more call does no harm.
+    if isinstance(f(row_reader(first)(0)), pd.Series):
+        log.info("pandas runs this %s itself: its answers make a frame", name)
         return None
     return [chunk for chunks in partitions for chunk in chunks]
 
 
-def _objection(f: Callable[[Any], Any], row: Any) -> str | None:
-    """Why pandas would answer otherwise than kernels. As `f` has compiled, one more call does no harm."""
-    before = random.getstate()
-    answer = f(row)
-    if random.getstate() != before:
-        random.setstate(before)
-        return "kernels do not follow the seed of `random`"
-    return "its answers make a frame" if isinstance(answer, pd.Series) else None
+def _draws(narrow: Narrow, shape: Shape) -> bool:
+    """Whether the kernel can draw a random number, on any row."""
+    chain = Chain([BoundStep(narrow.steps[0], narrow.arguments, 0, 0, 0)], narrow.arguments)
+    program = chain.program(shape, Columns())
+    return not isinstance(program, Refusal) and DRAWS in program.kernel.notes
 
 
 _starting = threading.Lock()
