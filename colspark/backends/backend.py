@@ -65,5 +65,5 @@ def finished(task_id: int, result: TaskResult) -> messages.TaskFinished:
     elif isinstance(cause := failure.cause(), FetchFailed):
         outcome = cause
     else:
-        outcome = messages.Failed(failure.traceback or failure.summary, cause)
+        outcome = messages.Failed(failure.describe(), cause)
     return messages.TaskFinished(task_id, outcome, result.metrics, result.block_updates)

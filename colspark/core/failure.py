@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import linecache
 import os
+import re
 import traceback
 from dataclasses import dataclass
 from typing import Literal
@@ -11,8 +13,11 @@ from typing import Literal
 from colspark.core import pickling
 from colspark.core.errors import ColsparkError, FetchFailed, TaskKilled
 
+# The file name of the generated loop that calls the functions of interpreted steps.
+STEPS_FILE = "<colspark steps>"
 # Frames of the package, and of the code that it generates, mean nothing to the user.
 _OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<colspark")
+_FRAME_WITHOUT_SOURCE = re.compile(r'^([ |]*)File "(.+)", line (\d+), in .+\n(?!\1  )', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,16 @@ class Failure:
             return Failure("fetch", str(error), summary, _pickle(error), *source)
         is_in_colspark = all(frame.filename.startswith(_OWN_FILES) for frame in report.stack)
         # An unforeseen error with no frame of the user's may be a fault of ours, which they would help find.
-        if not is_in_colspark or isinstance(error, ColsparkError):
+        # One that arose in the loop over the steps came from a built-in of the user's, such as `int`.
+        is_in_step = bool(report.stack) and report.stack[-1].filename == STEPS_FILE
+        if not is_in_colspark or is_in_step or isinstance(error, ColsparkError):
             _hide_own_frames(report)
         text = "".join(report.format()).rstrip()
         return Failure("error", summary, text, _pickle(error), is_in_colspark=is_in_colspark)
+
+    def describe(self) -> str:
+        """The traceback, with the source lines that only this process knows, such as a notebook's."""
+        return _FRAME_WITHOUT_SOURCE.sub(_with_source, self.traceback) or self.summary
 
     def cause(self) -> BaseException:
         """The original exception, or a stand-in with its text if that cannot be rebuilt here."""
@@ -66,6 +77,12 @@ class Relayed(ColsparkError):
 
     def __str__(self) -> str:
         return self.failure.traceback or self.failure.summary
+
+
+def _with_source(frame: re.Match[str]) -> str:
+    indent, file, number = frame.groups()
+    line = linecache.getline(file, int(number)).strip() if file in linecache.cache else ""
+    return f"{frame[0]}{indent}  {line}\n" if line else frame[0]
 
 
 def _hide_own_frames(report: traceback.TracebackException) -> None:

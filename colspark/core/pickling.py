@@ -2,8 +2,8 @@
 
 Functions keep the name of their file, which cloudpickle drops, so that tracebacks show the user's lines.
 
-`from random import random` gives a method of the module's generator, which cloudpickle would copy, so that all
-tasks drew the same numbers. Unless the calling code sets a seed, each process uses its own generator instead.
+`from random import random` gives a method of the module's generator, which cloudpickle would copy, so that
+all tasks drew the same numbers. Unless the calling code sets a seed, each process uses its own generator.
 
 A pickle may come back to the process that wrote it. cloudpickle copies a class of `__main__` by value, and
 loading that copy at home would overwrite the real class's attributes, and leave its methods bound to a stale
@@ -55,7 +55,7 @@ def _shared_generator() -> Any:
 
 
 def _caller_seeds() -> bool:
-    """A generator does not say whether it was seeded, so this looks for the name in the code that is running."""
+    """A generator does not say whether it was seeded, so this looks for the name in the running code."""
     return any("seed" in frame.f_code.co_names for frame, _ in traceback.walk_stack(sys._getframe()))
 
 

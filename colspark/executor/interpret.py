@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from colspark.core.failure import STEPS_FILE
 from colspark.core.frozen import Frozen
 from colspark.executor.sketch import sketch
 from colspark.plan.steps import Kind, Step
@@ -112,7 +113,7 @@ def _loop(kinds: tuple[Kind, ...]) -> Callable[..., Iterator[Any]]:
             indent += " "
     lines += [f"{indent}yield row", " except StopIteration as error:", "  raise stopped() from error"]
     namespace: dict[str, Any] = {"stopped": _stopped}
-    exec(compile("\n".join(lines), "<colspark steps>", "exec"), namespace)
+    exec(compile("\n".join(lines), STEPS_FILE, "exec"), namespace)
     return namespace["loop"]
 
 
@@ -128,7 +129,10 @@ def _whole(kind: Kind, arguments: tuple[Any, ...], rows: Iterator[Any], partitio
             return zip(rows, itertools.count(starts[partition], stride))
         case Kind.MAP_PARTITIONS:
             function, with_index = arguments
-            return function(partition, rows) if with_index else function(rows)
+            result = function(partition, rows) if with_index else function(rows)
+            if result is None:
+                raise TypeError("The function of mapPartitions returned None. It must return or yield rows.")
+            return result
         case Kind.TAKE:
             return itertools.islice(rows, *arguments)
         case Kind.COUNT:
