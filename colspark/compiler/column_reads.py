@@ -106,7 +106,7 @@ class ColumnList(SequenceType):
         if self.place.shape == NONE and self.place.root == INPUT:
             return None
         with out.at(out.graph.new_block()):
-            return self.place.read(out, 0).type  # type: ignore[no-any-return]
+            return self.place.read(out, 0).type
 
     def length(self, out: Emitter, value: Value) -> Operand:
         return value.parts[1]

@@ -157,7 +157,7 @@ class Emitter(Builder):
     # Memory
 
     def allocate(self, size: Operand, arena: Request = Request.SCRATCH) -> Operand:
-        """The address of `size` bytes, which last until the next input row, or from KEEP, as the sink does."""
+        """The address of `size` bytes, which last for the input row, or from KEEP, as long as the sink."""
         top, end = self.shared((arena, "top")), self.shared((arena, "end"))
         self.notes.add(arena)
         if not isinstance(size, int):
@@ -362,7 +362,8 @@ class Emitter(Builder):
         """Do `action` for whichever option a value holds. Options that it cannot take step aside."""
         if not isinstance(value, Choice):
             return action(value)
-        arrivals, refusals = [], []
+        arrivals = []
+        refusals: list[Unsupported] = []
         for i, option in enumerate(value.options):
             rest = self.block
             if i < len(value.options) - 1:

@@ -105,7 +105,7 @@ def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
         case NumpyScalar(dtype=dtype) | Vector(dtype=dtype):
             elements = np.ascontiguousarray(value).ravel()
             bits = elements.view(f"u{elements.itemsize}") if dtype.startswith("float") else elements
-            return bits.astype(np.int64).tolist()  # type: ignore[no-any-return]
+            return bits.astype(np.int64).tolist()
     if shape == DATE:
         return [value.toordinal() - _EPOCH.toordinal()]
     if shape == DATETIME:
@@ -137,7 +137,7 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
                 return dict(zip(names, fields, strict=True))
             return (
                 make_row(list(names), fields) if kind == "row" else tuple.__new__(shape.cls or tuple, fields)
-            )  # type: ignore[arg-type]
+            )
         case Binary():
             address, length = next(words), next(words)
             data = ctypes.string_at(address, length) if length else b""

@@ -1,6 +1,6 @@
 """Finds, with vector instructions, the rows that a kernel would drop without doing anything.
 
-The cheap start of the row loop's body is copied with each value widened to many rows. A row is sieved out only
+The cheap start of the row loop's body is copied with each value widened to many rows. A row is dropped only
 if its path through that copy passes every guard and comes to the end of the body with no effect. All other
 rows take the ordinary body from its start, so the sieve decides nothing but which rows to look at.
 """
@@ -44,7 +44,7 @@ class Sieve:
         self._wide: dict[str, str] = {}
 
     def dropped(self, start: Block, end: Block) -> Operand | None:
-        """A word with a bit set for each row that goes from `start` to `end` idly; None if none can be told."""
+        """A word with a bit set for each row that goes idly from `start` to `end`, if any can be seen to."""
         sources: dict[Block, set[Block]] = defaultdict(set)
         blocks = self.graph.blocks()
         for block in blocks:
@@ -93,8 +93,8 @@ class Sieve:
             return [(target, mask) for target in block.targets]
         if (condition := self._operand("i1", block.condition)) is None:
             return []
-        taken = self._both(mask, condition), self._both(mask, self._not(condition))
-        return list(zip(block.targets, taken, strict=True))
+        masks = self._both(mask, condition), self._both(mask, self._not(condition))
+        return list(zip(block.targets, masks, strict=True))
 
     def _widen(self, instruction: Instruction) -> str | None:
         text = instruction.text

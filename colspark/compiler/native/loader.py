@@ -15,13 +15,13 @@ from colspark.compiler.native import bounds
 from colspark.compiler.native import cache as disk
 from colspark.compiler.native.routines import Routine, describe, with_callees
 
-_C_TYPES = {"i64": ctypes.c_int64, "double": ctypes.c_double, "void": None}
+_C_TYPES: dict[str, Any] = {"i64": ctypes.c_int64, "double": ctypes.c_double, "void": None}
 # Two tasks that need the same code should not both build it.
 _building = threading.RLock()
 _entries: dict[tuple[Any, bool], Callable[..., Any]] = {}
 
 
-def address_of(array: np.ndarray) -> int:
+def address_of(array: Any) -> int:
     """The address of an array's first element."""
     try:
         # Several times quicker than `array.ctypes`, but only for arrays that are writable and not empty.

@@ -184,7 +184,7 @@ class _Writer:
             out.block = end
             self._commit()
             out.increase(row)
-            self._sieving = picker and (picker, body, end)
+            self._sieving = (picker, body, end) if picker else None
         out.jump(out.done)
         if picker and not self._sieving:
             raise out.learn(_UNSIEVED)

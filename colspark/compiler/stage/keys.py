@@ -32,7 +32,7 @@ _MIX = 0x9E3779B97F4A7C15 - 2**64
 _SPREAD = 0xBB67AE8584CAA73B - 2**64
 # A string of up to this many bytes is told from all others by its length and its two summary words.
 SHORT_BYTES = 16
-# Any run of ints that differ only in this many low bits is spread evenly. Few keys with an unlucky stride fit.
+# Ints that differ only in this many low bits are spread evenly. Few keys of an unlucky stride fit in them.
 DENSE_BITS = 20
 
 
@@ -152,7 +152,7 @@ def _canonical(out: Emitter, value: Any) -> Value:
     if isinstance(value, Record):
         return value.with_items([_canonical(out, item) for item in value.items])
     if not isinstance(value, Choice):
-        return value  # type: ignore[no-any-return]
+        return value
     options = []
     for i, option in enumerate(value.options):
         is_held = out.compare("eq", value.tag, i)

@@ -1,4 +1,4 @@
-"""Finds the kernel for some functions, writing it only if no known one serves, and binds what they capture."""
+"""Finds or writes the kernel for some functions, and binds what they capture."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def column_word(column: Column, name: tuple[Any, ...], held: list[Any]) -> int:
 
 
 def find(design: Design, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
-    """`conversions` keeps the columns made of captured containers, for other kernels of the same functions."""
+    """`conversions` keeps the columns made of captured containers, for these functions' other kernels."""
     root = Ref(0, tuple(functions), conversions)
     key = design, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
     with _lock:

@@ -16,6 +16,7 @@ class RowPicker:
         # The current group's first row, the row after it, and a bit for each of its rows that is still to do.
         self._first, self._next = (out.variable(out.get(self._row)) for _ in range(2))
         self._pending = out.variable(0)
+        self._group = out.block, ""
 
     def advance(self, finished: Block) -> None:
         """Set the row to the next that is to be done, or go to `finished`."""

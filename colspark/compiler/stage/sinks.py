@@ -1,4 +1,4 @@
-"""Where a kernel's rows go. A sink changes its state only after the last check of the row that it is given."""
+"""Where a kernel's rows go. A sink changes its state only after the last check of the row that it gets."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class Columns(Sink):
         mutables = _mutables(out, row.type)
         is_shared = feed.expands or READS_CONTAINER in out.notes
         feed.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
-        # Without expansion there is room for every input row, so a row can be written before it is known to stay.
+        # With room for every input row, a row can be written before it is known to stay.
         writer = Writer(
             out, feed.output, Effect.WRITE if feed.expands or self.is_limited else Effect.TENTATIVE
         )
@@ -230,21 +230,21 @@ class Top(Sink):
 
 @dataclass(frozen=True)
 class Keyed(Sink):
-    """Folds (key, value) rows into a table, with a function that starts a state, or None, and one that adds."""
+    """Folds (key, value) rows into a table, by a function that starts a state (or None) and one that adds."""
 
     least: TableLayout | None
 
     def write(self, out: Emitter, row: Value, feed: Feed) -> None:
         create, merge = feed.functions
         raw_key, value = unpack(out, row, 2)
-        stored_key = as_state(out, "key", raw_key, self.least and self.least.key)
+        stored_key = as_state(out, "key", raw_key, self.least.key if self.least else None)
         key = feed.key or keys.prepare(out, stored_key)
         if "state" not in out.knowledge.types:
             as_state(
                 out,
                 "state",
                 value if create.type == NONE else call(out, create, value),
-                self.least and self.least.state,
+                self.least.state if self.least else None,
             )
             raise out.learn("state")
         feed.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]

@@ -56,7 +56,7 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
         found = shapes.Struct(
             tuple(shape_for(out, item) for item in type.items), type.kind, type.names, type.cls
-        )  # type: ignore[arg-type]
+        )
     elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group"):
         items = (
             type.items
@@ -123,7 +123,7 @@ def _has_choice(value: Value) -> bool:
 def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) -> Value:
     """The value with its bytes copied to the sink's memory, but for those that `old` already has there."""
     if not any(_size(leaf, None) is not None for leaf in leaves_of(value.type)):
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, Record):
         olds = old.items if old else [None] * len(value.items)
         pairs = zip(value.items, olds, strict=True)

@@ -1,4 +1,4 @@
-"""Folds into a large table in two passes: one hashes rows into a backlog, and one fetches ahead as it folds."""
+"""Folds into a large table in two passes: one hashes rows into a backlog, one fetches ahead and folds."""
 
 from __future__ import annotations
 

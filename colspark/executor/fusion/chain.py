@@ -43,12 +43,12 @@ def thawed(frozen: Frozen) -> Any:
 
 
 def arguments_of(bound: BoundStep) -> tuple[Any, ...]:
-    return thawed(bound.arguments)[bound.index]  # type: ignore[no-any-return]
+    return thawed(bound.arguments)[bound.index]
 
 
 class Chain:
     def __init__(self, steps: Sequence[BoundStep], owner: Frozen) -> None:
-        """What is found out about the steps is kept for as long as `owner`, which is the last to be frozen."""
+        """What is found out about the steps is kept for as long as `owner`, the last to be frozen."""
         self.steps = steps
         self.kinds = tuple(bound.step.kind for bound in steps)
         self.loaded = [(bound.step, arguments_of(bound)) for bound in steps]

@@ -98,7 +98,7 @@ def _build_past_odd_rows(driver: Driver, chunk: Column, builder: Builder) -> Ite
 class Splitter:
     """Parts a sink from its steps once odd rows keep coming.
 
-    A sink that needs its rows in order must wait for CPython at each odd row. Apart, the steps run past theirs
+    A sink that needs its rows in order waits for CPython at each odd row. Apart, the steps run past theirs
     and the columns are mended afterwards, which costs a little for every row and far less for each odd one.
     """
 

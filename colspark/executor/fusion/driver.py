@@ -84,8 +84,8 @@ class Driver:
             self._loaded = [(step, rebound(arguments, self._stream)) for step, arguments in self._loaded]
 
     def drive(self, chunk: Chunk, machine: Machine | None) -> Iterator[tuple[Iterable[Any], bool]]:
-        """Run the chunk. After each call of the kernel, yields the outputs that CPython has to add, and whether
-        those are of one odd row. They are computed as they are read, and must be read before the next."""
+        """Run the chunk. After each call of the kernel, yields the outputs that CPython has to add, and
+        whether they are of one odd row. They are computed as they are read, so read them before the next."""
         row = odd = 0
         self.gives_up = False
         try:

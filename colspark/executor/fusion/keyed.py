@@ -15,13 +15,12 @@ from colspark.columns.shapes import Shape
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import TableLayout
-from colspark.core.errors import NotCompiled
 from colspark.executor.fusion.backlog import Backlogger
 from colspark.executor.fusion.chain import Chain, thawed
 from colspark.executor.fusion.columns import Splitter
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
-from colspark.executor.fusion.planning import MAX_STEPS_PER_KERNEL, ROW_WISE, name_of, note
+from colspark.executor.fusion.planning import MAX_STEPS_PER_KERNEL, ROW_WISE, name_of, not_compiled, note
 from colspark.executor.fusion.table import NativeTable, StrangeKey
 from colspark.executor.interpret import BoundStep
 from colspark.plan.operations import Aggregator
@@ -59,9 +58,7 @@ def keyed_table(
     if outcome.step == len(driver.chain.steps):
         entry.reason = outcome.reason
         if task.compile_mode == "require" and aggregator.has_user_code:
-            raise NotCompiled(
-                f"colspark.compile is require, but a step would be interpreted. {aggregator.name}: {outcome.reason}"
-            )
+            raise not_compiled(f"{aggregator.name}: {outcome.reason}")
     return None
 
 

@@ -146,7 +146,7 @@ class Machine:
             self._lend_accumulators()
         if self.stream:
             self["random"] = self.stream.counter
-        return self._entry or self._load()  # type: ignore[no-any-return]
+        return self._entry or self._load()
 
     def end(self, status: int) -> tuple[int, int | None]:
         words = self.words

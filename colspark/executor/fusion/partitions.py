@@ -92,7 +92,7 @@ def _in_kernel(machine: Machine, first: Column, source: _Input) -> Generator[Chu
     requests: SimpleQueue[Request | int] = SimpleQueue()
     answers: SimpleQueue[bool] = SimpleQueue()
     holds_rows = HOLDS_ROWS in machine.kernel.notes
-    held = []
+    held: list[Column] = []
 
     def ask(request: Request) -> bool:
         requests.put(request)
@@ -112,7 +112,7 @@ def _in_kernel(machine: Machine, first: Column, source: _Input) -> Generator[Chu
         return True
 
     for request in (Request.FLUSH, Request.NEXT_BATCH):
-        machine.handlers[request] = lambda *_, request=request: ask(request)  # type: ignore[misc]
+        machine.handlers[request] = lambda *_, request=request: ask(request)
     if not attach(first):
         return 0
     call = machine.begin(0, 0)

@@ -180,7 +180,11 @@ def refuse_shapeless(steps: Sequence[BoundStep], task: TaskState) -> None:
 
 def _require(interpreted: Sequence[BoundStep], task: TaskState, reason: str) -> None:
     if task.compile_mode == "require" and any(bound.step.has_user_code for bound in interpreted):
-        raise NotCompiled(f"colspark.compile is require, but a step would be interpreted. {reason}")
+        raise not_compiled(reason)
+
+
+def not_compiled(reason: str) -> NotCompiled:
+    return NotCompiled(f"colspark.compile is require, but a step would be interpreted. {reason}")
 
 
 def note(steps: Sequence[BoundStep], task: TaskState, reason: str | None) -> None:

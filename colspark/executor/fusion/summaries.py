@@ -111,17 +111,17 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
 
 
 def _add_ints(driver: Driver, chunk: Any, machine: Machine, running: RunningSum) -> Chunk:
-    """Add the chunk's leading rows out of turn, unless an odd row gives anything but an int. Returns the rest."""
+    """Add the chunk's leading rows out of turn, unless an odd row gives no int. Returns the rest."""
     done, rows, _ = driver.skim(chunk, machine)
     with driver.interruptible():
         terms = list(driver.interpret(rows))
     if not {*map(type, terms)} <= {int, bool}:
         machine["high"] = machine["low"] = 0
         driver.count(len(rows) - done, -len(rows), 0)
-        return chunk  # type: ignore[no-any-return]
+        return chunk
     _take_sum(running, machine)
     running.total += sum(terms)
-    return chunk.slice(done, chunk.length)  # type: ignore[no-any-return]
+    return chunk.slice(done, chunk.length)
 
 
 def _until_float(driver: Driver, chunks: Iterable[Chunk], running: RunningSum) -> Iterator[Chunk]:
@@ -189,7 +189,7 @@ def fold(
         )
         if machine and not _lend_state(machine, state, arena, held):
             least = words.state_shape(state)
-            machine = least and driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
+            machine = driver.machine(chunk, sinks.Fold(least, may_be_empty), [function]) if least else None
             machine = machine if machine and _lend_state(machine, state, arena, held) else None
         for outputs, _ in driver.drive(chunk, machine):
             if (

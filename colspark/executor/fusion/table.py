@@ -208,7 +208,7 @@ def _equal_key(shape: Shape, key: Any) -> Any:
             make_row(list(shape.names), fields)
             if shape.kind == "row"
             else tuple.__new__(shape.cls or tuple, fields)
-        )  # type: ignore[arg-type]
+        )
     if type(key) not in _PLAIN and not isinstance(key, np.number | np.bool_):
         raise StrangeKey
     if isinstance(shape, Struct):
