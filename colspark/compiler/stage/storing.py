@@ -54,9 +54,8 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     elif isinstance(type, ChoiceType):
         found = unify_all(shape_for(out, option) for option in type.options)
     elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
-        found = shapes.Struct(
-            tuple(shape_for(out, item) for item in type.items), type.kind, type.names, type.cls
-        )
+        kind: Any = type.kind
+        found = shapes.Struct(tuple(shape_for(out, item) for item in type.items), kind, type.names, type.cls)
     elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group"):
         items = (
             type.items
