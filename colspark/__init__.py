@@ -1,6 +1,6 @@
 """PySpark's RDD API without the JVM, at the speed of a columnar engine.
 
-What is public is the names below, and the modules that stand directly in this package or in `sql`.
+What is public is `__all__` here, in the modules that stand directly in this package, and in those of `sql`.
 Names are imported on first use, since every worker process imports this package and needs few of them.
 """
 

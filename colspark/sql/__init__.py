@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from colspark.core.row import Row
-from colspark.sql.absent import missing_name
+from colspark.sql._absent import missing_name
 
 if TYPE_CHECKING:
     from colspark.sql.session import SparkSession

@@ -12,8 +12,10 @@ from colspark.api.inputs import Path
 from colspark.api.rdd import RDD
 from colspark.core.row import Row
 from colspark.plan.steps import Kind
-from colspark.sql.absent import missing_attribute
-from colspark.sql.text_rows import as_value_row
+from colspark.sql._absent import missing_attribute
+from colspark.sql._text_rows import as_value_row
+
+__all__ = ["SparkSession"]
 
 
 class Builder:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from colspark.core.row import Row
-from colspark.sql.absent import missing_name
+from colspark.sql._absent import missing_name
 
 __all__ = ["Row"]
 

@@ -1,5 +1,6 @@
 import concurrent.futures
 import importlib
+import pkgutil
 import subprocess
 import sys
 import threading
@@ -18,6 +19,13 @@ from colspark.sql import SparkSession
 def test_every_public_name_resolves():
     modules = [colspark, *(importlib.import_module(f"colspark.{name}") for name in colspark._MODULES)]
     assert [(m.__name__, name) for m in modules for name in m.__all__ if not hasattr(m, name)] == []
+
+
+def test_no_module_becomes_public_by_accident():
+    plain = {m.name for m in pkgutil.iter_modules(colspark.__path__) if not m.ispkg}
+    assert plain - {"__main__"} == set(colspark._MODULES) - {"sql"}
+    of_sql = {m.name for m in pkgutil.iter_modules(colspark.sql.__path__)}
+    assert {name for name in of_sql if not name.startswith("_")} == {"session", "types"}
 
 
 def test_only_one_context_runs_at_a_time(sc):
