@@ -40,6 +40,8 @@ class Pool:
         self._last_wanted: dict[int, int] = {}
         self._lent: dict[int, tuple[weakref.ref[np.ndarray], mmap.mmap]] = {}
         self._clock = itertools.count()
+        # How much more may come back before the idle blocks are counted. Threads that race may blur it.
+        self._room = idle_limit
 
     @property
     def idle_bytes(self) -> int:
@@ -59,16 +61,20 @@ class Pool:
         # Sizes vary from batch to batch, and a block of every class would not fit the idle limit.
         while size <= 2 * least:
             if blocks := self._idle.get(size + STAGGER):
-                with contextlib.suppress(IndexError):
-                    return blocks.pop()
+                try:
+                    block = blocks.pop()
+                except IndexError:
+                    continue
+                self._room += len(block)
+                return block
             size = _size_class(size + 1)
+        # Blocks that lie idle while another is mapped would only add to the peak.
+        self.trim(max(self.idle_bytes - least, self.idle_limit // 4))
         return _map(least + STAGGER)
 
     def trim(self, limit: int) -> None:
         """Unmap idle blocks, of the sizes least recently wanted first, until `limit` bytes are left."""
         excess = self.idle_bytes - limit
-        if excess <= 0:
-            return
         for size in sorted(self._idle.copy(), key=self._last_wanted.__getitem__):
             try:
                 while excess > 0:
@@ -76,12 +82,15 @@ class Pool:
                     excess -= size
             except IndexError:
                 continue
+        self._room = self.idle_limit - limit - excess
 
     def _take_back(self, watcher: weakref.ref[np.ndarray]) -> None:
         _, block = self._lent.pop(id(watcher))
         if len(block) <= self.idle_limit:
-            self._idle.setdefault(len(block), self._queue()).append(block)
-            self.trim(self.idle_limit)
+            (self._idle.get(len(block)) or self._idle.setdefault(len(block), self._queue())).append(block)
+            self._room -= len(block)
+            if self._room < 0:
+                self.trim(self.idle_limit)
 
     # Reached through the instance because a module's globals may be gone when the last arrays die.
     _queue = deque

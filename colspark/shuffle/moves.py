@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from colspark.columns.buffers import allocate
+from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Vector
@@ -67,24 +67,30 @@ class CountingSort:
     def order(self) -> np.ndarray:
         """The rows' positions, bucket by bucket."""
         if self._order is None:
-            self._order = self._scatter(0, np.dtype(np.int64))
+            self._order = allocate(len(self._buckets), np.int64)
+            self._scatter(0, self._order)
         return self._order
 
     def apply(self, column: Column) -> Column:
-        shape = column.shape
+        moves: list[np.ndarray] = []
+        ordered = self._plan(column, moves)
+        for i in range(0, len(moves), 4):
+            self._scatter(*moves[i : i + 4])
+        return ordered
+
+    def _plan(self, column: Column, moves: list[np.ndarray]) -> Column:
+        """The column in order, but for its arrays of words: `moves` gets each one's source and target."""
+        shape, buffers = column.shape, []
         if isinstance(shape, Binary | List):
             return take(column, self.order)
-        buffers = [
-            self._scatter(buffer, buffer.dtype)
-            if buffer.ndim == 1 and buffer.itemsize == 8
-            else take_array(buffer, self.order)
-            for buffer in column.buffers
-        ]
-        return Column(shape, column.length, buffers, [self.apply(child) for child in column.children])
+        for buffer in column.buffers:
+            if buffer.ndim == 1 and buffer.itemsize == 8:
+                buffers.append(_like(buffer, len(buffer)))
+                moves += buffer, buffers[-1]
+            else:
+                buffers.append(take_array(buffer, self.order))
+        return Column(shape, column.length, buffers, [self._plan(child, moves) for child in column.children])
 
-    def _scatter(self, source: np.ndarray | int, dtype: np.dtype) -> np.ndarray:
-        target = allocate(len(self._buckets), dtype)
-        cursors = allocate(len(self.starts), np.int64)
-        cursors[:] = self.starts
-        call(gather.scatter_words, self._buckets, len(target), cursors, source, target)
-        return target
+    def _scatter(self, source: np.ndarray | int, *others: np.ndarray) -> None:
+        arrays = (source, *others, 0, 0)[:4]
+        call(gather.scatter_words, self._buckets, len(self._buckets), copy_of(self.starts), *arrays)

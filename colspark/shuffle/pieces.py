@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,7 @@ class Pieces:
         return restore_repeats(column, layout.repeats, layout.shape)
 
 
+@lru_cache(maxsize=1024)
 def buffer_count(shape: Shape) -> int:
     own = (
         2

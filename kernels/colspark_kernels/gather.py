@@ -45,14 +45,22 @@ def count_buckets(buckets: int, count: int, starts: int, bucket_count: int) -> N
 
 
 @routine
-def scatter_words(buckets: int, count: int, cursors: int, source: int, target: int) -> None:
-    """Append each word to its bucket in `target`; without a `source`, append its row number."""
+def scatter_words(
+    buckets: int, count: int, cursors: int, source: int, target: int, second_source: int, second_target: int
+) -> None:
+    """Append each word to its bucket in `target`; without a `source`, append its row number.
+
+    A second array, if there is one, moves in the same pass.
+    """
     for i in range(count):
         cursor = cursors + 8 * word_at(buckets, i)
         place = load_i64(cursor)
         store_i64(cursor, place + 1)
         prefetch(target + 8 * place + 64)
         set_word(target, place, word_at(source, i) if source else i)
+        if second_source:
+            prefetch(second_target + 8 * place + 64)
+            set_word(second_target, place, word_at(second_source, i))
 
 
 @routine

@@ -26,8 +26,11 @@ SAW_NEGATIVE_ZERO = 2
 # Up to this many words, inserting each in its place beats counting digits.
 FEW = 24
 # The counters of a digit this wide, and the lines that they write to, stay in the fastest caches.
-DIGIT_BITS = 10
-COUNTER_BYTES = 4 << DIGIT_BITS
+DIGIT_BITS = 11
+COUNTER_BYTES = 8 << DIGIT_BITS
+ROW_MASK = 2**32 - 1
+# The words that a search takes through each of its steps together.
+SEARCH_BLOCK = 512
 # A word stands for this many bytes of a run; its last byte says how many there were, or that more follow.
 BYTES_PER_WORD = 7
 
@@ -143,13 +146,61 @@ def sort_pairs(first: int, last: int, spare: int, counters: int, stack: int) -> 
 
 @routine
 def order_words(words: int, count: int, flip: int, space: int, order: int) -> None:
-    """The rows in stable order of `word ^ flip`. `space` has 40 bytes a row, and COUNTER_BYTES."""
+    """The rows in stable order of `word ^ flip`. `space` has 40 bytes a row, and COUNTER_BYTES.
+
+    The top two digits of a word's range and its row share one word, so there is half as much to move as
+    with pairs. Only the rows that tie on both digits become pairs.
+    """
+    low, high = HIGHEST, LOWEST
     for i in range(count):
-        store_i64(space + 16 * i, word_at(words, i) ^ flip)
-        store_i64(space + 16 * i + 8, i)
-    sort_pairs(space, space + 16 * count, space + 16 * count, space + 40 * count, space + 32 * count)
+        word = word_at(words, i) ^ flip
+        low = word if word < low else low
+        high = word if word > high else high
+    bits = (70 - leading_zeros(count)) >> 1
+    bits = bits if bits < DIGIT_BITS else DIGIT_BITS
+    shift = 64 - leading_zeros(high - low) - 2 * bits
+    shift = shift if shift > 0 else 0
+    # Each value of a digit has a word of two counters: the lower digit's, then the upper's.
+    counters, mask = space + 40 * count, (1 << bits) - 1
+    fill_bytes(counters, 0, 8 << bits)
     for i in range(count):
-        set_word(order, i, load_i64(space + 16 * i + 8))
+        digits = shift_right((word_at(words, i) ^ flip) - low, shift)
+        lower, upper = counters + 8 * (digits & mask), counters + 8 * (digits >> bits) + 4
+        store_i32(lower, load_i32(lower) + 1)
+        store_i32(upper, load_i32(upper) + 1)
+    total = 0
+    for i in range(mask + 1):
+        here = word_at(counters, i)
+        set_word(counters, i, total)
+        total += here
+    for i in range(count):
+        digits = shift_right((word_at(words, i) ^ flip) - low, shift)
+        lower = counters + 8 * (digits & mask)
+        place = load_i32(lower)
+        store_i32(lower, place + 1)
+        set_word(space, place, digits << 32 | i)
+    for i in range(count):
+        entry = word_at(space, i)
+        upper = counters + 8 * (entry >> 32 + bits) + 4
+        place = load_i32(upper)
+        store_i32(upper, place + 1)
+        set_word(order, place, entry)
+    i = 1
+    while shift and i < count:
+        if (word_at(order, i - 1) ^ word_at(order, i)) >> 32 == 0:
+            first, end = i - 1, space
+            i, digits = first, word_at(order, first) >> 32
+            while i < count and word_at(order, i) >> 32 == digits:
+                store_i64(end, word_at(words, word_at(order, i) & ROW_MASK) ^ flip)
+                store_i64(end + 8, word_at(order, i))
+                i, end = i + 1, end + 16
+            sort_pairs(space, end, space + 16 * count, counters, space + 32 * count)
+            while end > space:
+                end -= 16
+                set_word(order, first + ((end - space) >> 4), load_i64(end + 8))
+        i += 1
+    for i in range(count):
+        set_word(order, i, word_at(order, i) & ROW_MASK)
 
 
 @routine
@@ -196,31 +247,28 @@ def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order
 
 
 @routine
-def search_words(words: int, count: int, bounds: int, bound_count: int, places: int) -> None:
-    """How many of the sorted `bounds` lie below each word."""
-    # Four searches go in step, so that their loads overlap. The last ones may repeat the last word.
-    last = count - 1
-    for i in range(0, count, 4):
-        j, k, m = i + (i < last), either(i + 2 < last, i + 2, last), either(i + 3 < last, i + 3, last)
-        word_i, word_j, word_k, word_m = (
-            word_at(words, i),
-            word_at(words, j),
-            word_at(words, k),
-            word_at(words, m),
-        )
-        at_i = at_j = at_k = at_m = -1
-        left = bound_count + 1
+def search_words(
+    words: int, count: int, bounds: int, low: int, high: int, shift: int, guide: int, span: int, places: int
+) -> None:
+    """How many of the sorted `bounds`, from `low` to `high`, lie below each word.
+
+    `guide` has a place for each value of `(word - low) >> shift`, and the answer is at most `span` further.
+    """
+    start = 0
+    while start < count:
+        stop = start + SEARCH_BLOCK if start + SEARCH_BLOCK < count else count
+        for i in range(start, stop):
+            word = word_at(words, i)
+            word = either(word < low, low, either(word > high, high, word))
+            set_word(places, i, word_at(guide, shift_right(word - low, shift)))
+        left = span + 1
         while left > 1:
             half = left >> 1
-            at_i = either(word_at(bounds, at_i + half) < word_i, at_i + half, at_i)
-            at_j = either(word_at(bounds, at_j + half) < word_j, at_j + half, at_j)
-            at_k = either(word_at(bounds, at_k + half) < word_k, at_k + half, at_k)
-            at_m = either(word_at(bounds, at_m + half) < word_m, at_m + half, at_m)
+            for i in range(start, stop):
+                place = word_at(places, i)
+                set_word(places, i, place + half * (word_at(bounds, place + half - 1) < word_at(words, i)))
             left -= half
-        set_word(places, i, at_i + 1)
-        set_word(places, j, at_j + 1)
-        set_word(places, k, at_k + 1)
-        set_word(places, m, at_m + 1)
+        start = stop
 
 
 @routine

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,8 @@ from colspark_kernels import hashing, sorting, tables
 # A sparse table rarely probes twice, and so rarely mispredicts, but a large one misses the cache. These are
 # the slots wanted per key, each with the most bits that it is worth.
 SLOTS_PER_KEY = ((8, 18), (4, 20), (2, 32))
+# A search's guide has up to this many bits, so that it stays in the fastest cache.
+GUIDE_BITS = 11
 # Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
 _PROBE_SERIAL = 1 << 40
 
@@ -172,10 +175,19 @@ class Keys:
                 sorting.search_runs, *self.runs, self.count, *bounds.runs, bounds.count, int(or_equal), places
             )
             return places
-        call(sorting.search_words, self.words, self.count, bounds.words, bounds.count, places)
+        call(sorting.search_words, self.words, self.count, bounds.words, *bounds._guide, places)
         if or_equal:
             places += bounds.words.take(places, mode="clip") == self.words
         return places
+
+    @cached_property
+    def _guide(self) -> tuple[int, int, int, np.ndarray, int]:
+        """What `search_words` needs to start near the answer, when these are its bounds."""
+        low, high = self.words.item(0), self.words.item(-1)
+        shift = max(0, (high - low).bit_length() - GUIDE_BITS)
+        counts = np.bincount(((self.words - low).view(np.uint64) >> np.uint64(shift)).view(np.int64))
+        span = int(counts.max())
+        return low, high, shift, np.minimum(np.cumsum(counts) - counts, self.count - span), span
 
     def _parts(
         self, column: Column, present: np.ndarray | None

@@ -17,7 +17,7 @@ from colspark.executor.wide.limits import Limits
 from colspark.executor.wide.segments import Side, columns_of, load, shape_of, sliced, weight_of
 from colspark.executor.wide.units import Unit
 from colspark.plan.operations import Join, Sort
-from colspark.shuffle.moves import CountingSort, take
+from colspark.shuffle.moves import CountingSort, take, take_array
 from colspark_kernels import tables
 
 
@@ -128,7 +128,10 @@ class HashJoin:
             widest += _widest(rows)
         # Any row may be repeated any number of times, so even a batch of the widest must fit.
         room = self.limits.rows_per_batch(1, max(mean + rows.nbytes // rows.length, widest // 16) // 2)
-        if self._table.is_unique and (keep or not misses):
+        if self._table.is_unique:
+            if misses and not keep:
+                found = np.flatnonzero(ids >= 0)
+                rows, ids = take(rows, found), take_array(ids, found)
             start = 0
             for part in sliced(rows, 2 * room):
                 yield self._joined(part, ids[start : start + part.length])
