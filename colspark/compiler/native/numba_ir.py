@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import types
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler, compiler_lock, registry
+from numba.core import codegen, compiler, compiler_lock, cpu, typing
 from numba.core import types as numba_types
 
 from colspark.compiler.native.routines import Routine
@@ -21,6 +22,29 @@ class _WrappingLibrary(codegen.JITCodeLibrary):
     def add_ir_module(self, ir_module: Any) -> None:
         text = re.sub(r"\b(add|sub|mul|shl) nsw\b", r"\1", str(ir_module))
         self._final_module.link_in(llvm.parse_assembly(text))
+
+
+class _Typing(typing.Context):
+    """Routines use a few operators on two types over and over, and Numba resolves each use anew."""
+
+    def __init__(self) -> None:
+        self._resolved: dict[Any, Any] = {}
+        super().__init__()
+
+    def load_additional_registries(self) -> None:
+        """Leaves out NumPy's, which every operator would be tried against."""
+
+    def resolve_function_type(self, func: Any, args: Any, kws: Any) -> Any:
+        key = func, tuple(args), tuple(dict(kws).items())
+        if key not in self._resolved:
+            self._resolved[key] = super().resolve_function_type(func, args, kws)
+        return self._resolved[key]
+
+
+@cache
+def _target() -> Any:
+    """A context of our own, so that the program's other uses of Numba are not affected."""
+    return cpu.CPUContext(_Typing(), "cpu")
 
 
 def _signature(routine: Routine) -> Any:
@@ -41,17 +65,17 @@ def to_bitcode(routine: Routine) -> bytes:
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = flags.no_rewrites = True
     flags.nrt = False
     flags.error_model = "numpy"
-    target, signature = registry.cpu_target, _signature(routine)
+    target, signature = _target(), _signature(routine)
     with compiler_lock.global_compiler_lock:
         result = compiler.compile_extra(
             target.typing_context,
-            target.target_context,
+            target,
             function,
             signature.args,
             signature.return_type,
             flags,
             {},
-            library=_WrappingLibrary(target.target_context.codegen(), routine.symbol),
+            library=_WrappingLibrary(target.codegen(), routine.symbol),
         )
         module = llvm.parse_assembly(_wrapper(routine, result.fndesc.mangled_name))
         module.link_in(result.library._final_module, preserve=True)

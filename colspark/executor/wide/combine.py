@@ -19,7 +19,7 @@ from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import NONE, children
-from colspark.executor import fusion
+from colspark.executor import fusion, sampling
 from colspark.executor.flow import BoundStep, Flow, messages
 from colspark.executor.streams import resume
 from colspark.executor.wide import interpreted
@@ -120,7 +120,7 @@ def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]] | None:
     if task.compile_mode != "require" and not (head and head[-1].step.kind is Kind.MAP_BATCHES):
         if flow.starts_in_worker:
             return None
-        if head and ((sample := base.sample()) is None or fusion.judge(head, sample.shape).count < start):
+        if head and ((sample := base.sample()) is None or sampling.judge(head, sample.shape).count < start):
             return None
     return Flow(task, base.then(head).chunks) if head else base, steps[start:]
 
