@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 import types
-from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler, compiler_lock, cpu, typing
+from numba.core import codegen, compiler, compiler_lock, registry
 from numba.core import types as numba_types
 
 from colspark.compiler.native.routines import Routine
@@ -24,27 +23,23 @@ class _WrappingLibrary(codegen.JITCodeLibrary):
         self._final_module.link_in(llvm.parse_assembly(text))
 
 
-class _Typing(typing.Context):
-    """Routines use a few operators on two types over and over, and Numba resolves each use anew."""
+class _Remembering:
+    """Numba's typing context. Routines use a few operators over and over, and it resolves each use anew."""
 
     def __init__(self) -> None:
         self._resolved: dict[Any, Any] = {}
-        super().__init__()
 
-    def load_additional_registries(self) -> None:
-        """Leaves out NumPy's, which every operator would be tried against."""
+    def __getattr__(self, name: str) -> Any:
+        return getattr(registry.cpu_target.typing_context, name)
 
     def resolve_function_type(self, func: Any, args: Any, kws: Any) -> Any:
         key = func, tuple(args), tuple(dict(kws).items())
         if key not in self._resolved:
-            self._resolved[key] = super().resolve_function_type(func, args, kws)
+            self._resolved[key] = registry.cpu_target.typing_context.resolve_function_type(func, args, kws)
         return self._resolved[key]
 
 
-@cache
-def _target() -> Any:
-    """A context of our own, so that the program's other uses of Numba are not affected."""
-    return cpu.CPUContext(_Typing(), "cpu")
+_TYPING = _Remembering()
 
 
 def _signature(routine: Routine) -> Any:
@@ -65,10 +60,10 @@ def to_bitcode(routine: Routine) -> bytes:
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = flags.no_rewrites = True
     flags.nrt = False
     flags.error_model = "numpy"
-    target, signature = _target(), _signature(routine)
+    target, signature = registry.cpu_target.target_context, _signature(routine)
     with compiler_lock.global_compiler_lock:
         result = compiler.compile_extra(
-            target.typing_context,
+            _TYPING,
             target,
             function,
             signature.args,
