@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import heapq
-import os
+import posix
 import weakref
 from collections.abc import Iterable, Iterator
 
@@ -73,7 +73,8 @@ class OutOfBounds(AssertionError):
 
 
 def enabled() -> bool:
-    return os.environ.get("COLSPARK_CHECK_BOUNDS") == "1"
+    # The dict behind `os.environ`, which is ten times quicker to ask, and this is asked for every buffer.
+    return posix.environ.get(b"COLSPARK_CHECK_BOUNDS") == b"1"
 
 
 def check_definition() -> str:

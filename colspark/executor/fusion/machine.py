@@ -92,6 +92,8 @@ class Machine:
         self.scratch = Arena()
         # Each takes a request's detail and amount, and says whether it is granted.
         self.handlers: dict[Request, Callable[[int, int], bool]] = {Request.SCRATCH: self._grow_scratch}
+        # They refer back to this machine, which would keep its buffers until the next collection of cycles.
+        task.on_end(self.handlers.clear)
         self.error: BaseException | None = None
         self["host"], self["cancel"] = _HOST_ADDRESS, native.address_of(task.cancel.flag)
         _machines[self._address] = self
