@@ -44,7 +44,7 @@ def read(tmp_path):
         ("Trees\n\n" + CLEAN, {"skipRows": 1}),
         (CLEAN.replace(",", ";").replace("; ", ", ").replace(".", ","), {"sep": ";", "decimal": ","}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
-        (gzip.compress(CLEAN.encode()), {"name": "t.csv.gz"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "t.csv.gz"}),
         (CLEAN.split("\n", 1)[1], {"header": False, "names": ["tree", "height", "planted"]}),
         (CLEAN.replace('"ash, white"', r"ash\, white"), {"escape": "\\"}),
         (CLEAN.replace(",,", ",-,"), {"nullValues": ["-"]}),
