@@ -160,3 +160,15 @@ def test_a_huge_function_is_refused(kernels):
 def test_a_function_imported_from_random_gives_each_task_its_own_stream(kernels):
     draw = random.random
     assert len(set(kernels.sc.range(400, numSlices=4).map(lambda _: draw()).collect())) == 400
+
+
+def test_a_reducer_that_counts_its_calls_is_not_fused_with_a_flat_map(kernels):
+    calls = kernels.sc.accumulator(0)
+
+    def counted(a, b):
+        calls.add(1)
+        return max(a, b)
+
+    pairs = kernels.sc.parallelize([1, 2, 2**40, 3], 1).flatMap(lambda x: (yield x) or (yield x * x))
+    with pytest.raises(JobFailed, match="while combining the rows of a flatMap"):
+        pairs.reduce(counted)

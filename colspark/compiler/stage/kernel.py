@@ -262,6 +262,9 @@ class _Writer:
                     self.design.sink.write(out, row, self.feed)
                     if out.effects != effects and DRAWS in out.notes:
                         raise Unsupported("drawing random numbers while combining rows")
+                    if out.effects != effects and self.feed.expands:
+                        # A row that steps aside takes back its additions, but not the outputs that made them.
+                        raise Unsupported("adding to an accumulator while combining the rows of a flatMap")
                     if self.feed.expands:
                         out.increase(out.shared("emitted"))
                 else:
