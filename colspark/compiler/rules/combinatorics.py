@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from colspark.columns.shapes import INT
-from colspark.compiler.emitter import Cell, Emitter
+from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import Body, Stream, for_each, gather
+from colspark.compiler.joins import Cell
 from colspark.compiler.rules.table import WHOLE, rule
 from colspark.compiler.values import Record, Value
 

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
-from colspark.compiler.emitter import Cell, Emitter
+from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.iteration import Adapter, Cursor, Stream, cursor_of, for_each, items_of
+from colspark.compiler.joins import Cell
 from colspark.compiler.rules import floats
 from colspark.compiler.rules.integers import checked
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, rule, truth

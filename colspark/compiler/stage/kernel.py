@@ -14,13 +14,14 @@ from colspark.columns.shapes import NumpyScalar, Scalar, Shape
 from colspark.compiler import native, rules, sequences
 from colspark.compiler.captures import Recipe, Ref
 from colspark.compiler.column_reads import INPUT, ColumnPlace
-from colspark.compiler.emitter import Emitter, Knowledge, Retry
+from colspark.compiler.emitter import Emitter
 from colspark.compiler.frame_layout import FrameLayout, Request, Status
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.flatten import flatten
 from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.text import to_text
 from colspark.compiler.iteration import GATHERS_EARLY, Cursor, for_each
+from colspark.compiler.joins import Knowledge, Retry
 from colspark.compiler.native.routines import Routine
 from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.rules.randomness import DRAWS

@@ -23,10 +23,11 @@ from colspark.columns.shapes import (
     Vector,
 )
 from colspark.compiler.array_ownership import Owned, leaves
-from colspark.compiler.emitter import Emitter, Retry
+from colspark.compiler.emitter import Emitter
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
+from colspark.compiler.joins import Retry
 from colspark.compiler.values import (
     REGISTER_VECTOR_WIDTH,
     Choice,
