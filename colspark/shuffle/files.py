@@ -26,7 +26,10 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 # Mapped here, so that only the pages in use take memory.
 _system = np.frombuffer(mmap.mmap(-1, 8 * (gather.PATHS + gather.FIRST_NAMED), mmap.MAP_PRIVATE), np.int64)
 _system[: gather.PATHS] = [
-    *(ctypes.cast(function, ctypes.c_void_p).value for function in (_libc.pread, _libc.open, _libc.close)),
+    *(
+        ctypes.cast(function, ctypes.c_void_p).value or 0
+        for function in (_libc.pread, _libc.open, _libc.close)
+    ),
     os.O_RDONLY | os.O_CLOEXEC,
 ]
 _unused_names = iter(range(gather.FIRST_NAMED))

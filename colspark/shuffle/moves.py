@@ -22,13 +22,14 @@ def take(column: Column, rows: np.ndarray) -> Column:
         return Column(shape, count, buffers, [take(child, rows) for child in column.children])
     offsets = allocate(count + 1, np.int64)
     offsets[0] = 0
-    total = call(gather.take_runs, column.buffers[0], rows, count, 0, 0, offsets[1:], 0)
+    total = call(gather.take_runs, column.buffers[0], rows, count, 0, 0, 0, offsets[1:], 0)
 
     def take_items(items: np.ndarray, base: int = 0) -> np.ndarray:
         taken = _like(items, total)
         if taken.size:
             own = column.buffers[0] - base if base else column.buffers[0]
-            call(gather.take_runs, own, rows, count, taken.nbytes // total, items, offsets[1:], taken)
+            width = taken.nbytes // total
+            call(gather.take_runs, own, rows, count, width, items, items.nbytes, offsets[1:], taken)
         return taken
 
     if isinstance(shape, Binary):

@@ -7,6 +7,10 @@ from colspark_kernels.routine import primitive, routine
 from colspark_kernels.words import set_word, word_at
 
 CHECKSUM_STEP = 0x61C8864680B583EB
+# Copying this many bytes whatever a shorter run's length takes no call and no branch on that length.
+SHORT_RUN = 32
+# A run is fetched this many rows before it is copied, and its offset twice as many.
+AHEAD = 8
 # A negative address is a place in a file: the file's number above this many bits of offset.
 OFFSET_BITS = 42
 # A lower number is a descriptor. From this one on, a file is opened by its path for each copy.
@@ -64,19 +68,31 @@ def scatter_words(
 
 
 @routine
-def take_runs(offsets: int, rows: int, count: int, width: int, source: int, ends: int, target: int) -> int:
+def take_runs(
+    offsets: int, rows: int, count: int, width: int, source: int, size: int, ends: int, target: int
+) -> int:
     """Gather the runs of `width`-byte items of some rows; a negative row is an empty run.
 
-    Without a `target`, only stores where each run will end. Returns the number of items.
+    A first call, without a `target`, only stores where each run will end. `source` has `size` bytes.
+    Returns the number of items.
     """
     total = 0
+    room = word_at(ends, count - 1) * width if target else 0
     for i in range(count):
+        if target and i + 2 * AHEAD < count:
+            ahead = word_at(rows, i + AHEAD)
+            prefetch(offsets + 8 * word_at(rows, i + 2 * AHEAD))
+            prefetch(source + width * word_at(offsets, ahead if ahead > 0 else 0))
         row = word_at(rows, i)
         if row >= 0:
             start = word_at(offsets, row)
             length = word_at(offsets, row + 1) - start
             if target:
-                copy_bytes(target + total * width, source + start * width, length * width)
+                at, to = start * width, total * width
+                if length * width <= SHORT_RUN and at + SHORT_RUN <= size and to + SHORT_RUN <= room:
+                    copy_bytes(target + to, source + at, SHORT_RUN)
+                else:
+                    copy_bytes(target + to, source + at, length * width)
             total += length
         set_word(ends, i, total)
     return total

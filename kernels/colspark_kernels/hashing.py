@@ -58,13 +58,16 @@ def crc_steps() -> bytes:
 def hash_runs(offsets: int, data: int, count: int, hashes: int) -> None:
     """zlib's CRC-32 of each run of bytes."""
     steps = crc_steps()
+    last_word = data + word_at(offsets, count) - 8
     for i in range(count):
         at = data + word_at(offsets, i)
         end = data + word_at(offsets, i + 1)
         crc = 2**32 - 1
-        while at + 8 <= end:
-            word = load_i64(at) ^ crc
-            crc = 0
+        while at < end and at <= last_word:
+            # Zeros that come first add nothing, so fewer than eight bytes go to the top of the word.
+            unused = 8 * (at + 8 - end) if at + 8 > end else 0
+            word = (load_i64(at) ^ crc) << unused
+            crc = crc >> 63 - unused >> 1
             for byte in range(8):
                 crc ^= load_u32(steps + 1024 * (7 - byte) + 4 * ((word >> (8 * byte)) & 255))
             at += 8

@@ -272,15 +272,50 @@ def search_words(
 
 
 @routine
-def search_runs(
-    offsets: int, data: int, count: int, bounds: int, text: int, bound_count: int, or_equal: int, places: int
-) -> None:
-    """How many sorted `bounds`, which are offsets into `text`, are less than each run, `or_equal`."""
+def head_words(offsets: int, data: int, count: int, prefix: int, size: int, heads: int) -> None:
+    """Words in the order of the runs, though unequal runs may tie: the eight bytes that follow a `prefix`
+    of `size` bytes, or the lowest or highest word for a run that starts otherwise.
+    """
+    end = word_at(offsets, count)
     for i in range(count):
         start = word_at(offsets, i)
+        left = word_at(offsets, i + 1) - start - size
+        sign = compare_bytes(data + start, prefix, size + (left if left < 0 else 0)) if size else 0
+        word = -1 if sign > 0 else 0
+        if sign == 0 and left > 0:
+            start, used = start + size, left if left < 8 else 8
+            if start + 8 <= end:
+                word = load_i64(data + start) & shift_right(-1, 64 - 8 * used)
+            else:
+                for byte in range(used):
+                    word |= load_u8(data + start + byte) << 8 * byte
+        set_word(heads, i, byte_swap(word) ^ LOWEST)
+
+
+@routine
+def search_runs(
+    offsets: int,
+    data: int,
+    heads: int,
+    count: int,
+    bounds: int,
+    text: int,
+    bound_heads: int,
+    bound_count: int,
+    or_equal: int,
+    places: int,
+) -> None:
+    """How many sorted `bounds`, which are offsets into `text`, are less than each run, `or_equal`.
+
+    `places` comes with how many of their heads are less than the run's, which is the answer unless one ties.
+    """
+    for i in range(count):
+        place = word_at(places, i)
+        if place == bound_count or word_at(bound_heads, place) != word_at(heads, i):
+            continue
+        start = word_at(offsets, i)
         length = word_at(offsets, i + 1) - start
-        place = 0
-        left = bound_count + 1
+        left = bound_count + 1 - place
         while left > 1:
             half = left >> 1
             bound = word_at(bounds, place + half - 1)

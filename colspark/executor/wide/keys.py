@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -167,27 +167,13 @@ class Keys:
             call(sorting.order_runs, *self.runs, self.count, flip, space, order)
         return order
 
-    def search(self, bounds: Keys, or_equal: bool = False) -> np.ndarray:
-        """For each key, how many of some sorted and distinct `bounds` are less, `or_equal`."""
-        places = allocate(self.count, np.int64)
-        if self.runs:
-            call(
-                sorting.search_runs, *self.runs, self.count, *bounds.runs, bounds.count, int(or_equal), places
-            )
-            return places
-        call(sorting.search_words, self.words, self.count, bounds.words, *bounds._guide, places)
-        if or_equal:
-            places += bounds.words.take(places, mode="clip") == self.words
-        return places
-
-    @cached_property
-    def _guide(self) -> tuple[int, int, int, np.ndarray, int]:
-        """What `search_words` needs to start near the answer, when these are its bounds."""
-        low, high = self.words.item(0), self.words.item(-1)
-        shift = max(0, (high - low).bit_length() - GUIDE_BITS)
-        counts = np.bincount(((self.words - low).view(np.uint64) >> np.uint64(shift)).view(np.int64))
-        span = int(counts.max())
-        return low, high, shift, np.minimum(np.cumsum(counts) - counts, self.count - span), span
+    def heads(self, prefix: np.ndarray) -> np.ndarray:
+        """The words, or words in the order of the runs that tell apart most of those with this prefix."""
+        if not self.runs:
+            return self.words
+        heads = allocate(self.count, np.int64)
+        call(sorting.head_words, *self.runs, self.count, prefix, len(prefix), heads)
+        return heads
 
     def _parts(
         self, column: Column, present: np.ndarray | None
@@ -227,6 +213,36 @@ class Keys:
                 (own, text), wide = part[0].buffers, int(part[0].shape == BYTES)
                 call(sorting.append_runs, own, lengths[i], text, self.count, wide, cursors, data)
         return offsets, data
+
+
+class Bounds:
+    """Some sorted keys, at least one, among which to find the places of others."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._prefix = np.zeros(0, np.uint8)
+        if keys.runs:
+            offsets, data = keys.runs
+            ends = [data[offsets[i] : offsets[i + 1]].tobytes() for i in (0, keys.count - 1)]
+            self._prefix = data[offsets[0] :][: len(os.path.commonprefix(ends))]
+        self._heads = heads = keys.heads(self._prefix)
+        low, high = heads.item(0), heads.item(-1)
+        shift = max(0, (high - low).bit_length() - GUIDE_BITS)
+        counts = np.bincount(((heads - low).view(np.uint64) >> np.uint64(shift)).view(np.int64))
+        span = int(counts.max())
+        # What `search_words` needs to start near the answer.
+        self._guide = low, high, shift, np.minimum(np.cumsum(counts) - counts, keys.count - span), span
+
+    def search(self, keys: Keys, or_equal: bool = False) -> np.ndarray:
+        """For each key, how many of the bounds are less, `or_equal`, which takes distinct bounds."""
+        heads, places = keys.heads(self._prefix), allocate(keys.count, np.int64)
+        call(sorting.search_words, heads, keys.count, self._heads, *self._guide, places)
+        if keys.runs:
+            own = *self._keys.runs, self._heads, self._keys.count
+            call(sorting.search_runs, *keys.runs, heads, keys.count, *own, int(or_equal), places)
+        elif or_equal:
+            places += self._heads.take(places, mode="clip") == heads
+        return places
 
 
 class KeyTable:

@@ -20,7 +20,7 @@ from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT, Shape
 from colspark.compiler.native import call
 from colspark.core import pickling
-from colspark.executor.wide.keys import Keys, as_pairs, for_ordering, hashes_of, is_hashable
+from colspark.executor.wide.keys import Bounds, Keys, as_pairs, for_ordering, hashes_of, is_hashable
 from colspark.executor.wide.plain import plain_rows
 from colspark.plan.key_hash import portable_hash
 from colspark.plan.operations import Combine, Group, Join, Sort
@@ -138,7 +138,7 @@ class RangeRouter(KeyRouter):
         self._last = None if ascending else 2 * len(bounds) if equal_apart else (partitions << bits) - 1
         self._plain = plain_rows(bounds)
         self.is_plain = self._plain is not None
-        self._native: dict[Shape, Keys | None] = {}
+        self._native: dict[Shape, Bounds | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_native": {}, "_plain": None}
@@ -155,13 +155,13 @@ class RangeRouter(KeyRouter):
             return np.zeros(keys.length, np.int64)
         if ordered.shape not in self._native:
             column = encode_as(self._bounds, ordered.shape)
-            self._native[ordered.shape] = None if column is None else Keys(column)
+            self._native[ordered.shape] = None if column is None else Bounds(Keys(column))
         if (bounds := self._native[ordered.shape]) is None:
             return None
         own = Keys(ordered)
-        places = own.search(bounds)
+        places = bounds.search(own)
         if self.equal_apart:
-            places += own.search(bounds, or_equal=True)
+            places += bounds.search(own, or_equal=True)
         if self._last is not None:
             np.subtract(self._last, places, out=places)
         if bits < self._all_bits:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from colspark.columns.encode import encode, encode_as
-from colspark.executor.wide.keys import Keys, KeyTable, for_ordering, hashes_of
+from colspark.executor.wide.keys import Bounds, Keys, KeyTable, for_ordering, hashes_of
 from colspark.executor.wide.routers import HashRouter
 from colspark.plan.key_hash import portable_hash
 
@@ -86,11 +86,14 @@ def test_sorts_are_pythons_and_stable(kind, count):
 @pytest.mark.parametrize("kind", ORDERED)
 def test_searches_are_pythons(kind):
     values, column = keys_of(ORDERED[kind], 700)
-    for count in 1, 2, 37:
-        bounds = sorted(set(values[:count]))
-        known = Keys(encode_as(bounds, column.shape))
-        assert Keys(column).search(known).tolist() == [bisect_left(bounds, v) for v in values]
-        assert Keys(column).search(known, or_equal=True).tolist() == [bisect_right(bounds, v) for v in values]
+    distinct = sorted(set(values))
+    for bounds in values[:1], sorted(set(values[:37])), distinct[len(distinct) // 2 :][:9], distinct[-3:]:
+        known = Bounds(Keys(encode_as(bounds, column.shape)))
+        assert known.search(Keys(column)).tolist() == [bisect_left(bounds, v) for v in values]
+        assert known.search(Keys(column), or_equal=True).tolist() == [bisect_right(bounds, v) for v in values]
+    repeated = sorted(values[:20] * 2)
+    found = Bounds(Keys(encode_as(repeated, column.shape))).search(Keys(column))
+    assert found.tolist() == [bisect_left(repeated, v) for v in values]
 
 
 @pytest.mark.parametrize("kind", EQUATED)
