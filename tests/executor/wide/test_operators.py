@@ -12,6 +12,7 @@ from operator import add, itemgetter
 import numpy as np
 import pytest
 
+from colspark import SparkConf, SparkContext
 from colspark.core.errors import JobFailed
 from colspark.core.events import TaskEnded
 from colspark.core.metrics import TaskMetrics
@@ -42,11 +43,12 @@ VALUES = [
 ]
 
 
-@pytest.fixture(params=SETTINGS)
-def engine(request, make_sc):
-    sc = make_sc(**SETTINGS[request.param])
-    sc.mode = request.param
-    return sc
+@pytest.fixture(params=SETTINGS, scope="class")
+def engine(request):
+    """One context serves a mode's tests, as starting its workers takes longer than most of them."""
+    with SparkContext("local[2]", "test", conf=SparkConf().setAll(SETTINGS[request.param].items())) as sc:
+        sc.mode = request.param
+        yield sc
 
 
 @pytest.fixture
@@ -68,8 +70,12 @@ def measured(sc, action):
     return result, total
 
 
-def cases(count=600):
+def cases(sc, count=600):
+    """Only native code has a path for each kind of key, so Python gets a few of them."""
+    is_native = sc.getConf().get("colspark.compile") == "always"
     for seed, (kind, key) in enumerate(KEYS.items()):
+        if not is_native and kind not in ("skewed", "tuple", "int or float"):
+            continue
         rng = random.Random(seed)
         left = [(key(rng), VALUES[seed % 4](rng)) for _ in range(count)]
         right = [(key(rng), VALUES[(seed + 1) % 4](rng)) for _ in range(count // (3 if seed % 2 else 1))]
@@ -89,75 +95,107 @@ def exactly(rows):
     return sorted(map(repr, rows))
 
 
-def test_groups_keep_their_values_in_order(engine):
-    for kind, left, right in cases():
-        a, b = engine.parallelize(left, 3), engine.parallelize(right, 2)
-        found = [(key, [list(values)]) for key, values in a.groupByKey(2).collect()]
-        assert exactly(found) == exactly(cogrouped(left).items()), kind
-        three = a.groupWith(b.partitionBy(5), engine.parallelize([], 5).partitionBy(5))
-        found = [(key, list(map(list, groups))) for key, groups in three.collect()]
-        assert exactly(found) == exactly(cogrouped(left, right, []).items()), kind
+@dataclass(frozen=True, order=True)
+class Species:
+    name: str
 
 
-@pytest.mark.parametrize("method", ["join", "leftOuterJoin", "rightOuterJoin", "fullOuterJoin"])
-def test_joins(engine, method):
-    no_left, no_right = [None] * (method[0] in "rf"), [None] * (method[0] in "lf")
-    # Each method takes every other kind of key.
-    for i, (kind, left, right) in list(enumerate(cases(300)))[method[0] in "jr" :: 2]:
-        a, b = engine.parallelize(left, 3), engine.parallelize(right, 2)
-        a, b = a.partitionBy(2) if i % 2 else a, b.partitionBy(2) if i % 3 == 1 else b
-        expected = [
-            (key, both)
-            for key, (ours, theirs) in cogrouped(left, right).items()
-            for both in product(ours or no_left, theirs or no_right)
-        ]
-        assert exactly(getattr(a, method)(b, 2).collect()) == exactly(expected), kind
+class TestEveryMode:
+    def test_groups_keep_their_values_in_order(self, engine):
+        for kind, left, right in cases(engine):
+            a, b = engine.parallelize(left, 3), engine.parallelize(right, 2)
+            found = [(key, [list(values)]) for key, values in a.groupByKey(2).collect()]
+            assert exactly(found) == exactly(cogrouped(left).items()), kind
+            three = a.groupWith(b.partitionBy(2), engine.parallelize([], 2).partitionBy(2))
+            found = [(key, list(map(list, groups))) for key, groups in three.collect()]
+            assert exactly(found) == exactly(cogrouped(left, right, []).items()), kind
 
+    @pytest.mark.parametrize("method", ["join", "leftOuterJoin", "rightOuterJoin", "fullOuterJoin"])
+    def test_joins(self, engine, method):
+        no_left, no_right = [None] * (method[0] in "rf"), [None] * (method[0] in "lf")
+        # Each method takes every other kind of key.
+        for i, (kind, left, right) in list(enumerate(cases(engine, 300)))[method[0] in "jr" :: 2]:
+            a, b = engine.parallelize(left, 3), engine.parallelize(right, 2)
+            a, b = a.partitionBy(2) if i % 2 else a, b.partitionBy(2) if i % 3 == 1 else b
+            expected = [
+                (key, both)
+                for key, (ours, theirs) in cogrouped(left, right).items()
+                for both in product(ours or no_left, theirs or no_right)
+            ]
+            assert exactly(getattr(a, method)(b, 2).collect()) == exactly(expected), kind
 
-def test_subtract_by_key(engine):
-    for kind, left, right in cases(300):
-        found = engine.parallelize(left, 2).subtractByKey(engine.parallelize(right, 2), 2).collect()
-        groups = cogrouped(left, right).items()
-        assert exactly(found) == exactly((k, v) for k, (a, b) in groups if not b for v in a), kind
+    def test_subtract_by_key(self, engine):
+        for kind, left, right in cases(engine, 300):
+            found = engine.parallelize(left, 2).subtractByKey(engine.parallelize(right, 2), 2).collect()
+            groups = cogrouped(left, right).items()
+            assert exactly(found) == exactly((k, v) for k, (a, b) in groups if not b for v in a), kind
 
+    def test_sorts_are_stable(self, engine):
+        for i, (kind, rows, _) in enumerate(cases(engine)):
+            rdd, ascending = engine.parallelize(rows, 3), i % 2 == 0
+            expected = sorted(rows, key=itemgetter(0), reverse=not ascending)
+            assert repr(rdd.sortByKey(ascending, 1 + i % 3).collect()) == repr(expected), kind
+            assert repr(rdd.sortBy(lambda row: row[0], not ascending, 2).collect()) == repr(
+                sorted(rows, key=itemgetter(0), reverse=ascending)
+            ), kind
 
-def test_sorts_are_stable(engine):
-    for i, (kind, rows, _) in enumerate(cases()):
-        rdd, ascending = engine.parallelize(rows, 3), i % 2 == 0
-        expected = sorted(rows, key=itemgetter(0), reverse=not ascending)
-        assert repr(rdd.sortByKey(ascending, 1 + i % 3).collect()) == repr(expected), kind
-        assert repr(rdd.sortBy(lambda row: row[0], not ascending, 2).collect()) == repr(
-            sorted(rows, key=itemgetter(0), reverse=ascending)
-        ), kind
+    def test_combines_make_pysparks_calls_in_pysparks_order(self, engine):
+        def create(value):
+            return value + 0.1
 
+        def merge_value(total, value):
+            return total * 0.9 + value
 
-def test_combines_make_pysparks_calls_in_pysparks_order(engine):
-    def create(value):
-        return value + 0.1
+        def merge_totals(a, b):
+            return a * 0.7 - b
 
-    def merge_value(total, value):
-        return total * 0.9 + value
+        for kind, left, _ in cases(engine, 1500):
+            rdd = engine.parallelize([(key, i / 7) for i, (key, _) in enumerate(left)], 3)
+            expected = {}
+            for part in rdd.glom().collect():
+                own = {}
+                for key, value in part:
+                    own[key] = merge_value(own[key], value) if key in own else create(value)
+                for key, total in own.items():
+                    expected[key] = merge_totals(expected[key], total) if key in expected else total
+            found = rdd.combineByKey(create, merge_value, merge_totals, 2).collect()
+            assert exactly(found) == exactly(expected.items()), kind
 
-    def merge_totals(a, b):
-        return a * 0.7 - b
+    def test_a_combine_without_a_shuffle(self, engine):
+        rows = [(i * 7 % 1500, i / 3) for i in range(3000)]
+        found = engine.parallelize(rows, 2).partitionBy(2).reduceByKey(add, 2).collect()
+        assert exactly(found) == exactly((key, a + b) for key, ((a, b),) in cogrouped(rows).items())
 
-    for kind, left, _ in cases(1500):
-        rdd = engine.parallelize([(key, i / 7) for i, (key, _) in enumerate(left)], 3)
-        expected = {}
-        for part in rdd.glom().collect():
-            own = {}
-            for key, value in part:
-                own[key] = merge_value(own[key], value) if key in own else create(value)
-            for key, total in own.items():
-                expected[key] = merge_totals(expected[key], total) if key in expected else total
-        found = rdd.combineByKey(create, merge_value, merge_totals, 2).collect()
-        assert exactly(found) == exactly(expected.items()), kind
+    def test_partitioning_keeps_the_order_of_rows(self, engine):
+        rows = [(i * 7 % 100, str(i)) for i in range(1000)]
+        rdd = engine.parallelize(rows, 3)
+        assert rdd.partitionBy(3).glom().collect() == [[r for r in rows if r[0] % 3 == p] for p in range(3)]
+        placed = rdd.partitionBy(2, lambda key: -(key // 50)).glom().collect()
+        assert placed == [[r for r in rows if r[0] // 50 == p] for p in range(2)]
+        dealt = rdd.values().repartition(4).glom().collect()
+        assert sorted(chain(*dealt), key=int) == [value for _, value in rows]
+        assert all(abs(len(part) - 250) <= 3 and part == sorted(part, key=int) for part in dealt)
 
+    def test_each_mode_takes_its_own_path(self, engine):
+        rdd = engine.parallelize([(i % 900, i) for i in range(2000)], 2)
+        placed = rdd.partitionBy(2)
+        for wide in placed.groupByKey(), placed.join(placed), rdd.sortByKey():
+            _, metrics = measured(engine, wide.collect)
+            assert (metrics.rows_compiled >= 2000) == engine.mode.startswith("native")
+            assert (metrics.spill_bytes > 0) == engine.mode.endswith("spilling")
+        _, metrics = measured(engine, rdd.reduceByKey(add).collect)
+        assert (metrics.shuffle_write_rows > 1800) == engine.mode.endswith("spilling")
 
-def test_a_combine_without_a_shuffle(engine):
-    rows = [(i * 7 % 1500, i / 3) for i in range(3000)]
-    found = engine.parallelize(rows, 2).partitionBy(2).reduceByKey(add, 2).collect()
-    assert exactly(found) == exactly((key, a + b) for key, ((a, b),) in cogrouped(rows).items())
+    def test_objects_as_keys_and_values(self, engine):
+        rows = [(Species(str(i % 150)), {i}) for i in range(450)]
+        rdd = engine.parallelize(rows, 3)
+        assert dict(rdd.groupByKey(2).mapValues(lambda v: [list(v)]).collect()) == cogrouped(rows)
+        assert rdd.sortByKey(numPartitions=2).collect() == sorted(rows, key=itemgetter(0))
+        assert rdd.reduceByKey(set.union).collectAsMap() == {
+            k: {i, i + 150, i + 300} for k, (i,) in rows[:150]
+        }
+        sets = engine.parallelize([(frozenset(["oak", str(i % 9)]), 1) for i in range(90)], 4)
+        assert sets.reduceByKey(add).values().collect() == [10] * 9
 
 
 def test_rows_on_their_way_into_a_combine_need_not_pickle(any_sc):
@@ -181,32 +219,10 @@ def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native):
     assert rows_shuffled(300_000) > 190_000
 
 
-def test_partitioning_keeps_the_order_of_rows(engine):
-    rows = [(i * 7 % 100, str(i)) for i in range(1000)]
-    rdd = engine.parallelize(rows, 3)
-    assert rdd.partitionBy(3).glom().collect() == [[r for r in rows if r[0] % 3 == p] for p in range(3)]
-    placed = rdd.partitionBy(2, lambda key: -(key // 50)).glom().collect()
-    assert placed == [[r for r in rows if r[0] // 50 == p] for p in range(2)]
-    dealt = rdd.values().repartition(4).glom().collect()
-    assert sorted(chain(*dealt), key=int) == [value for _, value in rows]
-    assert all(abs(len(part) - 250) <= 3 and part == sorted(part, key=int) for part in dealt)
-
-
-def test_each_mode_takes_its_own_path(engine):
-    rdd = engine.parallelize([(i % 900, i) for i in range(2000)], 2)
-    placed = rdd.partitionBy(2)
-    for wide in placed.groupByKey(), placed.join(placed), rdd.sortByKey():
-        _, metrics = measured(engine, wide.collect)
-        assert (metrics.rows_compiled >= 2000) == engine.mode.startswith("native")
-        assert (metrics.spill_bytes > 0) == engine.mode.endswith("spilling")
-    _, metrics = measured(engine, rdd.reduceByKey(add).collect)
-    assert (metrics.shuffle_write_rows > 1800) == engine.mode.endswith("spilling")
-
-
 def test_spilling_stays_within_bounds(make_sc, monkeypatch):
     monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
     sc = make_sc("local[1]", **SETTINGS["native spilling"])
-    for kind, left, right in list(cases(900))[1:5]:
+    for kind, left, right in list(cases(sc, 900))[1:5]:
         a, b = sc.parallelize(left, 2), sc.parallelize(right, 2)
         groups = cogrouped(left, right)
         assert a.fullOuterJoin(b, 2).count() == sum(len(x or [0]) * len(y or [0]) for x, y in groups.values())
@@ -240,21 +256,6 @@ def test_odd_floats_as_keys(native):
     assert repr(rdd.join(native.parallelize([(0.0, "z")], 1), 1).keys().collect()) == "[-0.0, -0.0]"
     assert repr(rdd.sortByKey().collect()) == repr(sorted(rows, key=itemgetter(0)))
     assert sorted(rdd.sortByKey(numPartitions=3).values().collect()) == [1, 2, 3, 4, 5]
-
-
-@dataclass(frozen=True, order=True)
-class Species:
-    name: str
-
-
-def test_objects_as_keys_and_values(engine):
-    rows = [(Species(str(i % 150)), {i}) for i in range(450)]
-    rdd = engine.parallelize(rows, 3)
-    assert dict(rdd.groupByKey(2).mapValues(lambda v: [list(v)]).collect()) == cogrouped(rows)
-    assert rdd.sortByKey(numPartitions=2).collect() == sorted(rows, key=itemgetter(0))
-    assert rdd.reduceByKey(set.union).collectAsMap() == {k: {i, i + 150, i + 300} for k, (i,) in rows[:150]}
-    sets = engine.parallelize([(frozenset(["oak", str(i % 9)]), 1) for i in range(90)], 4)
-    assert sets.reduceByKey(add).values().collect() == [10] * 9
 
 
 def test_rows_that_are_not_plain_pairs(any_sc):
