@@ -70,7 +70,7 @@ def signature(value: Any) -> Hashable:
         return Column, value.shape
     if isinstance(value, tuple):
         return type(value), len(value) if len(value) <= MAX_RECORD_FIELDS else None
-    kind: Hashable = type(value)
+    kind: Any = type(value)
     return kind, leaf_shape(value)
 
 

@@ -109,7 +109,7 @@ def instructions(code: CodeType) -> list[Instruction]:
         for name, argument in list(_translate(raw, code)) or [("pop", 0)]:
             if name == "branch" and _tests_for_built_in(result[-3:]):
                 result[-3:] = [test._replace(name="pop", argument=0) for test in result[-3:]]
-                name, argument = "jump", argument[0]
+                name, argument = "jump", raw.argval
             result.append(Instruction(name, argument, raw.offset, line))
     return result
 

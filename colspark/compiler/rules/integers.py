@@ -14,7 +14,8 @@ from colspark.compiler.rules.table import apply, attribute, method, rule
 from colspark.compiler.values import INT_MAX, INT_MIN, UNKNOWN, Record, Value, boolean, integer, real
 
 PREDICATES = {
-    operator.lt: "slt", operator.le: "sle", operator.eq: "eq", operator.ne: "ne", operator.gt: "sgt", operator.ge: "sge",
+    operator.lt: "slt", operator.le: "sle", operator.eq: "eq",
+    operator.ne: "ne", operator.gt: "sgt", operator.ge: "sge",
 }  # fmt: skip
 # A product this near the end of a word steps aside too, so that adding a constant needs no second check.
 _HEADROOM = 2**32

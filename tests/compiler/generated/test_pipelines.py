@@ -12,7 +12,7 @@ import pytest
 
 from colspark.core.errors import JobFailed
 
-QUICK_RUN = 90
+QUICK_RUN = 70
 ROWS = 300
 SUMMABLE = ["int", "int", "float", "number", "bool"]
 RANKED = [*SUMMABLE, "str", "pair"]
