@@ -20,7 +20,7 @@ ALIGNMENT = 64
 # The C allocator already reuses blocks smaller than this.
 SMALLEST_POOLED = 32 << 10
 # Enough for the batches that a task on each core has in flight.
-DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (28 << 20), 256 << 20)
+DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (40 << 20), 256 << 20)
 # Arrays that start at one offset in their pages compete for the same cache sets, so starts are staggered.
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
@@ -68,8 +68,6 @@ class Pool:
                 self._room += len(block)
                 return block
             size = _size_class(size + 1)
-        # Blocks that lie idle while another is mapped would only add to the peak.
-        self.trim(max(self.idle_bytes - least, self.idle_limit // 4))
         return _map(least + STAGGER)
 
     def trim(self, limit: int) -> None:
