@@ -21,13 +21,11 @@ _building = threading.RLock()
 _entries: dict[tuple[Any, bool], Callable[..., Any]] = {}
 
 
-def address_of(array: Any) -> int:
+def address_of(array: np.ndarray) -> int:
     """The address of an array's first element."""
-    try:
-        # Several times quicker than `array.ctypes`, but only for arrays that are writable and not empty.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):
-        return int(array.ctypes.data)
+    assert isinstance(array, np.ndarray)
+    # NumPy's C interface fixes it as the object's first field. `array.ctypes` takes twenty times as long.
+    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -5,8 +5,14 @@ from __future__ import annotations
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.sieve import LANES, Sieve
+from colspark_kernels.memory import prefetch
 
 GROUP_ROWS = 64
+# The processor does not foresee reads of a row here and there, and each would wait for memory. So columns are
+# fetched this many rows ahead, for as long as one of the last few groups has kept a row.
+PREFETCH_ROWS = 64
+RECENT_GROUPS = 4
+_CACHE_LINE = 64
 
 
 class RowPicker:
@@ -15,7 +21,7 @@ class RowPicker:
         self._row, self._stop = out.shared("row"), out.shared("stop")
         # The current group's first row, the row after it, and a bit for each of its rows that is still to do.
         self._first, self._next = (out.variable(out.get(self._row)) for _ in range(2))
-        self._pending = out.variable(0)
+        self._pending, self._recent = out.variable(0), out.variable(0)
         self._group = out.block, ""
 
     def advance(self, finished: Block) -> None:
@@ -44,6 +50,10 @@ class RowPicker:
     def sieve(self, body: Block, end: Block) -> bool:
         """Whether any row can be seen to go idly from `body` to `end`."""
         out, (block, first) = self.out, self._group
+        used = out.graph.prune()
+        columns = {
+            (base, size): None for name, (_, base, size) in out.graph.row_loads.items() if name in used
+        }
         with out.at(block):
             kept: int | str = -1
             for at in range(0, GROUP_ROWS, LANES):
@@ -52,4 +62,15 @@ class RowPicker:
                     return False
                 kept = out.op("xor", kept, out.op("shl", dropped, at))
             out.set(self._pending, kept)
+            recent = out.op(
+                "or", out.op("shl", out.get(self._recent), 1), out.to_word("i1", out.compare("ne", kept, 0))
+            )
+            out.set(self._recent, recent)
+            (top,) = block.targets
+            with out.when(out.compare("ne", out.op("and", recent, 2**RECENT_GROUPS - 1), 0)):
+                for base, size in columns:
+                    ahead = out.offset(base, out.add(first, PREFETCH_ROWS), size)
+                    for at in range(0, GROUP_ROWS * size, _CACHE_LINE):
+                        out.run(prefetch, out.add(ahead, at))
+            out.jump(top)
         return True

@@ -39,6 +39,7 @@ class Driver:
         names = [(bound.node_id, bound.index, bound.step.name) for bound in chain.steps]
         self._metrics = [task.metrics, *(task.metrics.step(*name) for name in (*names, *counted))]
         self._machines: dict[Hashable, Machine] = {}
+        self._last: tuple[Any, Any, Any, Machine | None] = None, None, None, None
         self._loaded = chain.loaded
         self._partitions = [bound.partition for bound in chain.steps]
         self.odd_rows = 0
@@ -61,6 +62,9 @@ class Driver:
         """The machine for the chunk, or None if it is to be interpreted."""
         if not isinstance(chunk, Column):
             return None
+        # Hashing a shape costs more than all the rest, and most chunks share theirs with the one before.
+        if chunk.shape is self._last[0] and (sink, functions) == self._last[1:3]:
+            return self._last[3]
         program = self.chain.program(chunk.shape, sink, functions)
         if isinstance(program, Refusal):
             return None
@@ -76,7 +80,8 @@ class Driver:
             return None
         if id(program) not in self._machines:
             self._machines[id(program)] = Machine(program, self.task, self._stream)
-        return self._machines[id(program)]
+        self._last = chunk.shape, sink, functions, self._machines[id(program)]
+        return self._last[3]
 
     def _draw_from_own_stream(self) -> None:
         if self._stream is None:
