@@ -74,7 +74,8 @@ def search(
     out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
 ) -> Operand:
     """Visit each row on the hash's path, and give the address of the empty cell at its end."""
-    slot = out.variable(out.op("lshr", hash, 32))
+    bits = out.let(f"call i64 @llvm.cttz.i64(i64 {slots}, i1 true)")
+    slot = out.variable(out.op("lshr", hash, out.op("sub", 64, bits)))
     with out.loop() as empty:
         cell = out.offset(index, out.op("and", out.increase(slot), out.add(slots, -1)), 4)
         number = out.to_word("i32", out.load("i32", cell))
