@@ -3,5 +3,6 @@
 from colspark.executor.fusion.keyed import KeyedTable, keyed_table
 from colspark.executor.fusion.planning import Verdict, judge, prefix, refuse_shapeless
 from colspark.executor.fusion.running import run
+from colspark.executor.fusion.table import TableFull
 
-__all__ = ["KeyedTable", "Verdict", "judge", "keyed_table", "prefix", "refuse_shapeless", "run"]
+__all__ = ["KeyedTable", "TableFull", "Verdict", "judge", "keyed_table", "prefix", "refuse_shapeless", "run"]

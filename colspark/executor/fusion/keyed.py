@@ -94,7 +94,10 @@ class KeyedTable:
         return in_dict + (self._native.nbytes if self._native else 0)
 
     def fold(self, chunk: Chunk) -> None:
-        """Pass the chunk through the steps, and fold the (key, value) rows that come out."""
+        """Pass the chunk through the steps, and fold the (key, value) rows that come out.
+
+        Raises `TableFull` if a `flatMap` among steps that can be run again makes too many keys of it.
+        """
         self.rows_seen += chunk.length
         for driver, part in self._splitter.parts(chunk):
             self._add(part, driver, self.folding[1])
@@ -117,6 +120,8 @@ class KeyedTable:
         machine = self._prepare(chunk, driver, functions)
         table = self._native
         if machine and table is not None and isinstance(chunk, Column):
+            if machine.feed.expands and not machine.kernel.layout.accumulators:
+                table.most_bytes = self.task.memory_share
             if table.misses_cache and self._add_deferred(chunk, table, driver, functions):
                 return
             table.lend(machine)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +45,15 @@ class StrangeKey(Exception):
     """Only its own `__eq__` could tell whether a key equals one in the table."""
 
 
+class TableFull(Exception):
+    """The outputs of one chunk have more keys than the task has memory for. The table is of no further use."""
+
+
 class NativeTable:
     def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState) -> None:
         self.layout = layout
         self.count = 0
+        self.most_bytes = math.inf
         self._width, self._state_at = layout.width, layout.state_at
         self._no_steps, self._task = no_steps, task
         self._entries = np.zeros((0, self._width), np.int64)
@@ -89,6 +95,8 @@ class NativeTable:
 
     def _grow(self, machine: Machine) -> bool:
         count = self.count = machine["entry count"]
+        if count > MAX_SPARSE_ENTRIES and self.nbytes > self.most_bytes:
+            raise TableFull
         room = max(FIRST_ENTRIES, count * (4 if count < MAX_SPARSE_ENTRIES * 4 else 2))
         entries = allocate(room * self._width, np.int64).reshape(room, self._width)
         entries[:count] = self._entries[:count]

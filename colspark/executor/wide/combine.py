@@ -72,7 +72,15 @@ def for_shuffle(
             else:
                 yield role, item
         return
-    left = _fold_while_it_pays(table, _bounded(source.chunks(), limits), steps, limits, patient)
+    try:
+        left = _fold_while_it_pays(table, _bounded(source.chunks(), limits), steps, limits, patient)
+    except fusion.TableFull:
+        left = table = None
+    if table is None:
+        # Start again with the steps apart from the table, which then gets their outputs a batch at a time.
+        pairs = Flow(task, Flow(task, source.restart).then(steps).chunks)
+        yield from for_shuffle(aggregator, pairs, task, limits, patient)
+        return
     yield from ((Role.WHOLE if left is None else Role.SEED, chunk) for chunk in table.drain())
     del table
     if left is not None:
