@@ -46,7 +46,7 @@ class StrangeKey(Exception):
 
 
 class TableFull(Exception):
-    """The outputs of one chunk have more keys than the task has memory for. The table is of no further use."""
+    """One chunk gives more keys than the task has memory for. The table is of no further use."""
 
 
 class NativeTable:
