@@ -10,7 +10,7 @@ from colspark.events import TaskEnded
 
 @pytest.fixture(scope="module")
 def kernels(request):
-    """A context that must compile every step, unless a parameter names another mode, with bounds checks on."""
+    """A context with bounds checks on that must compile every step, or has its parameter as its mode."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "COLSPARK_CHECK_BOUNDS", "1")
         conf = SparkConf().setMaster("local[1]").set("colspark.compile", getattr(request, "param", "require"))
