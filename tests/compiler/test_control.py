@@ -172,3 +172,16 @@ def test_a_reducer_that_counts_its_calls_is_not_fused_with_a_flat_map(kernels):
     pairs = kernels.sc.parallelize([1, 2, 2**40, 3], 1).flatMap(lambda x: (yield x) or (yield x * x))
     with pytest.raises(JobFailed, match="while combining the rows of a flatMap"):
         pairs.reduce(counted)
+
+
+def test_code_that_only_odd_rows_reach_may_not_extend_a_captured_list_by_another_name(kernels):
+    seen = [1]
+
+    def remember(x):
+        alias = seen
+        if isinstance(x, str):
+            alias += [1]
+        return len(seen)
+
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.parallelize([1] * 500 + ["odd", 1], 1).map(remember).collect()

@@ -71,7 +71,7 @@ def _check_runs(
     own = _own_containers(code)
     for run in runs:
         # The object that an `add` or a `+=` most likely belongs to.
-        latest = None
+        latest, follows_number = None, False
         for (name, argument, _, line), subject in _with_subjects(run):
             is_own = subject in own
             try:
@@ -84,8 +84,9 @@ def _check_runs(
                     _check_runs(out, argument, home, outer, runs_of(argument).values(), seen)
                 elif name == "refuse" and "comprehension" not in argument:
                     raise Unsupported(argument)
-                elif _may_mutate(name, argument) and not is_own and not isinstance(latest, Accumulator):
-                    out.notes.add(MAY_MUTATE)
+                elif _may_mutate(name, argument, follows_number) and not is_own:
+                    out.notes.update([] if isinstance(latest, Accumulator) else [MAY_MUTATE])
+                follows_number = name == "constant" and isinstance(argument, int | float)
                 if ref is not None:
                     latest = ref.object
                     if name.startswith("store") and not isinstance(latest, Accumulator):
@@ -108,7 +109,7 @@ def _with_subjects(run: Run) -> Iterator[tuple[Instruction, str | None]]:
     for instruction in run.instructions:
         name, argument = instruction[:2]
         stack = [None] * (3 - len(stack)) + stack
-        yield instruction, stack[-2 if name == "store_item" else -1]
+        yield instruction, stack[-2 if name == "store_item" or _is_in_place(name, argument) else -1]
         if name in ("load", "constant", "load_global", "load_cell", "null"):
             stack.append(argument if name == "load" else None)
         elif name == "copy" and argument <= len(stack):
@@ -136,8 +137,14 @@ def _own_containers(code: types.CodeType) -> set[str]:
     return own - others
 
 
-def _may_mutate(name: str, argument: Any) -> bool:
-    return name == "store_item" or (name == "attribute" and argument in _MUTATORS)
+def _is_in_place(name: str, argument: Any) -> bool:
+    return name == "apply" and argument[0] in (operator.iadd, operator.ior, operator.isub, operator.iand)
+
+
+def _may_mutate(name: str, argument: Any, follows_number: bool) -> bool:
+    """No list, set or dict can have a number added to it, so counting changes none."""
+    is_update = _is_in_place(name, argument) and not follows_number
+    return is_update or name == "store_item" or (name == "attribute" and argument in _MUTATORS)
 
 
 def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:
