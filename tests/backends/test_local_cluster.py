@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import namedtuple
 from operator import add
 
 import numpy as np
@@ -126,6 +127,22 @@ def test_straggler_is_overtaken_and_counts_once(sc, hear, tmp_path):
     files = saved(tmp_path / "out")
     assert files.pop("_SUCCESS") == b"" and files == {f"part-0000{i}": b"%d\n" % i for i in range(4)}
     assert total.value == 4 and any(event.speculative for event in heard(events.TaskStarted))
+
+
+def test_kernels_use_broadcasts_accumulators_and_named_tuples_of_the_driver(sc, hear):
+    heard, rows = hear(sc), sc.accumulator(0)
+    Sale = namedtuple("Sale", "item price")
+    prices = sc.broadcast({item: item * 3 for item in range(50_000)})
+
+    def sell(item):
+        rows.add(1)
+        return Sale(item, prices.value.get(item, -1))
+
+    sales = sc.range(200_000, numSlices=4).map(sell).filter(lambda sale: sale.item % 49_999 == 0).collect()
+    assert sales == [(0, 0), (49_999, 149_997), (99_998, -1), (149_997, -1), (199_996, -1)]
+    assert {type(sale) for sale in sales} == {Sale} and rows.value == 200_000
+    ended = [event for event in heard(events.TaskEnded) if event.outcome == "succeeded"]
+    assert sum(event.metrics.rows_compiled for event in ended) == 200_000
 
 
 @pytest.mark.parametrize("stage", ["map", "reduce"])
