@@ -95,12 +95,21 @@ def _hide_own_frames(report: traceback.TracebackException) -> None:
 
 def _pickle(error: BaseException) -> bytes | None:
     # Unpickling calls the class with `args`, which goes wrong for many a custom `__init__`.
-    for candidate in (error, _WithoutInit(error)):
+    # tblib, which Dask installs for every exception, loses the fields of some built-in ones.
+    for candidate in (error, _Plainly(error), _WithoutInit(error)):
         with contextlib.suppress(Exception):
             data = pickling.dumps(candidate)
             if str(pickling.loads(data)) == str(error):
                 return data
     return None
+
+
+class _Plainly:
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return self._error.__reduce__()
 
 
 class _WithoutInit:

@@ -26,7 +26,7 @@ from colspark.compiler.native.routines import Routine
 from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.rules.randomness import DRAWS
 from colspark.compiler.rules.table import call, truth
-from colspark.compiler.stage.row_picker import RowPicker
+from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Feed, Sink
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
 from colspark.compiler.values import (
@@ -144,6 +144,7 @@ class _Writer:
         self.root = knowledge.refs[0]
         # The step being written.
         self.step = 0
+        self._row_start: Block | None = None
         self._sieving: tuple[RowPicker, Block, Block] | None = None
 
     def write(self) -> Kernel:
@@ -176,7 +177,7 @@ class _Writer:
             if picker:
                 picker.advance(finished)
             out.jump_if(out.compare("sge", out.get(row), out.get(stop)), finished, is_rare=True)
-            start = out.block
+            start = self._row_start = out.block
             out.set(out.shared("emitted"), 0)
             out.jump(body := out.graph.new_block())
             out.block = body
@@ -317,10 +318,14 @@ class _Writer:
         out, graph = self.out, self.out.graph
         changes = [i for block in graph.blocks() for i in block.instructions if i.effect not in _HARMLESS]
         branches = sum(len(block.targets) != 1 for block in graph.blocks())
+        # The three blocks that do not jump are the loop's test and the two exits.
+        is_idle = not changes and branches == 3 and not out.journal and self.feed.output is not None
         for block, status in ((out.done, Status.DONE), (graph.aside, Status.STEP_ASIDE)):
             with out.at(block):
                 out.save()
             block.status = status
+        if self._row_start and not self._sieving and not is_idle:
+            fetch_ahead(out, self._row_start)
         if self._sieving:
             picker, body, end = self._sieving
             if not picker.sieve(body, end):
@@ -330,8 +335,6 @@ class _Writer:
         used = graph.prune()
         text = "\n".join([to_text(graph), *sorted(out.declarations)])
         arguments = list({name: None for load, name in out.layout.loads.items() if load in used})
-        # The three blocks that do not jump are the loop's test and the two exits.
-        is_idle = not changes and branches == 3 and not out.journal and self.feed.output is not None
         return Kernel(text, frozenset(out.routines), out.layout, self.feed, out.notes, arguments, is_idle)
 
 

@@ -1,18 +1,33 @@
-"""Steps a filtering kernel from one row that may matter to the next, sieving 64 rows at a time."""
+"""Takes a kernel from row to row: fetching columns ahead, and for a filter, sieving 64 rows at a time."""
 
 from __future__ import annotations
 
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
 from colspark_kernels.memory import prefetch
 
 GROUP_ROWS = 64
 # The processor does not foresee reads of a row here and there, and each would wait for memory. So columns are
 # fetched this many rows ahead, for as long as one of the last few groups has kept a row.
-PREFETCH_ROWS = 64
+PREFETCH_ROWS = 128
 RECENT_GROUPS = 4
+PREFETCH_BYTES = 1024
 _CACHE_LINE = 64
+
+
+def _columns_read(out: Emitter) -> list[tuple[Operand, int]]:
+    """The address and element size of each input column that is read by row."""
+    used = out.graph.prune()
+    return list({(base, size): None for name, (_, base, size) in out.graph.row_loads.items() if name in used})
+
+
+def fetch_ahead(out: Emitter, row_start: Block) -> None:
+    """For a kernel that looks at every row: a mispredicted branch then no longer ends in a wait for memory."""
+    columns = _columns_read(out)
+    with out.at(row_start):
+        for base, size in columns:
+            out.run(prefetch, out.add(out.offset(base, out.get(out.shared("row")), size), PREFETCH_BYTES))
 
 
 class RowPicker:
@@ -50,10 +65,7 @@ class RowPicker:
     def sieve(self, body: Block, end: Block) -> bool:
         """Whether any row can be seen to go idly from `body` to `end`."""
         out, (block, first) = self.out, self._group
-        used = out.graph.prune()
-        columns = {
-            (base, size): None for name, (_, base, size) in out.graph.row_loads.items() if name in used
-        }
+        columns = _columns_read(out)
         with out.at(block):
             kept: int | str = -1
             for at in range(0, GROUP_ROWS, LANES):

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 FIRST_ENTRIES = 256
 # A probe that meets another key is a mispredicted branch, so a small index is kept very sparse. A large one
 # is dearer in cache misses than in those.
-SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 16, 4
+SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 64, 4
+MAX_SPARSE_SLOTS = 65536
 MAX_SPARSE_ENTRIES = 4096
 # A larger table is not all in a core's own cache, so fetching ahead gains more than its second pass costs.
 CACHED_BYTES = 768 << 10
@@ -100,7 +101,7 @@ class NativeTable:
         room = max(FIRST_ENTRIES, count * (4 if count < MAX_SPARSE_ENTRIES * 4 else 2))
         entries = allocate(room * self._width, np.int64).reshape(room, self._width)
         entries[:count] = self._entries[:count]
-        slots = room * (SPARSE_SLOTS_PER_ENTRY if room <= MAX_SPARSE_ENTRIES else SLOTS_PER_ENTRY)
+        slots = max(room * SLOTS_PER_ENTRY, min(room * SPARSE_SLOTS_PER_ENTRY, MAX_SPARSE_SLOTS))
         self._entries, self._index = entries, allocate(slots, np.uint32)
         self._index.fill(0)
         native.allow(self._entries)
