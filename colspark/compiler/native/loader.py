@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import re
 import threading
 from collections.abc import Callable, Iterable
@@ -81,9 +82,16 @@ def _complete(text: str, routines: list[Routine]) -> str:
 
 
 def _bitcode(routine: Routine) -> bytes:
-    from colspark.compiler.native.numba_ir import to_bitcode
+    # Numba makes a great many objects, and the collector would keep looking through them.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        from colspark.compiler.native.numba_ir import to_bitcode
 
-    return to_bitcode(routine)
+        return to_bitcode(routine)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @cache

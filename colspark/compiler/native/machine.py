@@ -69,6 +69,8 @@ def optimise(text: str, libraries: Iterable[bytes]) -> Any:
     options.inlining_threshold = INLINE_THRESHOLD
     # Kernels spell their vectors out; trying to find more only adds compile time.
     options.slp_vectorization = False
+    # Nor does unrolling gain anything in a stage's loops, which are short or full of checks.
+    options.loop_unrolling = "%frame" not in text
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     return module

@@ -23,7 +23,7 @@ def _columns_read(out: Emitter) -> list[tuple[Operand, int]]:
 
 
 def fetch_ahead(out: Emitter, row_start: Block) -> None:
-    """For a kernel that looks at every row: a mispredicted branch then no longer ends in a wait for memory."""
+    """For a kernel that looks at every row, so that no mispredicted branch ends in a wait for memory."""
     columns = _columns_read(out)
     with out.at(row_start):
         for base, size in columns:
