@@ -2,7 +2,7 @@
 
 Python's `and`, `or` and `if` are branches, and on real data they are mispredicted at a cost of some twenty
 cycles each. Where all that lies between a branch and the place where its arms meet again is cheap and safe,
-both arms run, their checks are gathered into one guard, and their writes to variables follow that guard.
+both arms run, their checks are gathered at the end, and their writes to variables follow those checks.
 """
 
 from __future__ import annotations
@@ -15,6 +15,9 @@ from colspark.compiler.ir.graph import Block, Effect, Graph, Instruction, Operan
 MAX_SPECULATED = 64
 
 _NEGATIVE_ZERO = "0x8000000000000000"
+# The processor starts the oldest instruction first, so a value that a loop waits for should come before its
+# checks. LLVM would move it after them.
+_NEEDED_HERE = 'call void asm sideeffect "", "r"(i64 {}) nounwind memory(inaccessiblemem: readwrite)'
 
 
 def flatten(graph: Graph) -> None:
@@ -69,6 +72,8 @@ class _Merger:
         # When control would have taken each edge.
         self.edges: dict[Block, dict[Block, Operand]] = defaultdict(dict)
         self.odd: list[Operand] = []
+        # Guards that keep a branch of their own: one that is never taken costs less than applying a mask.
+        self.seldom: list[Operand] = []
         self.current: dict[Variable, Operand] = {}
         self.changed: dict[Variable, None] = {}
         self.texts = {i.result: i.text for i in head.instructions if i.result}
@@ -79,15 +84,17 @@ class _Merger:
         self.leave(head, "true", head.condition)
         for block in region:
             self.absorb(block)
-        if self.odd:
-            head.instructions.append(Instruction(Effect.GUARD, str(self.any(self.odd))))
-        for variable in self.changed:
-            head.instructions.append(Instruction(Effect.SET, str(self.current[variable]), None, variable))
         for block in exits:
             for phi in block.phis:
                 value = self.chosen(phi, block)
                 phi.sources = {b: v for b, v in phi.sources.items() if b not in self.edges[block]}
                 phi.sources[head] = value
+                if self.seldom and phi.kind == "i64":
+                    head.instructions.append(Instruction(Effect.TENTATIVE, _NEEDED_HERE.format(value)))
+        for guard in self.seldom + ([self.any(self.odd)] if self.odd else []):
+            head.instructions.append(Instruction(Effect.GUARD, str(guard)))
+        for variable in self.changed:
+            head.instructions.append(Instruction(Effect.SET, str(self.current[variable]), None, variable))
         head.condition = self.any(list(self.edges[exits[0]].values())) if len(exits) == 2 else "true"
         head.targets, head.is_merged = tuple(exits), True
 
@@ -98,7 +105,11 @@ class _Merger:
         for instruction in block.instructions:
             variable = instruction.variable
             if instruction.effect is Effect.GUARD:
-                self.odd.append(self.both(mask, self.let(f"freeze i1 {instruction.text}")))
+                is_odd = self.let(f"freeze i1 {instruction.text}")
+                if instruction.text in self.graph.seldom:
+                    self.seldom.append(f"{is_odd} {mask}")
+                else:
+                    self.odd.append(self.both(mask, is_odd))
             elif variable and instruction.result:
                 self.alias(instruction.result, variable.kind, self.get(variable))
             elif variable:

@@ -21,7 +21,7 @@ class Effect(Enum):
     WRITE = auto()
     # A write that nothing reads unless the code around it goes on to keep it.
     TENTATIVE = auto()
-    # Steps aside if the operand in `text` is true.
+    # Steps aside if the operand in `text` is true; or if both of two are, of which the first seldom is.
     GUARD = auto()
     GET = auto()
     SET = auto()
@@ -73,6 +73,8 @@ class Graph:
         self.variables: list[Variable] = []
         # For each load of the current row of an input column: its kind, the column's address, and its size.
         self.row_loads: dict[str | None, tuple[str, Operand, int]] = {}
+        # The conditions of guards that seldom hold even in an arm that is not taken, as overflows do.
+        self.seldom: set[Operand] = set()
         # What the entry block defines is visible everywhere, so it can be added to at any time.
         self.entry = self.new_block()
         # Where guards go.

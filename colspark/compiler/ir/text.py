@@ -36,7 +36,9 @@ def _instructions(block: Block, aside: Block) -> list[str]:
         if instruction.effect is Effect.GUARD:
             piece += 1
             label = f"{block.label}.{piece}"
-            lines.append(f"br i1 {text}, label %{aside.label}.0, label %{label}{_RARELY}{_WHOLE}\n{label}:")
+            *first, last = text.split()
+            lines += [f"br i1 {f}, label %{label}.if, label %{label}{_RARELY}\n{label}.if:" for f in first]
+            lines.append(f"br i1 {last}, label %{aside.label}.0, label %{label}{_RARELY}{_WHOLE}\n{label}:")
         elif variable and result:
             lines.append(f"{result} = load {variable.kind}, ptr {variable.name}")
         elif variable:

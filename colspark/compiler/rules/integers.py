@@ -32,7 +32,7 @@ def checked(out: Emitter, name: str, a: Operand, b: Operand) -> Operand:
     if name == "mul" and (factor := x if y is None else y) is not None and factor > 0:
         # A range check does not wait for the product, and leaves LLVM free to use shifts and adds.
         limit = (INT_MAX - _HEADROOM) // factor
-        out.step_aside_if(outside(out, a if x is None else b, -limit, limit))
+        _on_overflow(out, outside(out, a if x is None else b, -limit, limit))
         out.bounds[product := out.op("mul", a, b)] = -limit * factor, limit * factor
         return product
     if name != "mul" and y is not None and a in out.bounds:
@@ -40,8 +40,13 @@ def checked(out: Emitter, name: str, a: Operand, b: Operand) -> Operand:
         if low >= INT_MIN and high <= INT_MAX:
             return out.op(name, a, b)
     pair = out.let(f"call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 {a}, i64 {b})")
-    out.step_aside_if(out.let(f"extractvalue {{i64, i1}} {pair}, 1"))
+    _on_overflow(out, out.let(f"extractvalue {{i64, i1}} {pair}, 1"))
     return out.let(f"extractvalue {{i64, i1}} {pair}, 0")
+
+
+def _on_overflow(out: Emitter, overflows: Operand) -> None:
+    out.graph.seldom.add(overflows)
+    out.step_aside_if(overflows)
 
 
 def outside(out: Emitter, value: Operand, low: int, high: int) -> Operand:
