@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 Block = TypeVar("Block", bound=Any)
 
 
@@ -17,21 +19,22 @@ def sketch(
     The row is picked at random within its run, as a fixed stride would see one phase of periodic data.
     The choice depends on positions alone, so it is the same however the rows are cut into blocks.
     """
-    draw = random.Random(0).random
-    limit = 2 * max(size, 1)
+    size, noise = max(size, 1), random.Random(0)
+
+    def draws(below: int) -> np.ndarray:
+        return np.frombuffer(noise.randbytes(8 * size), np.int64) & (below - 1)
+
+    # The position picked in each run. Those that have been reached have their rows in `kept`.
+    picks, run = np.arange(2 * size), 1
     kept: list[Any] = []
-    count = wanted = 0
-    run = 1
+    count = 0
     for block in blocks:
         end = count + len(block)
-        if wanted < end:
-            read = reader(block)
-            while wanted < end:
-                if len(kept) == limit:
-                    kept = [kept[index + (draw() < 0.5)] for index in range(0, limit, 2)]
-                    run *= 2
-                else:
-                    kept.append(read(wanted - count))
-                wanted = len(kept) * run + (0 if len(kept) == limit else int(draw() * run))
+        while end > 2 * size * run:
+            survivors, run = np.arange(0, 2 * size, 2) + draws(2), 2 * run
+            kept = list(map(kept.__getitem__, survivors[survivors < len(kept)].tolist()))
+            picks = np.concatenate([picks[survivors], np.arange(size, 2 * size) * run + draws(run)])
+        if len(kept) < len(picks) and picks[len(kept)] < end:
+            kept += map(reader(block), (picks[len(kept) : picks.searchsorted(end)] - count).tolist())
         count = end
     return count, kept

@@ -5,8 +5,7 @@ from __future__ import annotations
 import random
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from itertools import accumulate
-from operator import itemgetter
+from itertools import accumulate, filterfalse
 from typing import Any
 
 from colspark.core.frozen import Frozen
@@ -152,13 +151,16 @@ class RangePartitioner(Partitioner):
     def even_bounds(sketches: Sequence[tuple[int, Sequence[Any]]], ranges: int) -> list[Any]:
         """The keys between so many ranges of equal size, or none if there are no keys."""
         # A NaN is neither before nor after anything, so it would leave the bounds out of order.
-        weighted = [(k, count / len(keys)) for count, keys in sketches for k in keys if not _holds_nan(k)]
-        if not weighted:
+        keys, weights = list[Any](), list[float]()
+        for count, sample in sketches:
+            keys += filterfalse(_holds_nan, sample)
+            weights += [count / max(len(sample), 1)] * (len(keys) - len(weights))
+        if not keys:
             return []
-        weighted.sort(key=itemgetter(0))
-        ranks = list(accumulate(weight for _, weight in weighted))
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        ranks = list(accumulate(map(weights.__getitem__, order)))
         places = (bisect_left(ranks, round(ranks[-1]) * i // ranges + 1) for i in range(1, ranges))
-        return [weighted[min(place, len(weighted) - 1)][0] for place in places]
+        return [keys[order[min(place, len(keys) - 1)]] for place in places]
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_coarse": [], "_key": None}
