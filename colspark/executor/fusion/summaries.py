@@ -241,7 +241,6 @@ def top(
 def _candidates(
     driver: Driver, chunks: Iterable[Chunk], key: Any, n: int, largest: bool
 ) -> Iterator[tuple[Any, Any]]:
-    rank = heapq.nlargest if largest else heapq.nsmallest
     driver.finish_row = lambda row: (row if key is None else key(row), row)
     builders: dict[Machine, Builder] = {}
     best: list[Any] = []
@@ -254,12 +253,12 @@ def _candidates(
             bound = words.pack(machine.feed.state, best[-1], held) if is_ordered and len(best) == n else None
             machine["count"] = bound is not None
             machine.set_words("state", bound or [])
-        for part in columns.build(driver, chunk, machine, builders):
+        for part in filter(len, columns.build(driver, chunk, machine, builders)):
             pairs = decode(_thinned(part, n, largest) if is_ordered and isinstance(part, Column) else part)
             yield from pairs
             keys = [pair[0] for pair in pairs]
             is_ordered = is_ordered and not any(map(_has_nan, keys))
-            best = rank(n, best + keys) if is_ordered else []
+            best = sorted(best + keys, reverse=largest)[:n] if is_ordered else []
 
 
 def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
@@ -273,7 +272,7 @@ def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
 def _has_nan(key: Any) -> bool:
     if isinstance(key, tuple | list):
         return any(map(_has_nan, key))
-    return not isinstance(key, int | str) and bool(np.any(key != key))
+    return key != key if isinstance(key, int | float | str) else bool(np.any(key != key))
 
 
 def _thinned(pairs: Column, n: int, largest: bool) -> Column:
