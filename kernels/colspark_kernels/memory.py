@@ -8,6 +8,8 @@ Each is defined by its LLVM instructions and exists only inside compiled code. N
 
 from colspark_kernels.routine import primitive
 
+CACHE_LINE = 64
+
 
 def _access(address: str, size: int | str) -> str:
     return f"call void @check(i64 %{address}, i64 {size})\n%{address}.p = inttoptr i64 %{address} to ptr\n"

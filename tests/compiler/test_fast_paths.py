@@ -87,3 +87,11 @@ def test_rows_before_an_error_are_given_though_odd_rows_wait(kernels):
     rows = [*range(1, 100), BIG, *range(1, 100), 0, 5]
     inverted = kernels.sc.parallelize(rows, 1).map(lambda x: x * x // x)
     assert inverted.zipWithUniqueId().keys().take(199) == rows[:199]
+
+
+def test_overflow_counts_only_in_the_arm_that_is_taken(kernels):
+    def scaled(x):
+        return x * 1000 + 2**62 if x % 2 else x // 2
+
+    kernels.check(scaled, [1, 2, -3, 2**62, -(2**63)], odd=[2**62 + 1, 2**53 + 1])
+    assert kernels.metrics.rows_stepped_aside == 2

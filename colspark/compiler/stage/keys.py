@@ -163,6 +163,10 @@ def _canonical(out: Emitter, value: Any) -> Value:
     return Choice(value.tag, options)
 
 
+def strings_in(value: Value) -> list[Value]:
+    return [leaf for leaf in _leaves(value) if leaf.type in (STR, BYTES)]
+
+
 def _leaves(value: Value) -> list[Value]:
     if isinstance(value, Record):
         return [leaf for item in value.items for leaf in _leaves(item)]

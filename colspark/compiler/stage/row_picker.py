@@ -5,7 +5,7 @@ from __future__ import annotations
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
-from colspark_kernels.memory import prefetch
+from colspark_kernels.memory import CACHE_LINE, prefetch
 
 GROUP_ROWS = 64
 # The processor does not foresee reads of a row here and there, and each would wait for memory. So columns are
@@ -13,7 +13,6 @@ GROUP_ROWS = 64
 PREFETCH_ROWS = 128
 RECENT_GROUPS = 4
 PREFETCH_BYTES = 1024
-_CACHE_LINE = 64
 
 
 def _columns_read(out: Emitter) -> list[tuple[Operand, int]]:
@@ -82,7 +81,7 @@ class RowPicker:
             with out.when(out.compare("ne", out.op("and", recent, 2**RECENT_GROUPS - 1), 0)):
                 for base, size in columns:
                     ahead = out.offset(base, out.add(first, PREFETCH_ROWS), size)
-                    for at in range(0, GROUP_ROWS * size, _CACHE_LINE):
+                    for at in range(0, GROUP_ROWS * size, CACHE_LINE):
                         out.run(prefetch, out.add(ahead, at))
             out.jump(top)
         return True

@@ -15,14 +15,14 @@ from colspark.compiler import words
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.ir.graph import Block, Operand
-from colspark.compiler.stage.keys import Key, summary_words
+from colspark.compiler.stage.keys import SHORT_BYTES, Key, strings_in, summary_words
 from colspark.compiler.stage.storing import keep
 from colspark.compiler.values import Value, type_of
-from colspark_kernels.memory import prefetch
+from colspark_kernels.memory import CACHE_LINE, prefetch
 
 MOVED = 1
 KEY_AT = 1
-# A row's index cell is fetched this many rows before its turn, and its entry half as many.
+# A row's index cell is fetched this many rows before its turn, its entry half as many, and so on.
 LOOKAHEAD = 32
 # The frame's words that describe the table.
 FIELDS = ("entries", "entry count", "entry room", "index", "index shift", "index mask")
@@ -62,9 +62,8 @@ def read_backlog(out: Emitter, backlog: Backlog, table: Table, row: Operand) -> 
 
     # The hashes after the last row are stale or zero, which does no harm.
     out.run(prefetch, table.home(out.load("i64", address(LOOKAHEAD))))
-    number = out.to_word("i32", out.load("i32", table.home(out.load("i64", address(LOOKAHEAD // 2)))))
-    out.run(prefetch, table.entry(out.add(number, -1)))
-    out.run(prefetch, out.add(table.entry(number), -1))
+    table.fetch_entry(out.load("i64", address(LOOKAHEAD // 2)))
+    table.fetch_long_strings(out.load("i64", address(LOOKAHEAD // 4)), out.add(address(0), 8 * KEY_AT))
     key = Key.load(out, out.add(address(0), 8 * KEY_AT), type_of(layout.key), out.load("i64", address(0)))
     return key, out.load_value(out.add(address(0), 8 * layout.state_at), type_of(layout.state))
 
@@ -84,6 +83,27 @@ class Table:
         return self.out.offset(
             self.out.get(self.index), self.out.op("lshr", hash, self.out.get(self.shift)), 4
         )
+
+    def fetch_entry(self, hash: Operand) -> None:
+        """Prefetch the entry that a key's first index cell names."""
+        out, size = self.out, 8 * self.layout.width
+        entry = self.entry(out.add(self._first_number(hash), -1))
+        for at in (*range(0, size - 1, CACHE_LINE), size - 1):
+            out.run(prefetch, out.add(entry, at))
+
+    def fetch_long_strings(self, hash: Operand, other_key: Operand) -> None:
+        """Prefetch that entry's bytes, if another key suggests that its words will not settle a match."""
+        out, type = self.out, type_of(self.layout.key)
+        for i, other in enumerate(strings_in(out.load_value(other_key, type))):
+            with out.when(out.compare("sgt", other.parts[1], SHORT_BYTES)):
+                number = self._first_number(hash)
+                with out.when(out.compare("ne", number, 0)):
+                    address, length = strings_in(self.key(self.entry(out.add(number, -1))))[i].parts
+                    out.run(prefetch, address)
+                    out.run(prefetch, out.add(out.add(address, length), -1))
+
+    def _first_number(self, hash: Operand) -> Operand:
+        return self.out.to_word("i32", self.out.load("i32", self.home(hash)))
 
     def key(self, entry: Operand) -> Value:
         return self.out.load_value(self.out.add(entry, 8 * KEY_AT), type_of(self.layout.key))
