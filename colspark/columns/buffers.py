@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import itertools
 import mmap
 import os
@@ -25,6 +26,8 @@ DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (40 << 20), 256 << 20)
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
 HUGE_PAGE = 2 << 20
+
+_FIRST_FIELD, _word_at = object.__basicsize__, ctypes.c_int64.from_address
 
 
 class Pool:
@@ -115,6 +118,13 @@ def _map(size: int) -> mmap.mmap:
 POOL = Pool(DEFAULT_IDLE_LIMIT)
 
 
+def address_of(array: np.ndarray) -> int:
+    """The address of an array's first element."""
+    assert isinstance(array, np.ndarray)
+    # NumPy's C interface fixes it as the object's first field. `array.ctypes` takes twenty times as long.
+    return _word_at(id(array) + _FIRST_FIELD).value
+
+
 def allocate(count: int, dtype: DTypeLike) -> np.ndarray:
     """An uninitialised array of `count` elements that starts on a cache line."""
     dtype = np.dtype(dtype)
@@ -123,7 +133,7 @@ def allocate(count: int, dtype: DTypeLike) -> np.ndarray:
     if nbytes >= SMALLEST_POOLED:
         return POOL.lend(count, dtype)
     block = np.empty(nbytes + ALIGNMENT, np.uint8)
-    return np.frombuffer(block.data, dtype, count, -block.ctypes.data % ALIGNMENT)
+    return np.frombuffer(block, dtype, count, -address_of(block) % ALIGNMENT)
 
 
 def copy_of(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:

@@ -34,6 +34,13 @@ class Column:
     def __repr__(self) -> str:
         return f"<{self.length} rows of {describe(self.shape)}>"
 
+    def at(self, path: Sequence[int]) -> Column:
+        """The column that is reached by taking the child with each of these numbers in turn."""
+        column = self
+        for index in path:
+            column = column.children[index]
+        return column
+
     def slice(self, start: int, stop: int) -> Column:
         """A view of the rows from `start` up to `stop`, both within the column."""
         if start == 0 and stop == self.length:

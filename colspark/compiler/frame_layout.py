@@ -9,7 +9,7 @@ million outputs is never started again. It polls the word that "cancel" points t
 from __future__ import annotations
 
 from collections.abc import Hashable
-from enum import Enum, IntEnum
+from enum import IntEnum
 from typing import Any
 
 
@@ -20,7 +20,7 @@ class Status(IntEnum):
     STEP_ASIDE = 1
 
 
-class Request(Enum):
+class Request(IntEnum):
     """The host grants a request by returning one; on zero the row steps aside."""
 
     # A block of `amount` bytes or more for the current row, or for as long as the sink lives.

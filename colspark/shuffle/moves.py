@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.reshape import blank
-from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Vector
+from colspark.columns.shapes import (
+    Binary,
+    List,
+    Nothing,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    Struct,
+    Vector,
+    children,
+)
 from colspark.compiler.native import call
 from colspark_kernels import gather
+
+# NumPy takes fewer words than this sooner than a routine can be called, let alone compiled.
+NATIVE_TAKE_ROWS = 8192
+
+_Move = tuple[list[np.ndarray], np.ndarray]
 
 
 def take(column: Column, rows: np.ndarray) -> Column:
@@ -44,7 +62,11 @@ def take(column: Column, rows: np.ndarray) -> Column:
 
 
 def take_array(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return array.take(rows, 0, _like(array, len(rows)), "clip")
+    taken = _like(array, len(rows))
+    if array.ndim > 1 or array.itemsize != 8 or len(rows) < NATIVE_TAKE_ROWS or not len(array):
+        return array.take(rows, 0, taken, "clip")
+    call(gather.take_words, array, rows, len(rows), taken)
+    return taken
 
 
 def _like(array: np.ndarray, count: int) -> np.ndarray:
@@ -53,45 +75,60 @@ def _like(array: np.ndarray, count: int) -> np.ndarray:
     return allocate(count * array.shape[1], array.dtype).reshape(count, array.shape[1])
 
 
-class CountingSort:
-    """A stable ordering of rows by bucket, to apply to any number of columns."""
+@lru_cache(maxsize=1024)
+def is_words(shape: Shape) -> bool:
+    """Whether each of the shape's buffers has eight bytes a row."""
+    if isinstance(shape, Scalar | NumpyScalar):
+        return np.dtype(shape.dtype).itemsize == 8
+    return isinstance(shape, Struct | Nothing) and all(map(is_words, children(shape)))
 
-    def __init__(self, buckets: np.ndarray, bucket_count: int) -> None:
-        self._buckets = buckets
+
+class CountingSort:
+    """A stable ordering of rows by bucket, to apply to any number of columns.
+
+    The rows may come in several parts, if their columns' shape `is_words`.
+    """
+
+    def __init__(self, bucket_count: int, *parts: np.ndarray) -> None:
+        """Each part has the buckets of its rows."""
+        self._parts = parts
+        self._length = sum(map(len, parts))
         self._order: np.ndarray | None = None
         # Where each bucket begins, and then where the last one ends.
         self.starts = allocate(bucket_count + 1, np.int64)
         self.starts.fill(0)
-        call(gather.count_buckets, buckets, len(buckets), self.starts, bucket_count)
+        for number, buckets in enumerate(parts, 1):
+            summed = len(self.starts) if number == len(parts) else 0
+            call(gather.count_buckets, buckets, len(buckets), self.starts, summed)
 
     @property
     def order(self) -> np.ndarray:
         """The rows' positions, bucket by bucket."""
         if self._order is None:
-            self._order = allocate(len(self._buckets), np.int64)
-            self._scatter(0, self._order)
+            (buckets,), self._order = self._parts, allocate(self._length, np.int64)
+            call(gather.scatter_words, buckets, len(buckets), copy_of(self.starts), 0, self._order, 0, 0)
         return self._order
 
-    def apply(self, column: Column) -> Column:
-        moves: list[np.ndarray] = []
-        ordered = self._plan(column, moves)
-        for i in range(0, len(moves), 4):
-            self._scatter(*moves[i : i + 4])
+    def apply(self, *parts: Column) -> Column:
+        moves: list[_Move] = []
+        ordered = self._plan(parts, moves)
+        for i in range(0, len(moves), 2):
+            cursors = copy_of(self.starts)
+            for number, buckets in enumerate(self._parts):
+                arrays = [a for sources, target in moves[i : i + 2] for a in (sources[number], target)]
+                call(gather.scatter_words, buckets, len(buckets), cursors, *(*arrays, 0, 0)[:4])
         return ordered
 
-    def _plan(self, column: Column, moves: list[np.ndarray]) -> Column:
-        """The column in order, but for its arrays of words: `moves` gets each one's source and target."""
-        shape, buffers = column.shape, []
+    def _plan(self, parts: Sequence[Column], moves: list[_Move]) -> Column:
+        """The column in order, but for its arrays of words: `moves` gets each one's sources and target."""
+        shape, buffers = parts[0].shape, []
         if isinstance(shape, Binary | List):
-            return take(column, self.order)
-        for buffer in column.buffers:
+            return take(parts[0], self.order)
+        for i, buffer in enumerate(parts[0].buffers):
             if buffer.ndim == 1 and buffer.itemsize == 8:
-                buffers.append(_like(buffer, len(buffer)))
-                moves += buffer, buffers[-1]
+                buffers.append(allocate(self._length, buffer.dtype))
+                moves.append(([part.buffers[i] for part in parts], buffers[-1]))
             else:
                 buffers.append(take_array(buffer, self.order))
-        return Column(shape, column.length, buffers, [self._plan(child, moves) for child in column.children])
-
-    def _scatter(self, source: np.ndarray | int, *others: np.ndarray) -> None:
-        arrays = (source, *others, 0, 0)[:4]
-        call(gather.scatter_words, self._buckets, len(self._buckets), copy_of(self.starts), *arrays)
+        fields = zip(*(part.children for part in parts), strict=True)
+        return Column(shape, self._length, buffers, [self._plan(field, moves) for field in fields])

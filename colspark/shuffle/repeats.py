@@ -17,38 +17,33 @@ Repeats = tuple[tuple[Path, Path], ...]
 
 def strip_repeats(column: Column) -> tuple[Column, Repeats]:
     """The column with `None` in the place of each leaf that it has had before."""
-    seen: dict[Hashable, Path] = {}
     repeats: list[tuple[Path, Path]] = []
+    return _strip(column, (), {}, repeats), tuple(repeats)
 
-    def strip(part: Column, path: Path) -> Column:
-        shape = part.shape
-        if isinstance(shape, Struct):
-            before = len(repeats)
-            fields = [strip(child, (*path, i)) for i, child in enumerate(part.children)]
-            if len(repeats) > before:
-                return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
-        elif isinstance(shape, Scalar | NumpyScalar | Vector | Binary):
-            first = seen.setdefault((shape, *map(address_of, part.buffers)), path)
-            if first != path:
-                repeats.append((path, first))
-                return Column(NONE, part.length)
-        return part
 
-    return strip(column, ()), tuple(repeats)
+def _strip(part: Column, path: Path, seen: dict[Hashable, Path], repeats: list[tuple[Path, Path]]) -> Column:
+    shape = part.shape
+    if isinstance(shape, Struct):
+        before = len(repeats)
+        fields = [_strip(child, (*path, i), seen, repeats) for i, child in enumerate(part.children)]
+        if len(repeats) > before:
+            return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
+    elif isinstance(shape, Scalar | NumpyScalar | Vector | Binary):
+        first = seen.setdefault((shape, *map(address_of, part.buffers)), path)
+        if first != path:
+            repeats.append((path, first))
+            return Column(NONE, part.length)
+    return part
 
 
 def restore_repeats(stripped: Column, repeats: Repeats, shape: Shape) -> Column:
     """The inverse of `strip_repeats`, given the original shape."""
-    firsts = dict(repeats)
+    firsts = {path: stripped.at(first) for path, first in repeats}
+    return _restore(stripped, (), shape, firsts) if repeats else stripped
 
-    def restore(part: Column, path: Path, wanted: Shape) -> Column:
-        if path in firsts:
-            part = stripped
-            for field in firsts[path]:
-                part = part.children[field]
-        elif isinstance(wanted, Struct):
-            fields = [restore(part.children[i], (*path, i), item) for i, item in enumerate(wanted.items)]
-            return Column(wanted, part.length, (), fields)
-        return part
 
-    return restore(stripped, (), shape) if repeats else stripped
+def _restore(part: Column, path: Path, wanted: Shape, firsts: dict[Path, Column]) -> Column:
+    if path in firsts or not isinstance(wanted, Struct):
+        return firsts.get(path, part)
+    fields = [_restore(part.children[i], (*path, i), item, firsts) for i, item in enumerate(wanted.items)]
+    return Column(wanted, part.length, (), fields)

@@ -38,14 +38,15 @@ class ShuffleStore:
         self.folder = folder
         self._shuffles: dict[int, _Shuffle] = {}
 
-    def writer(self, shuffle_id: int, map_partition: int, attempt: int, partitions: int) -> BucketWriter:
-        return BucketWriter(
-            lambda: self.folder / f"{shuffle_id}-{map_partition}-{attempt}.arrows", partitions
-        )
+    def writer(
+        self, shuffle_id: int, map_partition: int, attempt: int, partitions: int, waiting_bytes: int = 0
+    ) -> BucketWriter:
+        name = f"{shuffle_id}-{map_partition}-{attempt}.arrows"
+        return BucketWriter(lambda: self.folder / name, partitions, waiting_bytes=waiting_bytes)
 
     def commit(self, shuffle_id: int, map_partition: int, attempt: int, writer: BucketWriter) -> MapOutput:
         """Finish a map task's file and make it readable."""
-        if not writer.rows_written:
+        if not writer.rows_added:
             return MapOutput(self.executor, attempt, _NOTHING, _NOTHING, 0, (_NOTHING, writer.partitions))
         index, shuffle = writer.finish(), self._shuffle(shuffle_id)
         shuffle.partitions = writer.partitions

@@ -18,7 +18,7 @@ from colspark.columns.shapes import Binary, List
 from colspark.compiler.native import address_of, allow
 from colspark.core.errors import DamagedFile
 from colspark.shuffle.files import OpenFile, copy_spans
-from colspark.shuffle.moves import CountingSort
+from colspark.shuffle.moves import CountingSort, is_words
 from colspark.shuffle.pieces import (
     BUCKET,
     BYTES,
@@ -31,6 +31,7 @@ from colspark.shuffle.pieces import (
     Layout,
     Origin,
     Pieces,
+    buffer_count,
     runs_of,
     stack,
 )
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 
 # Pickled rows by bucket, in the order of the buckets.
 Dealt = list[tuple[int, PickledRows]]
+# Reading a piece takes a system call for each buffer, which costs as much as copying a thousand words.
+PIECE_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +61,28 @@ class BucketWriter:
     """Appends batches to one file, and indexes their pieces.
 
     A bucket's number is its partition followed by `bits` bits. The first `held_bytes` stay in memory,
-    which only `pieces` can read. Leaving the `with` block by an exception deletes the file.
+    which only `pieces` can read. Columns of words wait, up to `waiting_bytes`, to share a batch with the
+    next ones. Leaving the `with` block by an exception deletes the file.
     """
 
-    def __init__(self, new_path: Callable[[], Path], partitions: int, held_bytes: int = 0) -> None:
+    def __init__(
+        self, new_path: Callable[[], Path], partitions: int, held_bytes: int = 0, waiting_bytes: int = 0
+    ) -> None:
         self._new_path = new_path
         self.partitions = partitions
         self._room = held_bytes
         self._held: list[np.ndarray | OpenFile] = []
         self._held_pieces = 0
+        self._waiting_bytes = waiting_bytes
+        # Stored columns with their buckets, and what they have in common.
+        self._waiting: list[tuple[Column, np.ndarray]] = []
+        self._waiting_as: tuple[Layout, Tag] | None = None
         self._tables: list[np.ndarray] = []
         self._layouts: dict[Layout, int] = {}
         self._path: Path | None = None
         self._file: IpcFile | None = None
+        self.rows_added = 0
+        # What has gone to the file, which is all of it only after `finish`.
         self.rows_written = 0
         self.bytes_written = 0
 
@@ -85,14 +97,32 @@ class BucketWriter:
             self._path.unlink(missing_ok=True)
 
     def add(self, column: Column, buckets: np.ndarray, bits: int, tag: Tag) -> None:
-        """Write a batch, given each row's bucket as an int64."""
+        """Write some rows, given each one's bucket as an int64."""
         stored, repeats = strip_repeats(column)
-        sort = CountingSort(buckets, self.partitions << bits)
-        stored, starts = sort.apply(stored), sort.starts
+        kind = Layout(column.shape, stored.shape, repeats, bits, tag.role), tag
+        if kind != self._waiting_as:
+            self._flush()
+        self._waiting_as = kind
+        self._waiting.append((stored, buckets))
+        self.rows_added += column.length
+        rows = sum(part.length for part, _ in self._waiting)
+        if (
+            not is_words(stored.shape)
+            or rows >= PIECE_ROWS * self.partitions << bits
+            or 8 * (rows + column.length) * max(buffer_count(stored.shape), 1) > self._waiting_bytes
+        ):
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting_as is None:
+            return
+        (layout, tag), (columns, buckets) = self._waiting_as, zip(*self._waiting, strict=True)
+        self._waiting, self._waiting_as = [], None
+        sort = CountingSort(self.partitions << layout.bits, *buckets)
+        stored, starts = sort.apply(*columns), sort.starts
         filled = (starts[1:] != starts[:-1]).nonzero()[0]
         first, last = starts[filled], starts[filled + 1]
         spans = list(_spans(stored, first, last))
-        layout = Layout(column.shape, stored.shape, repeats, bits, tag.role)
         table = self._new_table(layout, tag, filled, last - first, len(spans))
         cells, sums = table.reshape(-1), np.zeros(len(table), np.int64)
         for i, (buffer, start, size) in enumerate(spans):
@@ -102,10 +132,12 @@ class BucketWriter:
             table[:, BYTES] += size
             copy_spans(cells[SPANS + 2 * i :], len(table), table.strides[0], 0, sums)
         table[:, CHECKSUM] = sums
-        self._keep(stored, [buffer for buffer, _, _ in spans], table, column.length)
+        self._keep(stored, [buffer for buffer, _, _ in spans], table, stored.length)
 
     def add_pickles(self, dealt: Dealt, bits: int, tag: Tag) -> None:
         """Write a batch of pickled rows, which the file holds as one binary value per piece."""
+        self._flush()
+        self.rows_added += sum(chunk.length for _, chunk in dealt)
         pickles = [chunk.data for _, chunk in dealt]
         offsets = offsets_from(np.array([len(data) for data in pickles]))
         data = np.frombuffer(b"".join(pickles), np.uint8)
@@ -146,6 +178,7 @@ class BucketWriter:
             table[:, SPANS + 2 * i] += offset - address_of(buffers[i])
 
     def finish(self) -> Index:
+        self._flush()
         if self._file is not None:
             self.bytes_written = self._file.finish()
         return Index(self._path, self.bytes_written, stack(self._tables), list(self._layouts))

@@ -37,13 +37,13 @@ def call_c(function: int, first: int, second: int) -> int:
 
 
 @routine
-def count_buckets(buckets: int, count: int, starts: int, bucket_count: int) -> None:
-    """Turn `starts`, which is zero and one longer than `bucket_count`, into where each bucket begins."""
+def count_buckets(buckets: int, count: int, starts: int, summed: int) -> None:
+    """Count each row in the word of `starts` after its bucket's; then total up the first `summed`."""
     for i in range(count):
         at = starts + 8 + 8 * word_at(buckets, i)
         store_i64(at, load_i64(at) + 1)
     total = 0
-    for i in range(bucket_count + 1):
+    for i in range(summed):
         total += word_at(starts, i)
         set_word(starts, i, total)
 
@@ -65,6 +65,14 @@ def scatter_words(
         if second_source:
             prefetch(second_target + 8 * place + 64)
             set_word(second_target, place, word_at(second_source, i))
+
+
+@routine
+def take_words(source: int, rows: int, count: int, target: int) -> None:
+    """Gather the words of some rows; a negative row gives the first."""
+    for i in range(count):
+        row = word_at(rows, i)
+        set_word(target, i, word_at(source, row & ~(row >> 63)))
 
 
 @routine

@@ -19,6 +19,7 @@ from colspark.shuffle import ShuffleStore, files, reader
 from colspark.shuffle.moves import take
 from colspark.shuffle.output import Summary
 from colspark.shuffle.tags import Tag
+from colspark.shuffle.writer import BucketWriter
 
 PARTITIONS = 3
 ROW_MAKERS = {
@@ -199,3 +200,26 @@ def test_files_go_with_their_shuffle_or_their_failed_task(shuffle):
     assert len(os.listdir(shuffle.folder)) == 1
     shuffle.stores["a"].remove(0)
     assert not os.listdir(shuffle.folder)
+
+
+def test_columns_of_words_share_a_batch_and_keep_their_order(tmp_path):
+    def words(start):
+        return [(i, (i / 2, None, -i)) for i in range(start, start + 10)]
+
+    parts = [words(0), words(10), words(20), words(30), ["text"] * 10, words(40), [object], words(50)]
+    with BucketWriter(lambda: tmp_path / "file", 2, waiting_bytes=30 * 24) as writer:
+        for rows in parts:
+            if len(rows) == 1:
+                writer.add_pickles([(0, pickle_rows(rows))], 0, Tag())
+            else:
+                writer.add(*encode(rows), np.arange(10) % 2, 0, Tag())
+        pieces = writer.pieces()
+    found = [row for run in pieces for chunk in run.chunks(100, 1000) for row in decode(chunk)]
+    batches = [parts[0] + parts[1] + parts[2], *parts[3:]]
+    assert found == [row for rows in batches for row in rows[::2] + rows[1::2]]
+
+
+def test_many_words_are_taken_as_few_are():
+    (column,) = encode([(i, i / 4) for i in range(100)])
+    rows = np.random.default_rng(0).integers(-1, 100, 20_000)
+    assert decode(take(column, rows)) == [(max(i, 0), max(i, 0) / 4) for i in rows.tolist()]

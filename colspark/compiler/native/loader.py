@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from colspark.columns.buffers import address_of
 from colspark.compiler.native import bounds
 from colspark.compiler.native import cache as disk
 from colspark.compiler.native.routines import Routine, describe, with_callees
@@ -20,13 +21,6 @@ _C_TYPES: dict[str, Any] = {"i64": ctypes.c_int64, "double": ctypes.c_double, "v
 # Two tasks that need the same code should not both build it.
 _building = threading.RLock()
 _entries: dict[tuple[Any, bool], Callable[..., Any]] = {}
-
-
-def address_of(array: np.ndarray) -> int:
-    """The address of an array's first element."""
-    assert isinstance(array, np.ndarray)
-    # NumPy's C interface fixes it as the object's first field. `array.ctypes` takes twenty times as long.
-    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

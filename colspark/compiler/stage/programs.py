@@ -61,8 +61,7 @@ class Program:
 
 def column_word(column: Column, name: tuple[Any, ...], held: list[Any]) -> int:
     """The word of a frame that is named after a buffer or the length of a column within `column`."""
-    for index in name[2]:
-        column = column.children[index]
+    column = column.at(name[2])
     if name[0] == "length":
         return column.length
     return words.hold(column.buffers[name[3]], held)

@@ -37,6 +37,7 @@ MIN_REBUILT_BYTES = 16 << 20
 _DICT_ENTRY_BYTES = 160
 # What an aggregator's row counts are filed under, as it is no node's step.
 AGGREGATOR_STEP = (-1, 0)
+_ANY_LAYOUT = sinks.Keyed(None)
 
 
 def keyed_table(
@@ -49,7 +50,7 @@ def keyed_table(
         return None
     table = KeyedTable(aggregator, steps, task)
     driver, functions = table.merging if merging else table.folding
-    outcome = driver.chain.program(sample.shape, sinks.Keyed(None), functions)
+    outcome = driver.chain.program(sample.shape, _ANY_LAYOUT, functions)
     entry = task.metrics.step(*AGGREGATOR_STEP, aggregator.name)
     entry.function = name_of(functions[1]) if aggregator.has_user_code else None
     if not isinstance(outcome, Refusal):
@@ -134,8 +135,9 @@ class KeyedTable:
             elif machine and not is_odd_row:
                 self._move_to_python()
                 self._stays_in_python = True
-            with driver.interruptible():
-                self._add_rows(outputs, *functions, is_odd=is_running)
+            if outputs:
+                with driver.interruptible():
+                    self._add_rows(outputs, *functions, is_odd=is_running)
             if is_running and table is not None and table.arena.nbytes > self._rebuilds_at:
                 self._rebuild(table)
             if is_running and self._native is table and not self._stays_in_python:
@@ -170,7 +172,7 @@ class KeyedTable:
         """The machine for a chunk, with the table in its layout."""
         while not self._stays_in_python and len(self._dict) <= MAX_PROMOTED_KEYS:
             # Most chunks give the layout that the table has without being told, and so share one kernel.
-            machine = driver.machine(chunk, sinks.Keyed(None), functions)
+            machine = driver.machine(chunk, _ANY_LAYOUT, functions)
             if machine and self._layout and machine.feed.table not in (None, self._layout):
                 machine = driver.machine(chunk, sinks.Keyed(self._layout), functions)
             if machine is None or machine.feed.table is None:

@@ -38,7 +38,7 @@ _machines: weakref.WeakValueDictionary[int, Machine] = weakref.WeakValueDictiona
 def _host(frame: int, request: int, detail: int, amount: int) -> int:
     machine = _machines[frame]
     try:
-        return int(machine.handlers[Request(request)](detail, amount))
+        return int(machine.handlers[request](detail, amount))
     except BaseException as error:
         machine.error = error
         return 0
@@ -91,7 +91,7 @@ class Machine:
         self._held: list[Any] = []
         self.scratch = Arena()
         # Each takes a request's detail and amount, and says whether it is granted.
-        self.handlers: dict[Request, Callable[[int, int], bool]] = {Request.SCRATCH: self._grow_scratch}
+        self.handlers: dict[int, Callable[[int, int], bool]] = {Request.SCRATCH: self._grow_scratch}
         # They refer back to this machine, which would keep its buffers until the next collection of cycles.
         task.on_end(self.handlers.clear)
         self.error: BaseException | None = None
@@ -103,8 +103,8 @@ class Machine:
         return self.words[self._slots[name]] if name in self._slots else 0
 
     def __setitem__(self, name: Hashable, word: int) -> None:
-        if name in self._slots:
-            self.words[self._slots[name]] = word
+        if (slot := self._slots.get(name)) is not None:
+            self.words[slot] = word
 
     def get_float(self, name: Hashable) -> float:
         return self.floats[self._slots[name]] if name in self._slots else 0.0

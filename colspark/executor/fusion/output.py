@@ -68,25 +68,33 @@ class OutputBuffers:
                 self._per_row[level] = 1.125 * self.machine["filled", level] / rows
         arrays = {(buffer.path, buffer.index): array for buffer, array in self._arrays.items()}
         self._arrays = {}
+        slices = {}
+        for origin in self.output.borrowed.values():
+            assert source is not None
+            slices[origin] = source.at(origin).slice(start, start + rows)
+        return self._column(self.output.shape, (), rows, arrays, slices)
 
-        def build(shape: Shape, path: Path, length: int) -> Column:
-            if path in self.output.borrowed:
-                assert source is not None
-                column = source
-                for index in self.output.borrowed[path]:
-                    column = column.children[index]
-                return borrowed.setdefault(self.output.borrowed[path], column.slice(start, start + length))
-            buffers = []
-            inner = self.machine["filled", self.output.inner[path]] if path in self.output.inner else None
-            if isinstance(shape, Vector):
-                buffers.append(arrays[path, 0][: length * shape.width].reshape(length, shape.width))
-            elif (path, 0) in arrays:
-                buffers.append(arrays[path, 0][: length + (inner is not None)])
-            if (path, 1) in arrays:
-                buffers.append(arrays[path, 1][:inner])
-            count = inner or 0 if isinstance(shape, List) else length
-            children = [build(child, (*path, i), count) for i, child in enumerate(shapes.children(shape))]
-            return Column(shape, length, buffers, children)
-
-        borrowed: dict[Path, Column] = {}
-        return build(self.output.shape, (), rows)
+    def _column(
+        self,
+        shape: Shape,
+        path: Path,
+        length: int,
+        arrays: dict[tuple[Path, int], np.ndarray],
+        borrowed: dict[Path, Column],
+    ) -> Column:
+        if path in self.output.borrowed:
+            return borrowed[self.output.borrowed[path]]
+        buffers = []
+        inner = self.machine["filled", self.output.inner[path]] if path in self.output.inner else None
+        if isinstance(shape, Vector):
+            buffers.append(arrays[path, 0][: length * shape.width].reshape(length, shape.width))
+        elif (path, 0) in arrays:
+            buffers.append(arrays[path, 0][: length + (inner is not None)])
+        if (path, 1) in arrays:
+            buffers.append(arrays[path, 1][:inner])
+        count = inner or 0 if isinstance(shape, List) else length
+        children = [
+            self._column(child, (*path, i), count, arrays, borrowed)
+            for i, child in enumerate(shapes.children(shape))
+        ]
+        return Column(shape, length, buffers, children)

@@ -66,6 +66,8 @@ class NativeTable:
         # By entry number: the key as it first came, and the state.
         self._moved: dict[int, tuple[Any, Any]] = {}
         self._apart: dict[Any, Any] = {}
+        # The machine whose frame describes the table as it is.
+        self._borrower: Machine | None = None
         self._locator: Machine | None = None
         self._reader: Builder | None = None
 
@@ -83,7 +85,9 @@ class NativeTable:
         return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) > CACHED_BYTES
 
     def lend(self, machine: Machine) -> None:
-        self._fields[1] = self.count
+        if machine is self._borrower:
+            return
+        self._fields[1], self._borrower = self.count, machine
         for name, word in zip(FIELDS, self._fields, strict=True):
             machine[name] = word
         machine.lend(Request.KEEP, self.arena)
@@ -192,6 +196,7 @@ class NativeTable:
             self._index.fill(0)
         self.count, self._moved, self._apart, self._held = 0, {}, {}, []
         self.arena.reset()
+        self._borrower = None
         return [chunk for chunk in chunks if chunk.length]
 
 

@@ -42,6 +42,8 @@ MOST_KEYS = 400_000
 MOST_KEYS_PER_PAIR = 0.25
 # This many pairs show from their repeats whether that many keys are to come.
 TRIAL_PAIRS = 32_768
+# Chance makes a trial's count of keys wrong by about a hundredth.
+SHARE_MARGIN = 1.02
 # The keys in this many first rows show how many pairs a `flatMap` makes of each.
 TRIAL_ROWS = 256
 
@@ -93,11 +95,14 @@ def _fold_while_it_pays(
     """The chunks that are left if the table gives up."""
     multiplies = any(bound.step.kind is Kind.FLAT_MAP for bound in steps)
     pairs_per_row = None if multiplies else 1.0
+    forecast = _Forecast()
     for chunk in chunks:
         rest: Chunk | None = chunk
         while rest is not None:
             pairs = table.rows_seen * (pairs_per_row or 0)
-            if table.nbytes > limits.table_bytes or (not patient and _saves_little(len(table), pairs)):
+            if table.nbytes > limits.table_bytes or (
+                not patient and forecast.saves_little(len(table), pairs)
+            ):
                 return resume(deque([rest]), chunks)
             wanted = math.ceil((TRIAL_PAIRS - pairs) / pairs_per_row) if pairs_per_row else TRIAL_ROWS
             part, rest = rest, None
@@ -109,10 +114,20 @@ def _fold_while_it_pays(
     return None
 
 
-def _saves_little(keys: int, pairs: float) -> bool:
-    # As many as these pairs would have if they were drawn evenly from MOST_KEYS.
-    expected = MOST_KEYS * -math.expm1(-pairs / MOST_KEYS)
-    return pairs >= TRIAL_PAIRS and keys > max(expected, MOST_KEYS_PER_PAIR * pairs)
+class _Forecast:
+    """Compares a table's growth with that of one whose keys are drawn evenly from MOST_KEYS."""
+
+    def __init__(self) -> None:
+        # The share of the pairs that are drawn so. The rest repeat a few heavy keys, which the trial shows.
+        self._share: float | None = None
+
+    def saves_little(self, keys: int, pairs: float) -> bool:
+        if pairs < TRIAL_PAIRS:
+            return False
+        expected = MOST_KEYS * -math.expm1(-pairs * (self._share or 1) / MOST_KEYS)
+        if self._share is None and keys < MOST_KEYS:
+            self._share = -math.log1p(-keys / MOST_KEYS) * MOST_KEYS / pairs * SHARE_MARGIN
+        return keys > max(expected, MOST_KEYS_PER_PAIR * pairs)
 
 
 def _split_steps(flow: Flow) -> tuple[Flow, list[BoundStep]] | None:
@@ -169,7 +184,7 @@ def of_side(
         yield from in_worker(aggregator, side, task, limits).chunks()
         return
     current = None
-    for (unit,), _ in Splitter(task, limits).units([loaded], router):
+    for (unit,), _ in Splitter(task, limits, folds_rows=True).units([loaded], router):
         # A map's seeds and raw rows carry its number; those of the maps that combined everything do not.
         for owner, run in groupby(unit, lambda s: None if s.tag.role is Role.WHOLE else s.tag.map_partition):
             table: KeyedTable = total

@@ -16,6 +16,8 @@ WORK_BYTES_PER_ROW = 48
 UNIT_WEIGHT = 8 << 20
 # Up to this weight, missing the cache costs less than one more pass to split the rows.
 LARGEST_UNIT_WEIGHT = 64 << 20
+# Rows are put in bucket order this much at a time, at most: their target should stay in the outermost cache.
+WAITING_BYTES = 8 << 20
 # A group this small endangers no process, however low the budget has been set.
 HARMLESS_GROUP_BYTES = 64 << 20
 # So few rows are interpreted on the executor's thread sooner than they reach a worker and come back.
@@ -32,6 +34,7 @@ class Limits:
         self.batch_rows = max(1, min(BATCH_ROWS, share // (4 * WORK_BYTES_PER_ROW)))
         # What an input, a fetch or one round of splitting may keep in memory before it turns to a file.
         self.held_bytes = share // 8
+        self.waiting_bytes = min(WAITING_BYTES, share // 16)
         self.table_bytes = share // 2
         self.largest_group_bytes = max(2 * share, HARMLESS_GROUP_BYTES)
 

@@ -38,7 +38,7 @@ def group(unit: Unit, shapes: list[Struct], limits: Limits) -> Iterator[Column]:
     table = KeyTable(Keys(keys))
     count, start, groups = len(table.firsts), 0, []
     for side in sides:
-        sort = CountingSort(table.ids[start : start + side.length], count)
+        sort = CountingSort(count, table.ids[start : start + side.length])
         groups.append((sort.starts, sort.apply(side.children[1])))
         start += side.length
     if count:
@@ -138,7 +138,7 @@ class HashJoin:
                 start += part.length
             return
         if self._members is None:
-            self._members = CountingSort(self._table.ids, len(self._table.firsts))
+            self._members = CountingSort(len(self._table.firsts), self._table.ids)
         members, cursor = (self._members.starts, self._members.order), np.zeros(2, np.int64)
         while cursor[0] < rows.length:
             ours, theirs = allocate(room, np.int64), allocate(room, np.int64)

@@ -6,7 +6,8 @@ too large, take another pass, into memory or a spill file.
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -29,6 +30,8 @@ FEWEST_BITS = 4
 MOST_BITS = 8
 # A part with more than this share of its parent's weight is mostly one key, and is not split again.
 HEAVY_SHARE = 7 / 8
+# The weights of fewer units than this do not show what is usual.
+FEWEST_TO_COMPARE = 8
 
 Unit = list[Side]
 
@@ -49,6 +52,9 @@ class Splitter:
     need: Callable[[Unit], int] = total_weight
     # A router that splits a unit by about so many bits, at some depth.
     router_for: Callable[[Unit, int, int], Router | None] = by_hash
+    # Whether the operator keeps one row a key. Hashing spreads keys evenly, so a unit that is far heavier
+    # than the others only repeats some, and needs no more than they do.
+    folds_rows: bool = False
 
     def units(self, whole: Unit, router: Router | None) -> Iterator[tuple[Unit, bool]]:
         """The units in bucket order, each with whether its keys are known to be all equal.
@@ -63,8 +69,15 @@ class Splitter:
         else:
             parts = iter([(0, whole)])
         del whole
-        for _, unit in parts:
-            yield from self._split(unit, 1)
+        units = deque(unit for _, unit in parts)
+        most = math.inf
+        if self.folds_rows and len(units) >= FEWEST_TO_COMPARE:
+            most = 2 * sorted(map(total_weight, units))[len(units) // 2]
+        while units:
+            if most <= self.limits.largest_unit_weight:
+                yield units.popleft(), False
+            else:
+                yield from self._split(units.popleft(), 1)
 
     def _bits_for(self, weight: int) -> int:
         return (max(weight - 1, 0) // self.limits.unit_weight).bit_length()
@@ -98,7 +111,7 @@ class Splitter:
         return refined
 
     def _rewritten(self, side: Side, router: Router, room: int) -> Side:
-        with BucketWriter(self.task.spill_path, router.partitions, room) as writer:
+        with BucketWriter(self.task.spill_path, router.partitions, room, self.limits.waiting_bytes) as writer:
             for tag, segments in groupby(side, attrgetter("tag")):
                 for chunk in batched(chunks_of(list(segments), self.limits), self.limits):
                     self.task.cancel.check()

@@ -40,7 +40,7 @@ def write_shuffle(spec: ShuffleSpec, flow: Flow, task: TaskState) -> MapOutput:
     else:
         combined = for_shuffle(spec.aggregator, flow, task, limits)
         stretches = ((role, map(itemgetter(1), run)) for role, run in groupby(combined, itemgetter(0)))
-    with store.writer(*name, router.partitions) as writer:
+    with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
         for role, chunks in stretches:
             if isinstance(spec.partitioner, FunctionPartitioner):
                 chunks = _addressed(chunks, spec, spec.partitioner, task)
@@ -66,7 +66,7 @@ def _addressed(
 def _write(
     chunk: Chunk, router: Router, tag: Tag, writer: BucketWriter, task: TaskState, limits: Limits
 ) -> None:
-    so_far = writer.rows_written + chunk.length
+    so_far = writer.rows_added + chunk.length
     if isinstance(chunk, Column) and task.should_compile(so_far):
         is_fine = so_far >= min(FINE_OUTPUT_ROWS, limits.batch_rows) and chunk.length >= min(
             FINE_PIECE_ROWS * router.partitions << router.bits, limits.batch_rows // 4

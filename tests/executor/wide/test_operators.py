@@ -1,5 +1,6 @@
 """Native, interpreted and spilling operators all give what plain Python gives."""
 
+import gc
 import math
 import os
 import random
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from colspark import SparkConf, SparkContext
+from colspark.columns.column import Column
 from colspark.core.errors import JobFailed
 from colspark.core.events import TaskEnded
 from colspark.core.metrics import TaskMetrics
@@ -217,6 +219,34 @@ def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native):
 
     assert rows_shuffled(30_000) <= 30_000
     assert rows_shuffled(300_000) > 190_000
+
+
+def test_a_heavy_key_neither_delays_giving_up_nor_has_its_unit_split_again(make_sc):
+    sc = make_sc("local[1]", **SETTINGS["native"], **{"colspark.memory": "64m"})
+    rows = 2_000_000
+    pairs = sc.range(rows, numSlices=1).map(lambda i: (i * 7919 % 1_000_003 if i % 2 else -7, 1))
+    counts = pairs.reduceByKey(add).values()
+    top, metrics = measured(sc, lambda: counts.top(2))
+    assert top == [rows // 2, 1]
+    assert metrics.shuffle_write_rows > 0.95 * rows
+    assert metrics.spill_rows == 0
+
+
+def test_batches_are_freed_without_the_cycle_collector(native):
+    def job():
+        pairs = native.range(50_000).map(lambda i: (i % 999, i * 0.5))
+        return pairs.reduceByKey(add).join(pairs.sortBy(lambda pair: pair[1])).count()
+
+    job()
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert job() == 50_000
+        gc.collect()
+        assert not [found for found in gc.garbage if isinstance(found, Column)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_spilling_stays_within_bounds(make_sc, monkeypatch):
