@@ -101,7 +101,8 @@ class Pipeline(Recipe):
 
     @property
     def num_partitions(self) -> int:
-        return self._base.num_partitions
+        # A base with steps of its own was persisted, so it has its node, and this never recurses.
+        return self._base.freeze().num_partitions
 
     def snapshot(self) -> Node:
         return self.freeze() if self.is_persisted else self._build()

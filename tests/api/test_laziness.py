@@ -81,6 +81,14 @@ def test_a_long_chain_of_steps(sc):
     assert rdd.collect() == [DEPTH, DEPTH + 1, DEPTH + 2]
 
 
+def test_a_long_chain_of_cached_steps(sc):
+    rdd = sc.range(4, numSlices=1)
+    for _ in range(DEPTH):
+        rdd = rdd.map(abs).cache()
+    assert rdd.map(str).getNumPartitions() == 1
+    assert rdd.take(2) == [0, 1]
+
+
 def test_a_long_chain_of_unions(sc):
     one = sc.parallelize([1], 1)
     rdd = sc.emptyRDD()
