@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from colspark.columns.column import Chunk
@@ -13,11 +13,14 @@ from colspark.plan.lineage import Node
 from colspark.plan.stage import Consume
 from colspark.storage.checkpoint import CheckpointWriter, cut_lineage
 
+if TYPE_CHECKING:
+    from colspark.io.paths import Location
+
 
 @dataclass
 class Mark:
     # None for a local checkpoint, which is kept as cached blocks.
-    folder: str | None
+    folder: Location | None
     is_written: bool = False
 
 
@@ -29,9 +32,7 @@ def drain(chunks: Iterator[Chunk], partition: int, attempt_id: int) -> None:
 class Checkpoints:
     def __init__(self, run: Callable[[Node, Consume], list[Any]]) -> None:
         # The folder of this context's checkpoints.
-        self.directory: str | None = None
-        # What follows the path in a remote URI, such as "?region=eu-west-1".
-        self.uri_options = ""
+        self.directory: Location | None = None
         self._run = run
         self._marks: WeakKeyDictionary[Node, Mark] = WeakKeyDictionary()
         self._unwritten: WeakSet[Node] = WeakSet()
@@ -39,11 +40,15 @@ class Checkpoints:
 
     def mark(self, node: Node, local: bool) -> None:
         """Ask for a checkpoint. Until it is written, a local one overrides one in files, as in Spark."""
-        if not local and self.directory is None:
+        if local:
+            folder = None
+        elif self.directory is None:
             raise RuntimeError("Checkpoint directory has not been set: call sc.setCheckpointDir first.")
+        else:
+            folder = self.directory / f"rdd-{node.id}"
         earlier = self._marks.get(node)
         if earlier is None or (local and not earlier.is_written):
-            self._marks[node] = Mark(None if local else f"{self.directory}/rdd-{node.id}{self.uri_options}")
+            self._marks[node] = Mark(folder)
             self._unwritten.add(node)
 
     def mark_of(self, node: Node | None) -> Mark | None:
@@ -71,7 +76,7 @@ class Checkpoints:
                 self._run(node, drain)
                 source = cut_lineage(node)
             else:
-                writer = CheckpointWriter(mark.folder)
+                writer = CheckpointWriter(mark.folder.system, mark.folder.path)
                 source = writer.commit(self._run(node, writer))
             node.operation, node.dependencies, node.is_barrier = source, (), False
             mark.is_written = True

@@ -146,7 +146,7 @@ def getCheckpointFile(self: RDD[Any]) -> str | None:
     (5, True)
     """
     mark = mark_of(self)
-    return mark.folder if mark is not None and mark.is_written else None
+    return mark.folder.uri if mark is not None and mark.is_written and mark.folder else None
 
 
 def cleanShuffleDependencies(self: RDD[Any], blocking: bool = False) -> None:

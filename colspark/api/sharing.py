@@ -162,13 +162,9 @@ def setCheckpointDir(self: SparkContext, dirName: Path) -> None:
     """
     from colspark.io.paths import locate
 
-    location = locate(dirName)
-    own = str(uuid.uuid4())
-    location.system.create_dir((location / own).path)
-    # A remote URI may carry options for its file system, which its parsed form has lost.
-    base, mark, options = (location.uri, "", "") if location.is_local else os.fspath(dirName).partition("?")
-    self._jobs.checkpoints.directory = f"{base.rstrip('/')}/{own}"
-    self._jobs.checkpoints.uri_options = mark + options
+    own = locate(dirName) / str(uuid.uuid4())
+    own.system.create_dir(own.path)
+    self._jobs.checkpoints.directory = own
 
 
 def getCheckpointDir(self: SparkContext) -> str | None:
@@ -178,4 +174,5 @@ def getCheckpointDir(self: SparkContext) -> str | None:
     >>> sc.getCheckpointDir()
     'file:/.../checkpoints/...'
     """
-    return self._jobs.checkpoints.directory
+    directory = self._jobs.checkpoints.directory
+    return None if directory is None else directory.uri

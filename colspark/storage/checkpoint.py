@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from colspark.columns.column import Chunk
 from colspark.core.errors import ColsparkError, DamagedFile
@@ -19,20 +18,24 @@ from colspark.plan.lineage import Node
 from colspark.plan.operations import Source
 from colspark.storage.chunk_file import NewerFormat, read_chunks, write_chunks
 
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
 VERSION = 1
 
 _MANIFEST = "_checkpoint.json"
 _ATTEMPT = ".attempt-"
 
 
+@dataclass(frozen=True)
 class CheckpointWriter:
     """The `consume` of the job that writes a checkpoint. Every executor must be able to reach the folder."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = _absolute(folder)
+    system: FileSystem
+    folder: str
 
     def __call__(self, chunks: Iterator[Chunk], partition: int, attempt_id: int) -> tuple[int, int]:
-        system, folder = _locate(self.folder)
+        system, folder = self.system, self.folder
         system.create_dir(folder)
         path = f"{folder}/{_ATTEMPT}{attempt_id}"
         try:
@@ -46,25 +49,25 @@ class CheckpointWriter:
 
     def commit(self, results: Sequence[tuple[int, int]]) -> Source:
         """On the driver, given each partition's result in order: finish the checkpoint and open it."""
-        system, folder = _locate(self.folder)
+        system, folder = self.system, self.folder
         system.create_dir(folder)
         for partition, (attempt_id, _) in enumerate(results):
             system.move(f"{folder}/{_ATTEMPT}{attempt_id}", f"{folder}/{_part(partition)}")
         manifest = {"version": VERSION, "rows": [rows for _, rows in results]}
         with system.open_output_stream(f"{folder}/{_MANIFEST}") as file:
             file.write(json.dumps(manifest).encode())
-        return read_checkpoint(self.folder)
+        return read_checkpoint(system, folder)
 
 
 @dataclass(frozen=True)
 class CheckpointSplit:
+    system: FileSystem
     path: str
     length: int
 
     def read(self) -> Iterator[Chunk]:
-        system, path = _locate(self.path)
         try:
-            with system.open_input_file(path) as file:
+            with self.system.open_input_file(self.path) as file:
                 yield from read_chunks(file)
         except (DamagedFile, NewerFormat) as error:
             raise type(error)(f"The checkpoint file {self.path} cannot be read: {error}.") from None
@@ -85,11 +88,9 @@ class LostSplit:
         )
 
 
-def read_checkpoint(folder: str) -> Source:
-    folder = _absolute(folder)
-    system, path = _locate(folder)
+def read_checkpoint(system: FileSystem, folder: str) -> Source:
     try:
-        with system.open_input_file(f"{path}/{_MANIFEST}") as file:
+        with system.open_input_file(f"{folder}/{_MANIFEST}") as file:
             manifest = json.loads(file.read())
     except (FileNotFoundError, ValueError) as error:
         raise DamagedFile(
@@ -100,7 +101,9 @@ def read_checkpoint(folder: str) -> Source:
             f"The checkpoint {folder} has format {manifest['version']}, "
             f"and this release of colspark reads up to {VERSION}."
         )
-    splits = [CheckpointSplit(f"{folder}/{_part(i)}", rows) for i, rows in enumerate(manifest["rows"])]
+    splits = [
+        CheckpointSplit(system, f"{folder}/{_part(i)}", rows) for i, rows in enumerate(manifest["rows"])
+    ]
     return Source(splits, sum(manifest["rows"]))
 
 
@@ -111,18 +114,3 @@ def cut_lineage(node: Node) -> Source:
 
 def _part(partition: int) -> str:
     return f"part-{partition:05d}"
-
-
-def _absolute(location: str) -> str:
-    return location if _is_uri(location) else os.path.abspath(location)
-
-
-def _is_uri(location: str) -> bool:
-    return "://" in location or location.startswith("file:")
-
-
-def _locate(location: str) -> tuple[Any, str]:
-    # It takes a while to load, and most programs write no checkpoint.
-    from pyarrow import fs
-
-    return fs.FileSystem.from_uri(location) if _is_uri(location) else (fs.LocalFileSystem(), location)

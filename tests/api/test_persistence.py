@@ -56,6 +56,18 @@ def test_an_action_on_a_descendant_writes_the_checkpoint(sc, tmp_path):
     assert len(list(tmp_path.glob(f"*/rdd-{squares.id()}/part-*"))) == 2
 
 
+@pytest.mark.parametrize("prefix", ["", "file://"])
+@pytest.mark.parametrize("name", ["my runs", "année", "a%20b", "run#2", "why?"])
+def test_a_checkpoint_goes_to_the_folder_that_was_named(sc, tmp_path, prefix, name):
+    sc.setCheckpointDir(f"{prefix}{tmp_path}/{name}")
+    rdd = sc.range(3, numSlices=1).map(str)
+    rdd.checkpoint()
+    assert rdd.collect() == rdd.collect() == ["0", "1", "2"]
+    [part] = tmp_path.rglob("part-*")
+    assert part.parents[2] == tmp_path / name
+    assert rdd.getCheckpointFile() == f"file:{part.parent}"
+
+
 @pytest.mark.parametrize("method", ["checkpoint", "localCheckpoint"])
 def test_a_checkpoint_frees_the_lineage_and_keeps_the_partitioner(sc, tmp_path, method):
     sc.setCheckpointDir(tmp_path)

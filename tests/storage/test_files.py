@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import pytest
+from pyarrow.fs import LocalFileSystem
 
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
@@ -63,31 +64,30 @@ def test_spool_can_be_read_again_and_cleans_up(tmp_path, most_bytes):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("as_text", [str, lambda path: path.as_uri()])
-def test_checkpoint_keeps_the_winning_attempts(tmp_path, as_text):
-    writer = CheckpointWriter(as_text(tmp_path / "rdd-1"))
+def test_checkpoint_keeps_the_winning_attempts(tmp_path):
+    writer = CheckpointWriter(LocalFileSystem(), str(tmp_path / "rdd-1"))
     writer(iter(encode(["loser"])), 0, 7)
     writer.commit([writer(iter(encode(["a", "b"])), 0, 8), writer(iter(()), 1, 9)])
-    source = read_checkpoint(as_text(tmp_path / "rdd-1"))
+    source = read_checkpoint(LocalFileSystem(), str(tmp_path / "rdd-1"))
     assert [(split.length, rows_of(split.read())) for split in source.splits] == [(2, ["a", "b"]), (0, [])]
 
 
 def test_unfinished_damaged_and_newer_checkpoints_are_refused(tmp_path):
-    writer = CheckpointWriter(str(tmp_path))
+    writer = CheckpointWriter(LocalFileSystem(), str(tmp_path))
     result = writer(iter(encode([1])), 0, 0)
     with pytest.raises(DamagedFile, match="not a finished checkpoint"):
-        read_checkpoint(str(tmp_path))
+        read_checkpoint(LocalFileSystem(), str(tmp_path))
     [split] = writer.commit([result]).splits
     (tmp_path / "part-00000").write_bytes((tmp_path / "part-00000").read_bytes()[:-1])
     with pytest.raises(DamagedFile, match="part-00000 cannot be read: it is cut short"):
         list(split.read())
     (tmp_path / "_checkpoint.json").write_text(json.dumps({"version": 99}))
     with pytest.raises(NewerFormat, match="format 99"):
-        read_checkpoint(str(tmp_path))
+        read_checkpoint(LocalFileSystem(), str(tmp_path))
 
 
 def test_checkpoint_of_format_1_still_opens(request):
-    [split] = read_checkpoint(str(request.path.parent / "checkpoint-format-1")).splits
+    [split] = read_checkpoint(LocalFileSystem(), str(request.path.parent / "checkpoint-format-1")).splits
     assert rows_of(split.read()) == [(1, "a", [0.5]), (None, "é", []), {2**70}]
 
 
