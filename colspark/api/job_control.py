@@ -168,7 +168,7 @@ def cancelJobGroup(self: SparkContext, groupId: str) -> None:
     >>> print(job.exception())
     [SPARK_JOB_CANCELLED] ...
     """
-    self._jobs.driver.cancel_group(groupId)
+    self._jobs.driver.cancel_group(str(groupId))
 
 
 def cancelJobsWithTag(self: SparkContext, tag: str) -> None:

@@ -100,6 +100,17 @@ def test_a_cancelled_future_stops_its_job(sc):
     assert sc.statusTracker().getJobInfo(job.jobId).status == "FAILED"
 
 
+def test_cancelling_a_group_reaches_that_group_alone(sc):
+    sleepers = sc.range(1, numSlices=1).map(lambda _: time.sleep(600))
+    other = sleepers.collectAsync()
+    sc.setJobGroup(7, "a group named by a number")
+    grouped = sleepers.collectAsync()
+    sc.cancelJobGroup(None)
+    sc.cancelJobGroup(7)
+    assert "group 7" in str(grouped.exception(timeout=60))
+    assert sc.statusTracker().getActiveJobsIds() == [other.jobId]
+
+
 def test_a_future_carries_its_jobs_error(sc):
     error = sc.submitJob(sc.range(2), lambda rows: [1 / 0]).exception(timeout=60)
     assert isinstance(error, JobFailed) and isinstance(error.__cause__, ZeroDivisionError)
