@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import importlib
 import os
 import tempfile
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from colspark.api.inputs import Path
 from colspark.core.accumulators import Accumulator, AccumulatorParam
 from colspark.core.broadcast import Broadcast
+from colspark.core.files import SparkFiles
 from colspark.executor.added_files import FileKind
 
 if TYPE_CHECKING:
@@ -144,13 +146,27 @@ def _add(context: SparkContext, path: Path, kind: FileKind, added: list[str], re
     if uri in added:
         return
     if location.is_local:
-        context._jobs.driver.add_file(location.path, kind, alias or None)
+        _hand_over(context, location.path, kind, alias or location.name)
     else:
         with tempfile.TemporaryDirectory() as folder:
             copy = os.path.join(folder, location.name)
             fs.copy_files(location.path, copy, source_filesystem=location.system)
-            context._jobs.driver.add_file(copy, kind, alias or None)
+            _hand_over(context, copy, kind, alias or location.name)
     added.append(uri)
+
+
+def _hand_over(context: SparkContext, path: str, kind: FileKind, name: str) -> None:
+    earlier = SparkFiles.get(name)
+    if (
+        not context._settings["spark.files.overwrite"]
+        and os.path.isfile(earlier)
+        and not filecmp.cmp(earlier, path, shallow=False)
+    ):
+        raise ValueError(
+            f"A different file named {name} has already been added. "
+            "Rename one of them, or set spark.files.overwrite to replace it."
+        )
+    context._jobs.driver.add_file(name, path, kind)
 
 
 def setCheckpointDir(self: SparkContext, dirName: Path) -> None:

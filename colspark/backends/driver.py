@@ -122,10 +122,9 @@ class Driver:
     def cached_partitions(self, node_id: int) -> set[int]:
         return self._read(lambda: set(self._loop.scheduler.dag.blocks.nodes.get(node_id, ())))
 
-    def add_file(self, path: str, kind: FileKind = "file", name: str | None = None) -> None:
-        """Give tasks a copy of a local file or folder, under its own name unless another is given."""
-        source = Path(os.path.abspath(path))
-        self._backend.add_file(name or source.name, source, kind)
+    def add_file(self, name: str, path: str, kind: FileKind) -> None:
+        """Give tasks a copy of a local file or folder, under this name."""
+        self._backend.add_file(name, Path(path), kind)
 
     def status(self, read: Callable[[Status], T]) -> T:
         """Call `read` while nothing changes; it should copy what it wants."""

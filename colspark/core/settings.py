@@ -89,6 +89,7 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
                 "Partitions of an input or shuffle that names none. Unset: the cores, or the parent's."),
         Setting("spark.submit.pyFiles", LIST, "", "Modules and archives that tasks can import."),
         Setting("spark.files", LIST, "", "Files that tasks find through `SparkFiles.get`."),
+        Setting("spark.files.overwrite", FLAG, "false", "Let an added file replace another of its name."),
         Setting("spark.archives", LIST, "", "Archives that are unpacked where `SparkFiles.get` finds them."),
     ),
     "Execution": (

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -126,6 +127,23 @@ def test_adding_files(sc, tmp_path):
     with open(SparkFiles.get("plots/north.txt")) as file:
         assert file.read() == "oak"
     assert zipfile.is_zipfile(SparkFiles.get(f"{tmp_path.name}/maps.zip"))
+
+
+def test_an_added_file_replaces_another_only_if_that_is_asked_for(make_sc, tmp_path):
+    first, same, other = paths = [tmp_path / folder / "unit.txt" for folder in "abc"]
+    for path, text in zip(paths, ["metres", "metres", "inches"], strict=True):
+        path.parent.mkdir()
+        path.write_text(text)
+    sc = make_sc()
+    sc.addFile(first)
+    sc.addFile(same)
+    with pytest.raises(ValueError, match="different file named unit.txt"):
+        sc.addFile(other)
+    assert Path(SparkFiles.get("unit.txt")).read_text() == "metres"
+    sc = make_sc(**{"spark.files.overwrite": True})
+    sc.addFile(first)
+    sc.addFile(other)
+    assert Path(SparkFiles.get("unit.txt")).read_text() == "inches"
 
 
 def test_what_needs_a_jvm_says_what_to_use(sc):
