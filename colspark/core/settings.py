@@ -141,8 +141,8 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
         Setting("spark.speculation.minTaskRuntime", MILLISECONDS, "100ms", "No shorter task is copied."),
     ),
     "Clusters": (
-        Setting("spark.executor.instances", POSITIVE, None,
-                "The most workers to take as executors. Unset: all of them."),
+        Setting("spark.executor.instances", COUNT, None,
+                "The most workers to take as executors. Unset or 0: all of them."),
         Setting("spark.executor.cores", POSITIVE, None,
                 "The cores that each executor offers. Unset: its worker's threads."),
         Setting("spark.scheduler.minRegisteredResourcesRatio", FRACTION, "0",

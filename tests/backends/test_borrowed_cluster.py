@@ -117,6 +117,7 @@ def test_executors_are_taken_as_tasks_queue_and_given_back(cluster, make_sc, unt
 
 def test_executor_instances_limits_the_workers_taken(cluster, make_sc):
     assert executors(make_sc(master(cluster), **{"spark.executor.instances": 1})) == 1
+    assert executors(make_sc(master(cluster), **{"spark.executor.instances": 0})) == 2
 
 
 def test_tasks_get_equal_memory_on_unequal_workers_or_a_warning(cluster, make_sc, until, caplog):

@@ -42,7 +42,7 @@ class DaskBackend:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self._settings = settings
         self._cluster = cluster
-        self._wanted: float = settings.get("spark.executor.instances", math.inf)
+        self._wanted: float = settings["spark.executor.instances"] or math.inf
         if settings["spark.dynamicAllocation.enabled"]:
             self._wanted = initial_executors(settings)
         expected = min(self._wanted, cluster.size or math.inf)
