@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import sys
-from argparse import REMAINDER, SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import PARSER, SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -58,8 +58,8 @@ def declare(parser: ArgumentParser) -> None:
         add(flag, dest=flag, help=SUPPRESS)
     add("-v", "--verbose", action="store_true", help="print the settings, and colspark's log")
     add("--version", action="version", version=f"colspark {colspark.__version__}")
-    add("script", help="a Python file")
-    add("arguments", nargs=REMAINDER, help="the script's own arguments")
+    # As two arguments, these would lose a `--` that comes straight after the script.
+    add("words", nargs=PARSER, metavar="SCRIPT", help="a Python file, and its own arguments")
     parser.set_defaults(command=run)
 
 
@@ -71,6 +71,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def run(options: Namespace) -> int:
+    options.script, *arguments = options.words[1:] if options.words[0] == "--" else options.words
     try:
         settings = _settings(options)
         source = Path(options.script).read_bytes()
@@ -81,7 +82,7 @@ def run(options: Namespace) -> int:
     _report(options, settings)
     system_properties.update(settings.given)
     pyspark_alias.install()
-    sys.argv = [options.script, *options.arguments]
+    sys.argv = [options.script, *arguments]
     # The first entry is this command's own folder, where Python would have put the script's.
     sys.path[: 0 if sys.flags.safe_path else 1] = [str(Path(options.script).resolve().parent), *import_paths]
     return _run_as_main(source, os.path.abspath(options.script))

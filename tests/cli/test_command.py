@@ -76,6 +76,12 @@ def test_bad_arguments_are_named(colspark, arguments, words):
     assert words in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize("before", [[], ["--"]])
+def test_all_that_follows_the_script_is_its_own(colspark, before):
+    done = colspark("run", *before, "job.py", "--", "-v", "--", job="import sys; print(*sys.argv)")
+    assert done.stdout == "job.py -- -v --\n"
+
+
 def test_a_script_ends_as_it_would_under_python(colspark):
     assert colspark("run", "job.py", job="raise SystemExit(7)").returncode == 7
     done = colspark("run", "job.py", job="1 / 0")
