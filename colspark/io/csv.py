@@ -241,7 +241,9 @@ def _check_utf8(block: bytes) -> None:
     try:
         block.decode()
     except UnicodeDecodeError as error:
-        raise BadRecord(error.start, 'it is not UTF-8. Name its encoding, as in encoding="cp1252"') from None
+        likely = "utf-16" if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "cp1252"
+        advice = f'Name its encoding, as in encoding="{likely}"'
+        raise BadRecord(error.start, f"it is not UTF-8. {advice}") from None
 
 
 def _widened(a: pa.DataType, b: pa.DataType) -> pa.DataType:

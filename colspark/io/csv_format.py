@@ -72,6 +72,10 @@ class CsvFormat:
                 isinstance(value, str) and len(value.encode()) == 1 and value not in "\r\n"
             ):
                 raise ValueError(f"{name} must be one ASCII character, not {value!r}.")
+        if given.get("header", True) not in (True, False):
+            raise TypeError(f"header must be True or False, not {given['header']!r}.")
+        if given.get("skip_rows", 0) < 0:
+            raise ValueError(f"skipRows must be 0 or more, not {given['skip_rows']}.")
         for name in ("names", "null_values", "true_values", "false_values", "timestamp_formats"):
             if isinstance(given.get(name), str):
                 given[name] = [given[name]]

@@ -67,6 +67,7 @@ def test_files_as_people_save_them(read, content, options):
         (CLEAN + '\n,,\n"a\nb",1,\nelm,2\n', {}, "line 8: ragged row: expected 3 columns, got 2: elm,2"),
         (CLEAN + '"elm,2,\n' + "fir,3,\n", {}, "line 4: .*never closed"),
         (CLEAN.encode() + b"\xe9,1,\n", {}, "line 4: .*encoding="),
+        (CLEAN.encode("utf-16"), {}, 'line 1: .*encoding="utf-16"'),
         (CLEAN, {"types": {"height": int}}, "line 2: column 'height': .*'31.5'"),
     ],
 )
@@ -82,6 +83,10 @@ def test_options(read):
     assert read("") == read("a,b\n") == []
     with pytest.raises(TypeError, match="no option 'delimiter'"):
         read(CLEAN, delimiter=";")
+    with pytest.raises(TypeError, match="header must be True or False, not 'false'"):
+        read(CLEAN, header="false")
+    with pytest.raises(ValueError, match="skipRows must be 0 or more"):
+        read(CLEAN, skipRows=-1)
     with pytest.raises(ValueError, match="types= names 'size'"):
         read(CLEAN, types={"size": int})
     with pytest.raises(ValueError, match="u.csv, line 1: its columns are .*t.csv"):
