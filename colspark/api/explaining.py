@@ -38,12 +38,11 @@ class _Account:
 
 def explanation(root: Node, settings: Settings) -> str:
     mode = settings["colspark.compile"]
-    accounts: dict[Node, _Account] = {}
+    accounts = _accounts(root, may_compile=mode != "never")
     # The node that each stage ends in, with the node that reads its shuffle.
-    ends: list[tuple[Node, Node | None]] = []
-    for node in _parents_first(root, lambda node: (d.parent for d in node.dependencies)):
-        accounts[node] = _account(node, [accounts[d.parent] for d in node.dependencies], mode != "never")
-        ends += [(d.parent, node) for d in node.dependencies if isinstance(d, ShuffleDependency)]
+    ends: list[tuple[Node, Node | None]] = [
+        (d.parent, node) for node in accounts for d in node.dependencies if isinstance(d, ShuffleDependency)
+    ]
     ends.append((root, None))
 
     lines: list[str] = []
@@ -70,10 +69,15 @@ def explanation(root: Node, settings: Settings) -> str:
 
 def row_shape(root: Node) -> Shape | None:
     """The shape of the node's rows, if the compiler can tell it without running them."""
+    return _accounts(root, may_compile=True)[root].shape
+
+
+def _accounts(root: Node, may_compile: bool) -> dict[Node, _Account]:
+    """Those of the whole lineage, parents first."""
     accounts: dict[Node, _Account] = {}
     for node in _parents_first(root, lambda node: (d.parent for d in node.dependencies)):
-        accounts[node] = _account(node, [accounts[d.parent] for d in node.dependencies], True)
-    return accounts[root].shape
+        accounts[node] = _account(node, [accounts[d.parent] for d in node.dependencies], may_compile)
+    return accounts
 
 
 def _narrow_parents(node: Node) -> Iterator[Node]:

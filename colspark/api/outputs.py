@@ -5,13 +5,14 @@ As in `inputs`, modules that need Arrow are imported on first use.
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from colspark.api.inputs import Path
 from colspark.columns.column import Chunk
 from colspark.columns.numpy_out import to_ndarray
+from colspark.plan.stage import Consume
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,21 +23,11 @@ if TYPE_CHECKING:
     from colspark.columns.batches import Expected
     from colspark.io.commit import OutputFolder
 
-Path = str | os.PathLike[str]
-Consume = Callable[[Iterator[Chunk], int, int], Any]
 # Starts a job over all the partitions of the RDD.
 Submit = Callable[[Consume], "JobFuture"]
 
 # How long stopped tasks get to let go of their files; short enough for Ctrl-C to feel prompt.
 SETTLE_SECONDS = 0.5
-
-
-def as_line(row: Any) -> str:
-    if isinstance(row, str):
-        return row
-    if isinstance(row, bytes):
-        return row.decode("utf-8")
-    return str(row)
 
 
 def _save(
@@ -64,7 +55,7 @@ def _save(
 
 
 def save_text(submit: Submit, path: Path, codec: str | None = None) -> None:
-    """Save rows that have been through `as_line`."""
+    """Save rows that have been through `row_functions.as_line`."""
     from colspark.io.text_writer import TextWriter, codec_and_suffix
 
     codec, suffix = codec_and_suffix(codec)

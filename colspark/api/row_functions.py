@@ -102,7 +102,15 @@ def _is_immutable(value: Any) -> bool:
     return value is None or type(value) in (int, float, bool, str, bytes) or isinstance(value, np.number)
 
 
-# Partitions and effects
+# Lines, partitions and effects
+
+
+def as_line(row: Any) -> str:
+    if isinstance(row, str):
+        return row
+    if isinstance(row, bytes):
+        return row.decode("utf-8")
+    return str(row)
 
 
 def as_one_list(rows: Iterable[Any]) -> list[list[Any]]:

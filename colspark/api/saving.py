@@ -9,7 +9,7 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from colspark.api import outputs
+from colspark.api import outputs, row_functions
 from colspark.api.jobs import gather
 from colspark.columns.column import Chunk
 from colspark.plan.steps import Kind
@@ -32,7 +32,7 @@ def saveAsTextFile(
     >>> (folder / "trees" / "part-00000").read_text().splitlines()
     ["('oak', 31)", 'ash']
     """
-    lines = self._then(Kind.MAP, outputs.as_line, built_in=True)
+    lines = self._then(Kind.MAP, row_functions.as_line, built_in=True)
     self.ctx._jobs.save(lines._recipe.freeze(), outputs.save_text, path, compressionCodecClass)
 
 

@@ -119,9 +119,6 @@ class Driver:
         """A job that needs the shuffle later computes it again."""
         self._remove("shuffle", shuffle_id, blocking)
 
-    def cached_partitions(self, node_id: int) -> set[int]:
-        return self._read(lambda: set(self._loop.scheduler.dag.blocks.nodes.get(node_id, ())))
-
     def add_file(self, name: str, path: str, kind: FileKind) -> None:
         """Give tasks a copy of a local file or folder, under this name."""
         self._backend.add_file(name, Path(path), kind)

@@ -25,12 +25,10 @@ class ShuffleSpec:
     partitioner: Partitioner
     aggregator: Aggregator | None
     reader: Operation | None
-    num_maps: int
 
     @staticmethod
     def of(shuffle: ShuffleDependency) -> ShuffleSpec:
-        maps = shuffle.parent.num_partitions
-        return ShuffleSpec(shuffle.shuffle_id, shuffle.partitioner, shuffle.aggregator, shuffle.reader, maps)
+        return ShuffleSpec(shuffle.shuffle_id, shuffle.partitioner, shuffle.aggregator, shuffle.reader)
 
 
 @dataclass(frozen=True, slots=True)

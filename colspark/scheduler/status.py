@@ -14,7 +14,6 @@ class JobStatus:
     # An ordered set.
     stage_ids: dict[int, None]
     group: str | None
-    tags: tuple[str, ...]
     # "RUNNING", "SUCCEEDED" or "FAILED"; a cancelled job has failed.
     status: str = "RUNNING"
 
@@ -35,7 +34,6 @@ class StageStatus:
 
 @dataclass(eq=False, slots=True)
 class ExecutorStatus:
-    executor_id: str
     host: str
     cores: int
     running_tasks: int = 0
@@ -84,7 +82,7 @@ class Status:
                 for executor, partition in self._holders.pop(event.node_id, ()):
                     del executor.blocks[event.node_id, partition]
             case events.ExecutorAdded():
-                self.executors[event.executor_id] = ExecutorStatus(event.executor_id, event.host, event.cores)
+                self.executors[event.executor_id] = ExecutorStatus(event.host, event.cores)
             case events.ExecutorRemoved():
                 del self.executors[event.executor_id]
 
@@ -112,7 +110,7 @@ class Status:
 
     def _start_job(self, event: events.JobStarted) -> None:
         stage_ids = dict.fromkeys(info.id for info in event.stages)
-        self.jobs[event.job_id] = JobStatus(event.job_id, stage_ids, event.group, event.tags)
+        self.jobs[event.job_id] = JobStatus(event.job_id, stage_ids, event.group)
         for info in event.stages:
             self._stage_uses[info.id] += 1
             self.stages.setdefault(info.id, StageStatus(info.id, 0, info.name, info.num_tasks))

@@ -67,7 +67,6 @@ class TaskSet:
         # False once it launches no more tasks.
         self.is_open = True
         self.size = len(partitions)
-        self.unfinished = set(partitions)
         self.pending = PendingTasks(None if locator is None else locator.preference, waits)
         for partition in partitions:
             self.pending.add(partition)
@@ -149,7 +148,6 @@ class TaskSet:
 
     def finish(self, partition: int, duration: float) -> None:
         """Some attempt, perhaps of an earlier set, has computed the partition."""
-        self.unfinished.discard(partition)
         self.pending.discard(partition)
         self.stragglers.pop(partition, None)
         self.failures.pop(partition, None)
@@ -157,7 +155,6 @@ class TaskSet:
 
     def requeue(self, partition: int) -> None:
         """Have the partition wait again, unless it is in hand."""
-        self.unfinished.add(partition)
         in_hand = any(task.kill_reason is None for task in self.copies.get(partition, ()))
         if not in_hand and partition not in self.pending.partitions:
             self._speculated.discard(partition)
