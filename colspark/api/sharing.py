@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import filecmp
+import hashlib
 import importlib
 import os
 import tempfile
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, TypeVar
 from colspark.api.inputs import Path
 from colspark.core.accumulators import Accumulator, AccumulatorParam
 from colspark.core.broadcast import Broadcast
-from colspark.core.files import SparkFiles
 from colspark.executor.added_files import FileKind
 
 if TYPE_CHECKING:
@@ -29,6 +28,8 @@ class AddedFiles:
 
     files: list[str] = field(default_factory=list)
     archives: list[str] = field(default_factory=list)
+    # The contents of each plain file, as a digest, by the name that tasks know it by.
+    digests: dict[str, bytes] = field(default_factory=dict)
 
 
 def broadcast(self: SparkContext, value: T) -> Broadcast[T]:
@@ -156,16 +157,14 @@ def _add(context: SparkContext, path: Path, kind: FileKind, added: list[str], re
 
 
 def _hand_over(context: SparkContext, path: str, kind: FileKind, name: str) -> None:
-    earlier = SparkFiles.get(name)
-    if (
-        not context._settings["spark.files.overwrite"]
-        and os.path.isfile(earlier)
-        and not filecmp.cmp(earlier, path, shallow=False)
-    ):
-        raise ValueError(
-            f"A different file named {name} has already been added. "
-            "Rename one of them, or set spark.files.overwrite to replace it."
-        )
+    if kind != "archive" and os.path.isfile(path) and not context._settings["spark.files.overwrite"]:
+        with open(path, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").digest()
+        if context._added.digests.setdefault(name, digest) != digest:
+            raise ValueError(
+                f"A different file named {name} has already been added. "
+                "Rename one of them, or set spark.files.overwrite to replace it."
+            )
     context._jobs.driver.add_file(name, path, kind)
 
 
