@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from numbers import Real
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 from zlib import crc32
 
@@ -16,12 +18,15 @@ _EPOCH = datetime(1970, 1, 1)
 _EPOCH_DAY = _EPOCH.toordinal()
 _MICROSECOND = timedelta(microseconds=1)
 _PORTABLE_TYPES = frozenset({type(None), bool, int, float, str, bytes, date, datetime})
+# These hash by their address, which differs from worker to worker, but pickle by their name.
+_NAMED_TYPES = (type, FunctionType, BuiltinFunctionType, MethodDescriptorType, ModuleType)
 
 
 def portable_hash(key: Any) -> int:
     """PySpark's hash for numbers, `None` and tuples, and one without a seed for text, bytes and dates.
 
-    Any other key gets its own `hash`, which is repeatable only in a Python worker.
+    Classes and functions go by name, and frozen sets and dataclasses by their parts, as their own hashes
+    can hold an address. Any other key gets its own `hash`, which is repeatable only in a Python worker.
     """
     kind = type(key)
     if kind is int:
@@ -40,7 +45,12 @@ def portable_hash(key: Any) -> int:
         # A NaN hashes by its address, which a retry would not repeat.
         return own if key == key else 0
     if isinstance(kind.__hash__, FunctionType):
-        return own
+        names = _hashed_fields(kind)
+        return own if names is None else hash(tuple(portable_hash(getattr(key, name)) for name in names))
+    if isinstance(key, frozenset):
+        return hash(frozenset(map(portable_hash, key)))
+    if isinstance(key, _NAMED_TYPES):
+        return portable_hash(key.__name__)
     if isinstance(key, str):
         return crc32(str.encode(key, "utf-8", "surrogatepass"))
     if isinstance(key, bytes):
@@ -52,6 +62,15 @@ def portable_hash(key: Any) -> int:
     if isinstance(key, date):
         return hash(key.toordinal() - _EPOCH_DAY)
     return 0 if kind.__module__ == "numpy" and key != key else own
+
+
+@lru_cache
+def _hashed_fields(kind: type) -> tuple[str, ...] | None:
+    """The fields behind the class's `__hash__`, if that is the one that `dataclass` writes."""
+    owner = next(base for base in kind.__mro__ if "__hash__" in vars(base))
+    if not dataclasses.is_dataclass(owner) or "__create_fn__" not in kind.__hash__.__code__.co_qualname:
+        return None
+    return tuple(f.name for f in dataclasses.fields(owner) if (f.compare if f.hash is None else f.hash))
 
 
 def is_portable(key: Any) -> bool:

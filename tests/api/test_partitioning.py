@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 """Partition counts, partitioners and shuffles are PySpark's."""
 
 from operator import add
@@ -150,3 +152,14 @@ def test_only_rdds_combine(a):
 def test_join_reads_the_first_two_fields_of_longer_rows(any_sc):
     left, right = any_sc.parallelize([(1, "oak", 31)]), any_sc.parallelize([[1, "acorn"]])
     assert left.join(right).collect() == [(1, ("oak", "acorn"))]
+
+
+def test_keys_that_hash_by_address_meet_across_workers(sc):
+    @dataclass(frozen=True)
+    class Plot:
+        owner: object
+
+    keys = [int, Plot, len, str.lower, (float, 1), frozenset([None, 1]), Plot(None), Plot(int)]
+    # A barrier stage's tasks run at once, and so in different processes.
+    pairs = sc.range(2, numSlices=2).barrier().mapPartitions(lambda _: [(key, 1) for key in keys])
+    assert pairs.reduceByKey(lambda a, b: a + b, 101).values().collect() == [2] * len(keys)

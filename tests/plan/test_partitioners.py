@@ -1,6 +1,7 @@
 import math
 import pickle
 from collections import Counter, namedtuple
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import IntEnum, StrEnum
@@ -28,6 +29,23 @@ class Caseless(str):
         return hash(self.lower())
 
 
+@dataclass(frozen=True)
+class Plot:
+    number: int
+    notes: list = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+
+    def __eq__(self, other):
+        return self.text.lower() == other.text.lower()
+
+    def __hash__(self):
+        return hash(self.text.lower())
+
+
 def test_numbers_and_tuples_hash_as_in_pyspark():
     assert [portable_hash(key) for key in (None, 7, -1, 2**61, (1, 2))] == [0, 7, -2, 1, 3430029580082870073]
 
@@ -40,6 +58,9 @@ def test_numbers_and_tuples_hash_as_in_pyspark():
         ["oak", np.str_("oak"), Tree.OAK],
         [b"oak", np.bytes_(b"oak")],
         [Caseless("Oak"), Caseless("oak")],
+        [Plot(1, []), Plot(1.0, ["wet"])],
+        [Label("Oak"), Label("oak")],
+        [frozenset([1, 9, "a"]), frozenset(["a", 9.0, True])],
         [(1, "a"), namedtuple("Pair", "x y")(1.0, "a")],
         [datetime(2020, 1, 1, fold=1), datetime(2020, 1, 1)],
         [datetime(2020, 1, 1, 2, tzinfo=timezone(timedelta(hours=2))), datetime(2020, 1, 1, tzinfo=UTC)],
