@@ -28,7 +28,7 @@ def portable_hash(key: Any) -> int:
     Classes and functions go by name, and frozen sets and dataclasses by their parts, as their own hashes
     can hold an address. Any other key gets its own `hash`, which is repeatable only in a Python worker.
     """
-    kind = type(key)
+    kind: type = type(key)
     if kind is int:
         return hash(key)
     if kind is str:
