@@ -74,8 +74,8 @@ def is_unseen(out: Emitter, value: Value) -> bool:
 
 def _is_local(out: Emitter, value: Owned) -> bool:
     """Whether it was made during the current call, which is not a generator that may have yielded it."""
-    frame = getattr(out.handlers[-1], "__self__", None) if out.handlers else None
-    return frame is not None and frame.on_yield is None and out.live_values[-1] in value.calls
+    call = out.handlers[-1] if out.handlers else None
+    return call is not None and not call.is_generator and out.live_values[-1] in value.calls
 
 
 def _may_reach(other: Value, value: Owned) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 
 from colspark.columns.shapes import BYTES, STR
 from colspark.compiler import captures
@@ -26,6 +27,19 @@ from colspark.compiler.values import (
 _ABSURD_BYTES = 1 << 40
 
 
+class OpenCall(Protocol):
+    """A call that is being inlined."""
+
+    @property
+    def is_generator(self) -> bool: ...
+
+    @property
+    def is_within_try(self) -> bool: ...
+
+    def catch(self, error: type[BaseException], condition: Operand) -> bool:
+        """Go to the handler when the condition holds. False if there is none here."""
+
+
 class Emitter(Joiner):
     def __init__(self, knowledge: Knowledge, checks_bounds: bool) -> None:
         super().__init__(knowledge, checks_bounds)
@@ -38,8 +52,8 @@ class Emitter(Joiner):
         self.live_values: list[Callable[[], Iterable[Value]]] = []
         self.routines: set[Routine] = set()
         self.declarations: set[str] = set()
-        # For each function that is open, what takes an exception to its handler if it has one here.
-        self.handlers: list[Callable[[type[BaseException], Operand], bool]] = []
+        # The calls that an exception here would pass through, with None for those that may not catch it.
+        self.handlers: list[OpenCall | None] = []
         # How many changes to state outside the row have been written: accumulators, random streams.
         self.effects = 0
         # Facts about the kernel, such as "long loops", that its planner reads.
@@ -197,11 +211,27 @@ class Emitter(Joiner):
 
     # Exceptions
 
+    @property
+    def is_within_try(self) -> bool:
+        return any(call and call.is_within_try for call in self.handlers)
+
+    @contextmanager
+    def handled_by(self, handlers: list[OpenCall | None]) -> Iterator[None]:
+        before, self.handlers = self.handlers, handlers
+        try:
+            yield
+        finally:
+            self.handlers = before
+
+    def uncaught(self) -> AbstractContextManager[None]:
+        """Within this, an error steps aside rather than reach the handlers that are open."""
+        return self.handled_by([None] * len(self.handlers))
+
     def raise_if(self, condition: Operand, error: type[BaseException]) -> None:
         """CPython raises exactly `error` when the condition holds. Unless that is caught, step aside."""
         if condition == "false":
             return
-        if not any(handler(error, condition) for handler in reversed(self.handlers)):
+        if not any(call and call.catch(error, condition) for call in reversed(self.handlers)):
             self.step_aside_if(condition)
 
     def throw(self, error: type[BaseException]) -> Diverged:

@@ -6,8 +6,7 @@ like that, so it gets the generator's items in a list, which is the same as long
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from colspark.columns.shapes import Vector
 from colspark.compiler import sequences
@@ -72,16 +71,6 @@ class Stream(Value):
         feed(body)  # type: ignore[arg-type]
 
 
-@contextmanager
-def uncaught(out: Emitter) -> Iterator[None]:
-    """Within this, an error steps aside rather than reach the handlers that are open."""
-    handlers, out.handlers = out.handlers, [lambda *_: False] * len(out.handlers)
-    try:
-        yield
-    finally:
-        out.handlers = handlers
-
-
 def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
     """What iterating over a record gives."""
     if record.type.kind in ("slice", "set"):
@@ -132,7 +121,7 @@ def cursor_of(out: Emitter, value: Value) -> Cursor:
         effects = out.effects
         _gatherings(out).append(list(out.loops))
         try:
-            with uncaught(out):
+            with out.uncaught():
                 gathered = gather(out, value)
         finally:
             _gatherings(out).pop()

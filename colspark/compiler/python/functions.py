@@ -84,11 +84,8 @@ class Function(Value):
 
             def on_yield(value: Value) -> None:
                 # What the consumer raises does not pass through the generator's handlers.
-                inside, out.handlers = out.handlers, outside
-                try:
+                with out.handled_by(outside):
                     consume(value)
-                finally:
-                    out.handlers = inside
 
             self._inline(out, variables, on_yield)
 

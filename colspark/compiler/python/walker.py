@@ -49,12 +49,20 @@ class Walker:
         self._returns: list[tuple[Block, dict[str, Value], list[Value]]] = []
         self._loops: dict[int, tuple[Block, dict[str, tuple[Value, list[Phi]]]]] = {}
 
+    @property
+    def is_generator(self) -> bool:
+        return self.on_yield is not None
+
+    @property
+    def is_within_try(self) -> bool:
+        return self.run.handler is not None
+
     def walk(self) -> Value:
         """Write the call, and return its result."""
         out = self.out
         outer = out.path, out.loops, out.handlers, out.live_values
         out.live_values = [*out.live_values, lambda: [*self.variables.values(), *self.stack]]
-        out.handlers = [*out.handlers, self._catch]
+        out.handlers = [*out.handlers, self]
         self._arrivals[0].append((out.block, self.variables, []))
         try:
             for self.run in self.runs.values():  # noqa: B020
@@ -146,7 +154,7 @@ class Walker:
                 phi.sources[out.block] = part
         out.jump(top)
 
-    def _catch(self, error: type[BaseException], condition: Operand) -> bool:
+    def catch(self, error: type[BaseException], condition: Operand) -> bool:
         handler, out = self.run.handler, self.out
         if issubclass(error, StopIteration):
             # It ends loops, and generators turn it into another error.

@@ -11,14 +11,9 @@ from colspark.compiler.values import UNKNOWN, Value, integer, real
 from colspark_kernels import decimals, parsing
 
 
-def _is_within_try(out: Emitter) -> bool:
-    walkers = [getattr(handler, "__self__", None) for handler in out.handlers]
-    return any(walker and walker.run.handler for walker in walkers)
-
-
 def _give_up_if(out: Emitter, failed: Operand, s: Value, allows_fraction: bool) -> None:
     """Within a `try`, text that is plainly no number raises here, since dirty columns are full of it."""
-    if not _is_within_try(out):
+    if not out.is_within_try:
         out.step_aside_if(failed)
         return
     with out.when(failed):

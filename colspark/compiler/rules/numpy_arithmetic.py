@@ -97,11 +97,8 @@ def _by_rows(out: Emitter, values: Sequence[Value], function: Callable[..., Valu
         raise Unsupported("arithmetic on matrices of different shapes")
 
     def row(index: Operand) -> Value:
-        handlers, out.handlers = out.handlers, []
-        try:
+        with out.uncaught():
             return function(*(side.row(index) if isinstance(side, Rows) else side for side in sides))
-        finally:
-            out.handlers = handlers
 
     # Shapes and types that do not fit are an error here, whether or not the rows are ever read.
     row(0)

@@ -149,11 +149,8 @@ def _as_python_ints(function: Any, out: Emitter, dtype: str, a: Operand, b: Oper
     x, y = integer(signed(out, dtype, a)), integer(signed(out, dtype, b))
     if function is operator.pow:
         out.step_aside_if(integers.compare(out, operator.lt, y.word, 0))
-    handlers, out.handlers = out.handlers, []
-    try:
+    with out.uncaught():
         return fitted(out, dtype, apply(out, function, x, y).word)
-    finally:
-        out.handlers = handlers
 
 
 def _shift_left(out: Emitter, dtype: str, a: Operand, b: Operand) -> Operand:

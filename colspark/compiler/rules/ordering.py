@@ -9,7 +9,7 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
 from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import for_each, gather, indexed, uncaught
+from colspark.compiler.iteration import for_each, gather, indexed
 from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence
 from colspark.compiler.rules.records import TUPLE, position, same_item
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, method, record, rule, truth
@@ -69,7 +69,7 @@ def _stable_order(out: Emitter, ranks: Value, length: Operand, is_reversed: Oper
             for index in (out.select(is_reversed, b, a), out.select(is_reversed, a, b))
         )
         # An error here may not be the one that CPython's order of comparisons meets first.
-        with uncaught(out):
+        with out.uncaught():
             return boolean(truth(out, apply(out, operator.lt, x, y)))
 
     with out.loop() as finished:
@@ -110,7 +110,7 @@ def _sort(out: Emitter, value: Value, /, *, key: Value | None = None, reverse: V
     own, items = sequences.changeable(out, value), gather(out, value)
     # The key function sees the list empty. If it raises or changes the list, CPython puts things right.
     own.set_length(out, value, 0)
-    with uncaught(out):
+    with out.uncaught():
         result = _sorted(out, items, key=key, reverse=reverse)
     out.step_aside_if(out.compare("ne", own.length(out, value), 0))
     return _refill(out, value, result)
