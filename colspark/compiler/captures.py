@@ -160,3 +160,6 @@ def broadcast_value(broadcast: Broadcast[Any], _: None) -> Any:
 def pinned(getter: Callable[[Any], Hashable]) -> Getter:
     """A getter whose result is its own signature."""
     return functools.wraps(getter)(lambda owner, _: Pinned(getter(owner)))
+
+
+length = pinned(len)

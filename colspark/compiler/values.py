@@ -36,8 +36,7 @@ MAX_OPTIONS = 6
 UNKNOWN: Any = type("Unknown", (), {})()
 
 _LEAF_CLASSES: dict[str, type] = {
-    **{cls.__name__: cls for cls in (bool, int, float, str, bytes)},
-    **{cls.__name__: cls for cls in (datetime.date, datetime.datetime, datetime.timedelta)},
+    cls.__name__: cls for cls in (bool, int, float, str, bytes, datetime.date, datetime.datetime)
 }
 _CONTAINER_CLASSES: dict[str, type] = {
     "tuple": tuple,

@@ -33,7 +33,7 @@ NUMBER_BYTES = 72
 # Scientific and general notation keep their digits in one word.
 MOST_DIGITS = 17
 
-SHORTEST, FIXED, SCIENTIFIC, GENERAL, GENERAL_WITH_POINT = range(5)
+SHORTEST, SCIENTIFIC, GENERAL, GENERAL_WITH_POINT = range(4)
 
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
 _INF, _NAN, _POINT_ZERO = (int.from_bytes(word, "little") for word in (b"inf", b"nan", b".0"))

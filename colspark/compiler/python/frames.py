@@ -10,6 +10,7 @@ from colspark.columns.shapes import NONE
 from colspark.compiler import iteration, sequences
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.python import objects
+from colspark.compiler.python.attributes import get_attribute
 from colspark.compiler.python.control_flow import cell_key
 from colspark.compiler.python.ownership import Borrowed
 from colspark.compiler.python.walker import Walker
@@ -127,7 +128,7 @@ class Frame(Walker):
     def do_attribute(self, name: str) -> None:
         if name in ("get", "copy") and self._is_called_here():
             self.ownership.give_back(self.stack[-1])
-        self.push(objects.get_attribute(self.out, self.stack.pop(), name))
+        self.push(get_attribute(self.out, self.stack.pop(), name))
 
     def _is_called_here(self) -> bool:
         """Whether the attribute being read is a method that the same expression calls."""

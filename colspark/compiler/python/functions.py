@@ -15,7 +15,6 @@ from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.iteration import Stream
 from colspark.compiler.python import objects, purity
 from colspark.compiler.python.frames import Frame
-from colspark.compiler.rules.table import HostType, rule
 from colspark.compiler.values import UNBOUND, Marker, Record, Value
 
 # Each level of inlining takes a dozen frames of the compiler's own stack.
@@ -134,9 +133,7 @@ class Function(Value):
         return None if ref.object is MISSING else objects.from_ref(out, ref)
 
 
-@rule("function", HostType)
-def _captured_function(out: Emitter, value: Value) -> Function:
-    ref = value.type.ref
+def captured_function(out: Emitter, ref: Ref) -> Function:
     function = Function(ref.object.__code__, ref)
     function.cells = [CapturedCell(out, ref, i) for i in range(len(function.code.co_freevars))]
     function.defaults = None

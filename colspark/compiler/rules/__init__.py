@@ -15,4 +15,3 @@ def load() -> None:
     others = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "anything"]
     for name in [*first, *others, "anything"]:
         importlib.import_module(f"{__name__}.{name}")
-    importlib.import_module("colspark.compiler.python.functions")

@@ -7,7 +7,7 @@ import operator
 import sys
 from typing import Any
 
-from colspark.columns.shapes import FLOAT, INT, STR
+from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import double
 from colspark.compiler.ir.graph import Operand
@@ -159,15 +159,6 @@ def _absolute(out: Emitter, x: Value, /) -> Value:
 @attribute("real", FLOAT)
 def _itself(out: Emitter, x: Value, /) -> Value:
     return x
-
-
-@rule(float, STR)
-def _spelled(out: Emitter, text: Value, /) -> Any:
-    """`float("inf")` is a constant."""
-    try:
-        return NotImplemented if text.const is UNKNOWN else real(float(text.const))
-    except ValueError:
-        raise out.throw(ValueError) from None
 
 
 @rule(int, FLOAT)

@@ -6,17 +6,17 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import BOOL, INT, NONE, NumpyScalar
+from colspark.columns.shapes import INT
 from colspark.compiler import sequences
 from colspark.compiler.column_reads import ColumnList
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported, literal
+from colspark.compiler.ir.builder import literal
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import for_each, gather
 from colspark.compiler.rules.integers import checked, compare
-from colspark.compiler.rules.records import position, same_item
-from colspark.compiler.rules.table import ANY, WHOLE, apply, as_int, method, record, rule
-from colspark.compiler.values import Record, SequenceType, Type, Value, boolean, describe, integer, none
+from colspark.compiler.rules.records import position, same_item, slice_end
+from colspark.compiler.rules.table import ANY, WHOLE, method, record, rule
+from colspark.compiler.values import Record, SequenceType, Type, Value, boolean, integer, none
 
 
 def sequence(*kinds: str) -> Any:
@@ -69,17 +69,7 @@ def _range(out: Emitter, first: Value, second: Value | None = None, step: Value 
 
 def slice_bounds(out: Emitter, bounds: Record, length: Operand) -> tuple[Operand, Operand, Operand]:
     """The first index, the number of items and the step that a slice takes from a sequence."""
-
-    def given(bound: Value, otherwise: Operand, adjust: Any) -> Operand:
-        def of(option: Value) -> Value:
-            option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
-            if option.type not in (NONE, INT, BOOL):
-                raise Unsupported(f"a slice by {describe(option.type)}")
-            return integer(otherwise if option.type == NONE else adjust(as_int(out, option).word))
-
-        return out.cases(bound, of).word
-
-    step = given(bounds.items[2], 1, lambda word: word)
+    step = slice_end(out, bounds.items[2], 1, lambda word: word)
     out.raise_if(compare(out, operator.eq, step, 0), ValueError)
     is_forwards = compare(out, operator.gt, step, 0)
     low, high = out.select(is_forwards, 0, -1), out.select(is_forwards, length, out.add(length, -1))
@@ -90,8 +80,8 @@ def slice_bounds(out: Emitter, bounds: Record, length: Operand) -> tuple[Operand
             compare(out, operator.lt, index, 0), from_end, out.intrinsic("smin", "i64", index, high)
         )
 
-    start = given(bounds.items[0], out.select(is_forwards, low, high), clamp)
-    stop = given(bounds.items[1], out.select(is_forwards, high, low), clamp)
+    start = slice_end(out, bounds.items[0], out.select(is_forwards, low, high), clamp)
+    stop = slice_end(out, bounds.items[1], out.select(is_forwards, high, low), clamp)
     return start, steps_between(out, start, stop, step), step
 
 

@@ -40,6 +40,7 @@ def read_int_in_base(out: Emitter, s: Value, /, base: Value) -> Value:
 @rule(float, (STR, BYTES))
 def read_float(out: Emitter, s: Value, /) -> Value:
     if s.const is not UNKNOWN:
+        # Such as `float("inf")`.
         try:
             return real(float(s.const))
         except ValueError:

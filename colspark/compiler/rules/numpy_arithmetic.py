@@ -75,6 +75,10 @@ def _promotable(sides: Sequence[Side]) -> list[Any]:
     return strong if all(weak) else [cls or dtype for cls, dtype in zip(weak, strong, strict=True)]
 
 
+def _result_dtype(sides: Sequence[Side]) -> str:
+    return np.result_type(*(d() if isinstance(d, type) else d for d in _promotable(sides))).name
+
+
 def _width(out: Emitter, sides: Sequence[Side]) -> int | None:
     widths = {side.length for side in sides if isinstance(side, Elements)}
     if len(widths - {1}) > 1:
@@ -238,7 +242,7 @@ def _divmod(out: Emitter, a: Value, b: Value, /) -> Value:
 @rule(np.where, VECTOR, (NUMBER, VECTOR_LIKE), (NUMBER, VECTOR_LIKE))
 def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
     sides = _sides(out, [condition, x, y])
-    dtype = np.result_type(*(d() if isinstance(d, type) else d for d in _promotable(sides[1:]))).name
+    dtype = _result_dtype(sides[1:])
     holds, yes, no = (_reader(out, side, d) for side, d in zip(sides, ("bool", dtype, dtype), strict=True))
     width, kind = _width(out, sides), element_kind(dtype)
     assert width is not None
@@ -250,11 +254,9 @@ def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
 def _clip(out: Emitter, value: Value, low: Value, high: Value, /) -> Value:
     if low.type == high.type == NONE:
         raise Unsupported("clipping without bounds")
-    if matches(NUMBER, value):
-        value = scalar(dtype_of(value), value.word)
-    given = _promotable(_sides(out, [side for side in (value, low, high) if side.type != NONE]))
-    dtype = np.result_type(*(d() if isinstance(d, type) else d for d in given)).name
-    value = apply(out, ("method", "astype"), _as_numpy(out, value), out.text(dtype))
+    value = _as_numpy(out, value)
+    dtype = _result_dtype(_sides(out, [side for side in (value, low, high) if side.type != NONE]))
+    value = apply(out, ("method", "astype"), value, out.text(dtype))
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         value = value if bound.type == NONE else elementwise(ufunc, out, value, bound)
     return value

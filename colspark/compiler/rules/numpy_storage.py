@@ -52,7 +52,7 @@ class CapturedArray(OwnType):
         return place.buffer(out, 0), length
 
     def fixed_length(self, out: Emitter) -> int:
-        return int(out.fetch(self.ref, _length).object.value)
+        return int(out.fetch(self.ref, captures.length).object.value)
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,6 @@ MATRIX = (Matrix, Rows)
 # What NumPy's functions turn into a vector, and what they can only reduce, as its length is not fixed.
 VECTOR_LIKE = (VECTOR, record("tuple", "list", "named"))
 REDUCIBLE = (VECTOR_LIKE, sequence("list", "tuple"))
-
-_length = captures.pinned(len)
 
 
 @captures.pinned

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
-from colspark.columns.shapes import FLOAT, INT, STR, NumpyScalar
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler import captures, sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
@@ -13,8 +14,8 @@ from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import items_of, pick_item
 from colspark.compiler.python import objects
 from colspark.compiler.python.ownership import New
-from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, method, record, rule, truth
-from colspark.compiler.values import UNKNOWN, Record, Value, boolean, integer, leaves_of, none
+from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, as_int, method, record, rule, truth
+from colspark.compiler.values import UNKNOWN, Record, Value, boolean, describe, integer, leaves_of, none
 from colspark.core.row import Row
 
 TUPLE = record("tuple", "named", "row")
@@ -35,6 +36,20 @@ def position(out: Emitter, index: Operand, length: Operand) -> Operand:
         index = out.select(out.compare("slt", index, 0), out.add(index, length), index)
     out.raise_if(out.compare("uge", index, length), IndexError)
     return index
+
+
+def slice_end(
+    out: Emitter, end: Value | None, default: Operand, adjust: Callable[[Operand], Operand]
+) -> Operand:
+    """One of a slice's numbers after `adjust`, or `default` if it is None."""
+
+    def place(option: Value) -> Value:
+        option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
+        if option.type not in (NONE, INT, BOOL):
+            raise Unsupported(f"a slice by {describe(option.type)}")
+        return integer(default if option.type == NONE else adjust(as_int(out, option).word))
+
+    return default if end is None else out.cases(end, place).word
 
 
 @rule(slice, WHOLE, WHOLE, WHOLE)
@@ -189,13 +204,9 @@ def _dict_display(out: Emitter, keys: Record, values: Record) -> Any:
 
 
 @rule("display update", DICT, DICT)
-def _merge_into_display(out: Emitter, held: Record, more: Record) -> Value:
-    return _dict(out, _fields(held) | _fields(more))
-
-
 @rule(operator.or_, DICT, DICT)
-def _merge(out: Emitter, a: Record, b: Record, /) -> Value:
-    return _merge_into_display(out, a, b)
+def _merge(out: Emitter, held: Record, more: Record, /) -> Value:
+    return _dict(out, _fields(held) | _fields(more))
 
 
 @rule(dict, DICT, rest=WHOLE)

@@ -13,12 +13,12 @@ from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.iteration import Cursor
+from colspark.compiler.rules.records import slice_end
 from colspark.compiler.rules.table import method, record, rule
 from colspark.compiler.rules.text import (
     TEXT,
     at_least,
     between,
-    bound,
     concatenated,
     has_at,
     is_set,
@@ -135,9 +135,9 @@ def piece(out: Emitter, s: Value, ends: Record, /) -> Value:
     if step > 0:
         return _every(out, sliced(out, s, start, stop), step)
     after = partial(_offset_after, out, s)
-    first = bound(out, stop, 0, after)
+    first = slice_end(out, stop, 0, after)
     return _every(
-        out, between(out, s, first, at_least(out, bound(out, start, size_of(s), after), first)), step
+        out, between(out, s, first, at_least(out, slice_end(out, start, size_of(s), after), first)), step
     )
 
 

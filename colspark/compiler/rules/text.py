@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from colspark.columns.shapes import BOOL, BYTES, INT, NONE, STR, NumpyScalar
+from colspark.columns.shapes import BYTES, STR
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.rules.table import F, apply, as_int, rule
-from colspark.compiler.values import UNKNOWN, Value, boolean, describe, integer
+from colspark.compiler.rules.records import slice_end
+from colspark.compiler.rules.table import F, rule
+from colspark.compiler.values import UNKNOWN, Value, boolean
 from colspark_kernels import text
 from colspark_kernels.scanning import load_word
 
@@ -74,20 +73,6 @@ def offset_of(out: Emitter, s: Value, index: Operand) -> Operand:
     return out.select(out.compare("slt", index, 0), from_end, out.intrinsic("smin", "i64", index, size_of(s)))
 
 
-def bound(
-    out: Emitter, index: Value | None, default: Operand, offset: Callable[[Operand], Operand]
-) -> Operand:
-    """The `offset` of one end of a slice, which may be None."""
-
-    def place(option: Value) -> Value:
-        option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
-        if option.type not in (NONE, INT, BOOL):
-            raise Unsupported(f"{describe(option.type)} as an end of a slice")
-        return integer(default if option.type == NONE else offset(as_int(out, option).word))
-
-    return default if index is None else out.cases(index, place).word
-
-
 def sliced(out: Emitter, s: Value, start: Value | None, stop: Value | None) -> Value:
     """`s[start:stop]`."""
     if start is None and stop is None:
@@ -96,8 +81,8 @@ def sliced(out: Emitter, s: Value, start: Value | None, stop: Value | None) -> V
     def clamped(index: Operand) -> Operand:
         return at_least(out, offset_of(out, s, index), 0)
 
-    first = bound(out, start, 0, clamped)
-    return between(out, s, first, at_least(out, bound(out, stop, size_of(s), clamped), first))
+    first = slice_end(out, start, 0, clamped)
+    return between(out, s, first, at_least(out, slice_end(out, stop, size_of(s), clamped), first))
 
 
 def at_least(out: Emitter, a: Operand, b: Operand) -> Operand:

@@ -1,0 +1,94 @@
+"""Reading an attribute: a field, a method that has a rule, or a part of a captured object."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from colspark.compiler import captures
+from colspark.compiler.captures import MISSING, Ref
+from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.python.objects import from_ref
+from colspark.compiler.rules import table
+from colspark.compiler.rules.table import HostType, call_method
+from colspark.compiler.values import (
+    Choice,
+    Marker,
+    Record,
+    Value,
+    describe,
+)
+from colspark.core.broadcast import Broadcast
+from colspark.core.row import Row
+
+
+class Bound(Value):
+    """A callable that has been given its first arguments."""
+
+    def __init__(self, finish: Callable[..., Value]) -> None:
+        super().__init__(Marker("a method"))
+        self.finish = finish
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        return self.finish(*arguments, **keywords)
+
+
+def get_attribute(out: Emitter, value: Value, name: str) -> Value:
+    if isinstance(value, Choice):
+        has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
+        if table.has_method(name) and not has_fields and not table.has_attribute(name):
+            return Bound(functools.partial(call_method, out, value, name))
+        return out.cases(value, lambda option: get_attribute(out, option, name))
+    if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
+        return value.items[value.type.names.index(name)]
+    if (found := table.find_attribute(out, value, name)) is not None:
+        return found
+    if table.has_method(name, value):
+        return Bound(functools.partial(call_method, out, value, name))
+    if isinstance(value.type, HostType) and value.type.ref:
+        return _captured_attribute(out, value, value.type.ref, name)
+    raise Unsupported(f"{describe(value.type)}.{name}")
+
+
+def _shows_field(record: Record, name: str) -> bool:
+    """A class's own attributes hide the fields of a `Row` or a `Series`."""
+    if record.type.kind == "series":
+        import pandas
+
+        return not hasattr(pandas.Series, name)
+    return record.type.kind == "named" or (record.type.kind == "row" and not hasattr(Row, name))
+
+
+def _plain_attribute(owner: Any, name: str) -> Any:
+    """An attribute, if reading it runs no code of the user's. Methods come bound."""
+    if isinstance(owner, types.ModuleType):
+        return getattr(owner, name)
+    found = inspect.getattr_static(owner, name)
+    lookup = type(owner).__getattribute__
+    safe = (
+        types.FunctionType,
+        staticmethod,
+        classmethod,
+        types.MemberDescriptorType,
+        types.MethodDescriptorType,
+    )
+    is_descriptor = hasattr(type(found), "__get__") and not isinstance(found, safe)
+    if isinstance(found, types.ClassMethodDescriptorType | types.WrapperDescriptorType):
+        is_descriptor = False
+    return MISSING if is_descriptor or isinstance(lookup, types.FunctionType) else getattr(owner, name)
+
+
+def _captured_attribute(out: Emitter, value: Value, owner: Ref, name: str) -> Value:
+    if isinstance(owner.object, Broadcast) and name == "value":
+        return from_ref(out, out.fetch(owner, captures.broadcast_value))
+    is_container = isinstance(owner.object, list | dict | set | frozenset | np.ndarray)
+    ref = None if is_container else out.fetch(owner, _plain_attribute, name)
+    if ref is None or ref.object is MISSING:
+        raise Unsupported(f"{describe(value.type)}.{name}")
+    return from_ref(out, ref)
