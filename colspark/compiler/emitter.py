@@ -54,6 +54,8 @@ class Emitter(Joiner):
         self.declarations: set[str] = set()
         # The calls that an exception here would pass through, with None for those that may not catch it.
         self.handlers: list[OpenCall | None] = []
+        # How many generators wait at a `yield` within a `try`, whose handler would run if they were closed.
+        self.suspended_tries = 0
         # How many changes to state outside the row have been written: accumulators, random streams.
         self.effects = 0
         # Facts about the kernel, such as "long loops", that its planner reads.

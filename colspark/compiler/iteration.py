@@ -7,11 +7,12 @@ like that, so it gets the generator's items in a list, which is the same as long
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from colspark.columns.shapes import Vector
 from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Block, Operand
 from colspark.compiler.rules.table import apply
 from colspark.compiler.values import INT_MAX, Choice, Marker, Record, SequenceType, Value, none
@@ -167,6 +168,34 @@ def for_each(out: Emitter, value: Value, body: Body) -> None:
         for_each(out, items, body)
 
 
+def for_some(out: Emitter, value: Value, body: Body) -> None:
+    """As `for_each`, for a body that may leave the loop."""
+    before = out.suspended_tries
+
+    def visit(item: Value) -> None:
+        if out.suspended_tries > before:
+            raise Unsupported("leaving a generator unfinished within its try statement")
+        body(item)
+
+    for_each(out, value, visit)
+
+
+def gather_first(out: Emitter, value: Value, most: int) -> Value:
+    """As `gather`, but it asks for no more than `most` items, which is at least one."""
+    result = sequences.new_list(out)
+
+    def visit(item: Value) -> None:
+        result.type.append(out, result, item)
+        out.jump_if(out.compare("eq", result.type.length(out, result), most), enough)
+
+    enough = out.graph.new_block()
+    with suppress(Diverged):
+        for_some(out, value, visit)
+        out.jump(enough)
+    out.block = enough
+    return result
+
+
 def gather(out: Emitter, value: Value, kind: str = "list") -> Value:
     """A new list in scratch memory of an iterable's items."""
     result = sequences.new_list(out, kind=kind)
@@ -184,9 +213,8 @@ def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:
                 raise out.throw(ValueError)
             return Record(items_of(out, value))
         if not isinstance(value.type, SequenceType):
-            value = gather(out, cursor_of(out, value))
-            # CPython stops one item past the last that it wants, which leaves an iterator in another state.
-            out.step_aside_if(out.compare("sgt", value.type.length(out, value), count + 1))
+            # CPython stops one item past the last that it wants.
+            value = gather_first(out, value, count + 1)
         out.raise_if(out.compare("ne", value.type.length(out, value), count), ValueError)
         return Record([value.type.item(out, value, i) for i in range(count)])
 

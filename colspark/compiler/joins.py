@@ -14,6 +14,7 @@ from colspark.compiler.ir.graph import Block, Operand, Phi
 from colspark.compiler.values import (
     LOST,
     Choice,
+    OwnType,
     Record,
     RecordType,
     Type,
@@ -213,7 +214,7 @@ class Joiner(Builder):
             raise
         except Unsupported as refusal:
             # A refusal with a place is that of the code that the option was handed to.
-            if refusal.place:
+            if refusal.place or (isinstance(option.type, OwnType) and option.type.may_have_effects):
                 raise
             refusals.append(refusal)
             raise self.step_aside() from None

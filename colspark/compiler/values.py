@@ -58,6 +58,11 @@ class OwnType:
     kinds: tuple[str, ...] = ()
 
     @property
+    def may_have_effects(self) -> bool:
+        """Whether using it in a way that has no rule may run code that the compiler has not read."""
+        return False
+
+    @property
     def python_class(self) -> type:
         raise Unsupported(f"the class of {describe(self)}")
 

@@ -91,6 +91,7 @@ def test_sorting_with_a_nan_is_left_to_cpython(kernels):
         lambda p: (Row(a=p[0], b=p[1]).b, Row(a=p[0])["a"], {"n": p[0], **{"m": p[1]}}, dict(k=p)),  # noqa: C408
         lambda p: (p < (5, 2), p == (0, 0), p[::-1], p + (1,), p[p[1] % 2], max(p, (4, 1))),
         lambda p: (p[0] in {1, 2, 9}, p in [(7, 1)], p[1] not in (0, 3)),
+        lambda p: dict({"n": p[0]}, source=p[1]),
         operator.itemgetter(1, 0),
         functools.partial(lambda scale, p, *, shift=0: scale * p[0] + shift, 3, shift=0.5),
     ],

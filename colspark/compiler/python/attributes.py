@@ -43,6 +43,9 @@ def get_attribute(out: Emitter, value: Value, name: str) -> Value:
     if isinstance(value, Choice):
         has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
         if table.has_method(name) and not has_fields and not table.has_attribute(name):
+            for option in value.options:
+                if not table.has_method(name, option):
+                    out.step_aside_if(out.holds(value, option.type))
             return Bound(functools.partial(call_method, out, value, name))
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):

@@ -87,9 +87,9 @@ _RENAMED = {
     "STORE_DEREF": "store_cell", "STORE_GLOBAL": "store_global", "COPY": "copy", "SWAP": "swap",
     "BUILD_TUPLE": "tuple", "BUILD_LIST": "list", "BUILD_SET": "set", "BUILD_MAP": "dict",
     "BUILD_CONST_KEY_MAP": "keyed_dict", "BUILD_STRING": "string", "LIST_APPEND": "append", "SET_ADD": "add",
-    "LIST_EXTEND": "extend", "SET_UPDATE": "update", "DICT_UPDATE": "update", "DICT_MERGE": "update",
+    "LIST_EXTEND": "extend", "SET_UPDATE": "update", "DICT_UPDATE": "update",
     "UNPACK_SEQUENCE": "unpack", "RAISE_VARARGS": "raise", "JUMP_FORWARD": "jump", "JUMP_BACKWARD": "jump",
-    "JUMP_BACKWARD_NO_INTERRUPT": "jump",
+    "JUMP_BACKWARD_NO_INTERRUPT": "jump", "DICT_MERGE": "merge_keywords",
 }  # fmt: skip
 _CONSTRUCTS = {
     "IMPORT_NAME": "an import", "STORE_ATTR": "assigning to an attribute", "BEFORE_WITH": "a with statement",

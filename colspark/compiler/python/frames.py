@@ -15,7 +15,18 @@ from colspark.compiler.python.control_flow import cell_key
 from colspark.compiler.python.ownership import Borrowed
 from colspark.compiler.python.walker import Walker
 from colspark.compiler.rules.table import HostType, apply, call, call_method, truth
-from colspark.compiler.values import LOST, NULL, UNBOUND, Choice, Marker, Raised, Record, Value, boolean, none
+from colspark.compiler.values import (
+    LOST,
+    NULL,
+    UNBOUND,
+    ChoiceType,
+    Marker,
+    Raised,
+    Record,
+    Value,
+    boolean,
+    none,
+)
 
 if TYPE_CHECKING:
     from colspark.compiler.python.functions import Function
@@ -31,6 +42,11 @@ class CellRef(Value):
 
     def get(self) -> Value:
         return self.frame.variables.get(self.key) or Value(UNBOUND)
+
+
+def _is_error_class(value: Value) -> bool:
+    found = value.type.object if isinstance(value.type, HostType) else None
+    return isinstance(found, type) and issubclass(found, BaseException)
 
 
 class Frame(Walker):
@@ -175,6 +191,10 @@ class Frame(Walker):
         more = self.stack.pop()
         self.stack[-depth] = apply(self.out, "display update", self.stack[-depth], more)
 
+    def do_merge_keywords(self, depth: int) -> None:
+        more = self.stack.pop()
+        self.stack[-depth] = apply(self.out, "** in a call", self.stack[-depth], more)
+
     def do_append(self, depth: int) -> None:
         item = self.stack.pop()
         held = self.stack[-depth]
@@ -271,7 +291,7 @@ class Frame(Walker):
 
     def _yield(self, value: Value) -> None:
         assert self.on_yield is not None
-        self.on_yield(value)
+        self.on_yield(value, self.is_within_try)
 
     def do_yield(self, _: None) -> None:
         self._yield(self.stack.pop())
@@ -288,7 +308,7 @@ class Frame(Walker):
         if count != 1:
             raise self.out.step_aside()
         error = self.stack.pop()
-        self.push(call(self.out, error) if isinstance(error.type, HostType) else error)
+        self.push(call(self.out, error) if _is_error_class(error) else error)
         self.do_reraise(None)
 
     def do_reraise(self, _: None) -> None:
@@ -300,7 +320,10 @@ class Frame(Walker):
         self.out.cases(self.stack.pop(), throw)
 
     def do_match_exception(self, _: None) -> None:
-        classes, error = objects.classes_in(self.out, self.stack.pop()), self.stack[-1]
-        if not isinstance(error, Choice) and not isinstance(error.type, Raised):
+        wanted, error = self.stack.pop(), self.stack[-1]
+        is_tuple = isinstance(wanted, Record) and wanted.type.kind == "tuple"
+        named = wanted.items if isinstance(wanted, Record) and is_tuple else [wanted]
+        if not all(map(_is_error_class, named)) or not isinstance(error.type, ChoiceType | Raised):
             raise self.out.step_aside()
+        classes = tuple(value.type.object for value in named)
         self.push(self.out.cases(error, lambda raised: boolean(issubclass(raised.type.error, classes))))

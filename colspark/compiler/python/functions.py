@@ -15,6 +15,7 @@ from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.iteration import Stream
 from colspark.compiler.python import objects, purity
 from colspark.compiler.python.frames import Frame
+from colspark.compiler.python.walker import OnYield
 from colspark.compiler.values import UNBOUND, Marker, Record, Value
 
 # Each level of inlining takes a dozen frames of the compiler's own stack.
@@ -81,18 +82,21 @@ class Function(Value):
         def feed(consume: Callable[[Value], None]) -> None:
             outside = out.handlers
 
-            def on_yield(value: Value) -> None:
-                # What the consumer raises does not pass through the generator's handlers.
-                with out.handled_by(outside):
-                    consume(value)
+            def on_yield(value: Value, is_within_try: bool) -> None:
+                # What the consumer raises does not pass through the generator's handlers. It does close the
+                # generator, which only CPython can do.
+                out.suspended_tries += is_within_try
+                try:
+                    with out.handled_by([None] * len(outside) if is_within_try else outside):
+                        consume(value)
+                finally:
+                    out.suspended_tries -= is_within_try
 
             self._inline(out, variables, on_yield)
 
         return Stream(out, feed)
 
-    def _inline(
-        self, out: Emitter, variables: dict[str, Value], on_yield: Callable[[Value], None] | None
-    ) -> Value:
+    def _inline(self, out: Emitter, variables: dict[str, Value], on_yield: OnYield | None) -> Value:
         if len(out.handlers) > MAX_DEPTH:
             raise Unsupported("recursion")
         frame = Frame(out, self, variables, on_yield)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import operator
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +23,6 @@ from colspark.compiler.values import (
     Value,
     assemble,
     boolean,
-    describe,
     integer,
     kinds_of,
     none,
@@ -134,14 +132,3 @@ def is_named_tuple(cls: type) -> bool:
     added = {name for name, held in own.items() if name.startswith("__") and inspect.isfunction(held)}
     is_plain = added <= {"__repr__", "__getnewargs__", "__replace__", "__annotate_func__", "__annotate__"}
     return cls.__bases__ == (tuple,) and "_fields" in own and is_plain
-
-
-def classes_in(out: Emitter, value: Value) -> tuple[type, ...]:
-    """The classes of an `except` clause or an `isinstance`."""
-    if isinstance(value, Record):
-        return tuple(cls for item in value.items for cls in classes_in(out, item))
-    if isinstance(value.type, HostType) and isinstance(value.type.object, type):
-        return (value.type.object,)
-    if isinstance(value.const, types.UnionType):
-        return value.const.__args__
-    raise Unsupported(f"{describe(value.type)} in place of a class")

@@ -72,7 +72,7 @@ def _check_runs(
     for run in runs:
         # The object that an `add` or a `+=` most likely belongs to.
         latest, follows_number = None, False
-        for (name, argument, _, line), subject in _with_subjects(run):
+        for i, ((name, argument, _, line), subject) in enumerate(_with_subjects(run)):
             is_own = subject in own
             try:
                 ref = None
@@ -92,11 +92,24 @@ def _check_runs(
                     if name.startswith("store") and not isinstance(latest, Accumulator):
                         raise Unsupported(f"assigning to the outer variable {argument!r}")
                     _check_object(out, ref, argument, seen)
+                if _gives_set(name, argument, ref) and not _is_search(run.instructions[i + 1 : i + 3]):
+                    raise Unsupported("a set whose order may show")
             except Unsupported as refusal:
                 refusal.place = (
                     refusal.place or f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
                 )
                 raise
+
+
+def _gives_set(name: str, argument: Any, ref: Ref | None) -> bool:
+    if name in ("load_global", "load_cell", "constant"):
+        return isinstance(ref.object if ref else argument, set | frozenset)
+    return name == "add" or (name == "set" and argument > 0)
+
+
+def _is_search(following: list[Instruction]) -> bool:
+    """Whether these instructions do `in` on what the one before them gave."""
+    return [instruction[:2] for instruction in following] == [("swap", 2), ("apply", (operator.contains, 2))]
 
 
 def _with_subjects(run: Run) -> Iterator[tuple[Instruction, str | None]]:

@@ -17,6 +17,9 @@ from colspark.compiler.values import NULL, UNBOUND, Raised, Value, join, kinds_o
 if TYPE_CHECKING:
     from colspark.compiler.python.functions import Function
 
+# Writes what consumes a generator's item. It is also told whether the `yield` is within a `try`.
+OnYield = Callable[[Value, bool], None]
+
 _UNBOUND = Value(UNBOUND)
 
 
@@ -28,7 +31,7 @@ class Walker:
         out: Emitter,
         function: Function,
         variables: dict[str, Value],
-        on_yield: Callable[[Value], None] | None,
+        on_yield: OnYield | None,
     ) -> None:
         self.out = out
         self.function = function

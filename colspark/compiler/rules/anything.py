@@ -10,9 +10,20 @@ from typing import Any
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
 from colspark.compiler import captures
 from colspark.compiler.emitter import Emitter
+from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.python import objects
 from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, call, rule, truth
-from colspark.compiler.values import LOST, Choice, Marker, Record, SequenceType, Value, boolean, python_class
+from colspark.compiler.values import (
+    LOST,
+    Choice,
+    Marker,
+    Record,
+    SequenceType,
+    Value,
+    boolean,
+    describe,
+    python_class,
+)
 
 
 @rule(operator.truth, BOOL)
@@ -116,6 +127,16 @@ def _union_of_classes(out: Emitter, a: Value, b: Value, /) -> Any:
     return objects.from_constant(out, sides[0] | sides[1])
 
 
+def _classes_in(value: Value) -> tuple[type, ...]:
+    if isinstance(value, Record) and value.type.kind == "tuple":
+        return tuple(cls for item in value.items for cls in _classes_in(item))
+    if isinstance(value.type, HostType) and isinstance(value.type.object, type):
+        return (value.type.object,)
+    if isinstance(value.const, types.UnionType):
+        return value.const.__args__
+    raise Unsupported(f"{describe(value.type)} in place of a class")
+
+
 @rule(isinstance, WHOLE, ANY)
 def _is_any_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     """When all the options agree, the branch that none takes need not compile."""
@@ -128,7 +149,7 @@ def _is_any_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
 
 @rule(isinstance, ANY, ANY)
 def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
-    wanted = objects.classes_in(out, classes)
+    wanted = _classes_in(classes)
     # A metaclass of the user's may look at the value itself.
     if (
         isinstance(value.type, Marker)

@@ -12,7 +12,7 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
-from colspark.compiler.iteration import Adapter, Cursor, Stream, cursor_of, for_each, items_of
+from colspark.compiler.iteration import Adapter, Cursor, Stream, cursor_of, for_each, for_some, items_of
 from colspark.compiler.joins import Cell
 from colspark.compiler.rules import floats
 from colspark.compiler.rules.integers import checked
@@ -34,7 +34,7 @@ def _next(out: Emitter, source: Value, default: Value | None = None, /) -> Value
         raise Diverged
 
     try:
-        for_each(out, source, first)
+        for_some(out, source, first)
         if default:
             arrivals.append((out.block, [default]))
     except Diverged:
@@ -99,7 +99,7 @@ def _define_quantifier(function: Any, decisive: bool) -> None:
 
         done = out.graph.new_block()
         try:
-            for_each(out, source, visit)
+            for_some(out, source, visit)
             out.set(result, boolean(not decisive).word)
             out.jump(done)
         except Diverged:

@@ -16,6 +16,7 @@ from colspark.compiler.iteration import for_each, gather
 from colspark.compiler.rules.integers import checked, compare
 from colspark.compiler.rules.records import position, same_item, slice_end
 from colspark.compiler.rules.table import ANY, WHOLE, method, record, rule
+from colspark.compiler.stage import keys
 from colspark.compiler.values import Record, SequenceType, Type, Value, boolean, integer, none
 
 
@@ -125,8 +126,16 @@ def _in_range(out: Emitter, value: Value, item: Value, /) -> Any:
     )
 
 
+def _check_sought(container: Value, item: Value) -> None:
+    """A view may be of a dict's keys, among which CPython looks by hash."""
+    if getattr(container.type, "kind", None) == "view":
+        keys.check_key(item.type)
+
+
 @rule(operator.contains, record("tuple", "named", "list", "view"), ANY)
 def _among_fields(out: Emitter, value: Record, item: Value, /) -> Value:
+    _check_sought(value, item)
+
     def from_field(i: int) -> Value:
         if i == len(value.items):
             return boolean(False)
@@ -139,6 +148,7 @@ def _among_fields(out: Emitter, value: Record, item: Value, /) -> Value:
 
 @rule(operator.contains, SequenceType, ANY)
 def _contains(out: Emitter, value: Value, item: Value, /) -> Value:
+    _check_sought(value, item)
     found = out.variable("true", "i1")
     with out.loop() as done:
         for_each(out, value, lambda held: out.jump_if(same_item(out, held, item), done))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from colspark.columns.shapes import INT, NONE
+from colspark.columns.shapes import BOOL, INT, NONE
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
@@ -33,7 +33,8 @@ from colspark.compiler.rules.numpy_storage import (
 from colspark.compiler.rules.table import apply, matches, method, rule
 from colspark.compiler.values import Value, boolean, element_kind
 
-AXIS = (INT, NONE)
+# With BOOL among them, a bool is not retried as an int. NumPy takes none for an axis.
+AXIS = (INT, BOOL, NONE)
 # NumPy casts this many elements at a time, and sums each such buffer by itself.
 _BUFFER_ELEMENTS = 8192
 _LANES = 8
@@ -224,6 +225,8 @@ def _reduce(
     out: Emitter, write: Callable[[Emitter, Elements], Value], array: Value, axis: Value | None
 ) -> Value:
     along = out.constant(axis) if axis else None
+    if isinstance(along, bool):
+        raise Unsupported("a bool as an axis")
     if not matches(MATRIX, array) and along in (None, 0, -1):
         return write(out, elements_of(out, array, is_fixed=False))
     if not matches(MATRIX, array) or along not in (1, -1):

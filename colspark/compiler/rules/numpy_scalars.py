@@ -15,8 +15,7 @@ from colspark.compiler.rules.lists import INDEXABLE, LIST
 from colspark.compiler.rules.numpy_arithmetic import FLOAT64, round_to
 from colspark.compiler.rules.numpy_elements import cast, convert, dtype_of, letter, scalar, signed
 from colspark.compiler.rules.numpy_storage import NUMBER
-from colspark.compiler.rules.records import POSITIONAL
-from colspark.compiler.rules.table import RULES, WHOLE, apply, as_int, method, rule
+from colspark.compiler.rules.table import RULES, WHOLE, apply, as_int, method, record, rule
 from colspark.compiler.values import Value, boolean, integer, real
 
 _INT_DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -75,8 +74,9 @@ def _format(out: Emitter, value: Value, spec: Value | None = None, /) -> Value:
     return apply(out, format, to_python(out, value), spec or out.text(""))
 
 
-@rule(operator.getitem, (POSITIONAL, INDEXABLE, Binary), NUMPY_INT)
+@rule(operator.getitem, (record("tuple", "named", "list"), INDEXABLE, Binary), NUMPY_INT)
 def _item(out: Emitter, items: Value, index: Value, /) -> Value:
+    """A `Row` is left out, as it takes anything but an int for a name."""
     return apply(out, operator.getitem, items, to_python(out, index))
 
 

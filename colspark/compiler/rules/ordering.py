@@ -10,6 +10,7 @@ from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import for_each, gather, indexed
+from colspark.compiler.joins import Cell
 from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence
 from colspark.compiler.rules.records import TUPLE, position, same_item
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, method, record, rule, truth
@@ -208,21 +209,18 @@ def _define_comparison(function: Any) -> None:
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         a, b = _by_index(out, a), _by_index(out, b)
         lengths = [integer(side.type.length(out, side)) for side in (a, b)]
-        result = out.variable(apply(out, function, *lengths).word, "i1")
+        result = Cell(out, apply(out, function, *lengths))
         with out.loop() as decided:
             with out.count(0, out.intrinsic("smin", "i64", *(length.word for length in lengths))) as i:
                 x, y = a.type.item(out, a, i), b.type.item(out, b, i)
                 with out.when(out.negate(same_item(out, x, y))):
                     is_equality = function in (operator.eq, operator.ne)
-                    out.set(
-                        result,
-                        boolean(function is operator.ne).word
-                        if is_equality
-                        else truth(out, apply(out, function, x, y)),
+                    result.set(
+                        boolean(function is operator.ne) if is_equality else apply(out, function, x, y)
                     )
                     raise out.jump(decided)
             raise out.jump(decided)
-        return boolean(out.get(result))
+        return result.get()
 
 
 for _function in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):

@@ -209,6 +209,13 @@ def _merge(out: Emitter, held: Record, more: Record, /) -> Value:
     return _dict(out, _fields(held) | _fields(more))
 
 
+@rule("** in a call", DICT, DICT)
+def _merge_keywords(out: Emitter, held: Record, more: Record) -> Value:
+    if not set(held.type.names).isdisjoint(more.type.names):
+        raise out.throw(TypeError)
+    return _merge(out, held, more)
+
+
 @rule(dict, DICT, rest=WHOLE)
 @method("copy", DICT, rest=())
 def _to_dict(out: Emitter, source: Record | None = None, /, **fields: Value) -> Value:

@@ -59,6 +59,10 @@ class HostType(OwnType):
         return type(self.object)
 
     @property
+    def may_have_effects(self) -> bool:
+        return self.ref is not None
+
+    @property
     def name(self) -> str:
         if isinstance(self.object, int):
             return "an int beyond 64 bits"
@@ -99,6 +103,9 @@ class Rule:
         names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
         by_name = dict(zip(names, self.patterns, strict=False))
         positional = [by_name.get(name, self.rest) for name in names[: code.co_argcount - 1]]
+        # A keyword may happen to share the name of a parameter that is only positional.
+        for name in code.co_varnames[: code.co_posonlyargcount]:
+            by_name.pop(name, None)
         return (positional + [self.rest] * count)[:count] + [
             by_name.get(name, self.rest) for name in keywords
         ]
