@@ -1,5 +1,6 @@
 import collections
 import functools
+import itertools
 import math
 import operator
 import random
@@ -26,6 +27,15 @@ def edit(xs):
     ys += [2, 3]
     ys.reverse()
     return ys.pop(), ys.pop(0), same
+
+
+def rearranged(xs):
+    ys = []
+    ys += (x * 2 for x in xs)
+    for x in xs:
+        ys.insert(x * 2, x)
+    ys.remove(3)
+    return ys
 
 
 def sort_in_place(xs):
@@ -64,7 +74,10 @@ def caught(xs):
         lambda xs: (list(map(abs, filter(None, xs))), functools.reduce(operator.xor, xs, 0), math.prod(xs)),
         lambda xs: xs.index(3),
         lambda xs: min(xs, key=lambda x: -x),
+        lambda xs: (3 in map(abs, xs), 4 in (x * x for x in xs), str(xs), f"{[[x, str(x)] for x in xs]}"),
+        lambda xs: list(itertools.chain.from_iterable(range(x) for x in xs)),
         edit,
+        rearranged,
         sort_in_place,
         ends,
         caught,

@@ -199,3 +199,10 @@ def test_a_string_built_piece_by_piece_needs_only_its_own_room(kernels):
         return len(result)
 
     kernels.check(rebuilt, ["é" * 300_000])
+
+
+def test_translate(kernels):
+    kernels.check(lambda s: s.translate(str.maketrans("aé日a ", "1本é2_", ", ")), LINES, ODD)
+    kernels.check(lambda s: s.translate(str.maketrans(s[:2], "xy")), LINES, ODD)
+    for table in (str.maketrans("é", "E", "a"), str.maketrans({",": "<,>"}), {ord("😀"): 0x110000}, {}):
+        kernels.check(lambda s, table=table: s.translate(table), LINES, ODD)

@@ -236,9 +236,10 @@ class Frame(Walker):
             if not isinstance(mapping, Record) or mapping.type.kind != "dict":
                 raise Unsupported("** on anything but a dict with constant keys")
             keywords.update(zip(mapping.type.names, mapping.items, strict=True))
-        if not isinstance(arguments, Record):
-            raise Unsupported("* on a sequence whose length is not fixed")
-        self.push(call(self.out, function, *iteration.items_of(self.out, arguments), **keywords))
+        if isinstance(arguments, Record):
+            self.push(call(self.out, function, *iteration.items_of(self.out, arguments), **keywords))
+        else:
+            self.push(apply(self.out, "* in a call", function, arguments, **keywords))
 
     def do_function(self, _: None) -> None:
         self.push(self.function.inner(self.stack.pop().type.object))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -95,6 +96,15 @@ class Function(Value):
             self._inline(out, variables, on_yield)
 
         return Stream(out, feed)
+
+    def argument_counts(self, out: Emitter, keywords: Collection[str]) -> range | None:
+        """How many positional arguments it may be given beside these keywords. None if there is no limit."""
+        if self.code.co_flags & inspect.CO_VARARGS:
+            return None
+        names = list(
+            takewhile(lambda name: name not in keywords, self.code.co_varnames[: self.code.co_argcount])
+        )
+        return range(sum(self._default(out, name) is None for name in names), len(names) + 1)
 
     def _inline(self, out: Emitter, variables: dict[str, Value], on_yield: OnYield | None) -> Value:
         if len(out.handlers) > MAX_DEPTH:

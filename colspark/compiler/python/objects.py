@@ -112,7 +112,9 @@ def _captured_list(out: Emitter, ref: Ref, kind: str) -> Value:
     column = out.fetch(ref, _list_column)
     if column.object is not None:
         place, length = captured_column(out, column)
-        return Value(ColumnList(place, kind), [0, length])
+        value = Value(ColumnList(place, kind), [0, length])
+        value.ref = ref
+        return value
     count = out.fetch(ref, captures.length).object.value
     if count > captures.MAX_RECORD_FIELDS:
         raise Unsupported(f"a captured {kind} whose items are not of one type")

@@ -50,7 +50,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         if keywords or issubclass(target, UnicodeError | BaseExceptionGroup) or len(arguments) > 1:
             raise out.step_aside()
         return Value(Raised(target))
-    if isinstance(target, type) and is_named_tuple(target):
+    if is_named_tuple_class(callee):
         return apply(out, "named tuple", callee, *arguments, **keywords)
     if isinstance(target, types.MethodDescriptorType) and arguments:
 
@@ -67,7 +67,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         return from_ref(out, out.fetch(owner, getter, name))
 
     match target:
-        case types.FunctionType() if not _is_library(target):
+        case types.FunctionType() if not is_library(target):
             return captured_function(out, ref).call(out, arguments, keywords)
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
@@ -91,10 +91,15 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
     raise Unsupported(f"calling {describe(host)}")
 
 
-def _is_library(function: types.FunctionType) -> bool:
+def is_library(function: types.FunctionType) -> bool:
     """Reading on into a library would only end in a reason that names its insides."""
     package = (function.__module__ or "").partition(".")[0]
     return package in sys.stdlib_module_names or package in ("numpy", "pandas", "scipy")
+
+
+def is_named_tuple_class(value: Value) -> bool:
+    target = value.type.object if isinstance(value.type, HostType) else None
+    return isinstance(target, type) and is_named_tuple(target)
 
 
 def _is_plain_error(cls: type) -> bool:

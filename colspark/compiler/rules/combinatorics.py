@@ -11,7 +11,7 @@ from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import Body, Stream, for_each, gather
 from colspark.compiler.joins import Cell
-from colspark.compiler.rules.table import WHOLE, rule
+from colspark.compiler.rules.table import ANY, WHOLE, method, rule, the_class
 from colspark.compiler.values import Record, Value
 
 # Each place in a combination is a loop inside the last.
@@ -26,6 +26,11 @@ def _chain(out: Emitter, *sources: Value) -> Value:
                 for_each(out, source, body)
 
     return Stream(out, feed)
+
+
+@method("from_iterable", the_class(itertools.chain), ANY)
+def _flatten(out: Emitter, _: Value, sources: Value, /) -> Value:
+    return Stream(out, lambda body: for_each(out, sources, lambda source: for_each(out, source, body)))
 
 
 @rule(itertools.pairwise, WHOLE)

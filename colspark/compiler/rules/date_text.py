@@ -15,9 +15,9 @@ from colspark.compiler.column_reads import load_element
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.rules.dates import CALENDAR, MOMENT, field_of, from_fields, the_class
+from colspark.compiler.rules.dates import CALENDAR, MOMENT, field_of, from_fields
 from colspark.compiler.rules.formatting import template_of
-from colspark.compiler.rules.table import method, rule
+from colspark.compiler.rules.table import method, rule, the_class
 from colspark.compiler.rules.text import between, concatenated, length_of, size_of, written
 from colspark.compiler.values import Value
 from colspark_kernels import parsing, printing, text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -15,7 +14,7 @@ from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.python import objects
 from colspark.compiler.rules.integers import PREDICATES, checked, compare, floor_divide, outside
-from colspark.compiler.rules.table import HostType, apply, attribute, method, rule
+from colspark.compiler.rules.table import apply, attribute, method, rule, the_class
 from colspark.compiler.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Value, boolean, integer
 from colspark_kernels import calendar
 
@@ -51,11 +50,6 @@ class Duration(OwnType):
 
 TIMEDELTA = Duration()
 MOMENT = (DATE, DATETIME)
-
-
-def the_class(cls: type) -> Callable[[Value], bool]:
-    """A pattern for the class itself, as in `date.fromordinal`."""
-    return lambda value: isinstance(value.type, HostType) and value.type.object is cls
 
 
 def _duration(microseconds: Operand) -> Value:

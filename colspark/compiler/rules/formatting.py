@@ -10,10 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
+from colspark.compiler import sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.iteration import for_each
 from colspark.compiler.rules.format_specs import Spec, format_float, format_int, format_str, parse_spec
-from colspark.compiler.rules.table import ANY, WHOLE, apply, as_int, method, record, rule
+from colspark.compiler.rules.lists import sequence
+from colspark.compiler.rules.table import ANY, WHOLE, apply, as_int, call_method, method, record, rule
 from colspark.compiler.rules.text import concatenated
 from colspark.compiler.values import UNKNOWN, Record, Value, describe
 from colspark_kernels import text
@@ -96,6 +99,14 @@ def record_text(out: Emitter, value: Record, /) -> Value:
     return concatenated(out, [out.text(opening), *inner[1:], out.text(closing)])
 
 
+@rule(str, sequence("list"))
+@rule(repr, sequence("list"))
+def list_text(out: Emitter, value: Value, /) -> Value:
+    pieces = sequences.new_list(out)
+    for_each(out, value, lambda item: pieces.type.append(out, pieces, apply(out, repr, item)))
+    return concatenated(out, [out.text("["), call_method(out, out.text(", "), "join", pieces), out.text("]")])
+
+
 def _in_base(function: Any, kind: str) -> None:
     @rule(function, INT)
     def digits(out: Emitter, number: Value, /) -> Value:
@@ -110,7 +121,7 @@ _in_base(hex, "x")
 # format and f-strings
 
 
-@rule(format, (STR, BOOL, INT, FLOAT, NONE, record("tuple", "list")), STR)
+@rule(format, (STR, BOOL, INT, FLOAT, NONE, record("tuple", "list"), sequence("list")), STR)
 def formatted(out: Emitter, value: Value, spec: Value | None = None, /) -> Value:
     spelled = "" if spec is None else template_of(out, spec)
     if not spelled:

@@ -5,19 +5,23 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.iteration import Adapter, Cursor, Stream, cursor_of, for_each, for_some, items_of
 from colspark.compiler.joins import Cell
 from colspark.compiler.rules import floats
 from colspark.compiler.rules.integers import checked
+from colspark.compiler.rules.records import same_item
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, rule, truth
-from colspark.compiler.values import Record, Value, boolean, integer, none, real
+from colspark.compiler.values import UNKNOWN, Record, Value, boolean, integer, none, real
+
+_READ_TWICE = "reading a zip that also makes a dict"
 
 
 @rule(iter, WHOLE)
@@ -61,10 +65,45 @@ def _transformed(out: Emitter, source: Value, transform: Callable[[Value], Value
     return Adapter(lambda done: transform(cursor.next(out, done)))
 
 
-@rule(zip, rest=WHOLE)
-def _zip(out: Emitter, first: Value, /, *others: Value) -> Value:
-    cursors = [cursor_of(out, source) for source in (first, *others)]
-    return Adapter(lambda done: Record([cursor.next(out, done) for cursor in cursors]))
+class Zip(Adapter):
+    def __init__(self, out: Emitter, sources: Sequence[Value], is_strict: bool) -> None:
+        super().__init__(lambda done: self._next_row(out, done))
+        self.sources = sources
+        self.is_strict = is_strict
+        self.loops = out.loops
+        self._cursors = [cursor_of(out, source) for source in sources]
+        self._was_read = self._is_taken = False
+
+    def take_over(self, out: Emitter) -> list[Cursor]:
+        """Its cursors, for a caller that reads them from start to end in its place."""
+        if self._was_read or self._is_taken or not set(out.loops) <= set(self.loops):
+            raise Unsupported(_READ_TWICE)
+        self._is_taken = True
+        return self._cursors
+
+    def _next_row(self, out: Emitter, done: Block) -> Value:
+        if self._is_taken:
+            raise Unsupported(_READ_TWICE)
+        self._was_read = True
+        if not self.is_strict:
+            return Record([cursor.next(out, done) for cursor in self._cursors])
+        first, *others = self._cursors
+        ended = out.graph.new_block()
+        # Wherever the lengths differ, control comes to a block that leads nowhere, and so steps aside.
+        with out.at(ended):
+            for cursor in others:
+                also_ended = out.graph.new_block()
+                with suppress(Diverged):
+                    cursor.next(out, also_ended)
+                out.block = also_ended
+            out.jump(done)
+        return Record([first.next(out, ended), *(c.next(out, out.graph.new_block()) for c in others)])
+
+
+@rule(zip, WHOLE, BOOL, rest=WHOLE)
+def _zip(out: Emitter, first: Value, /, *others: Value, strict: Value | None = None) -> Any:
+    is_strict = out.constant(strict) if strict else False
+    return NotImplemented if is_strict is UNKNOWN else Zip(out, [first, *others], is_strict)
 
 
 @rule(map, ANY, rest=WHOLE)
@@ -110,6 +149,11 @@ def _define_quantifier(function: Any, decisive: bool) -> None:
 
 _define_quantifier(any, True)
 _define_quantifier(all, False)
+
+
+@rule(operator.contains, (Cursor, Stream), ANY)
+def _contains(out: Emitter, source: Value, item: Value, /) -> Value:
+    return apply(out, any, _transformed(out, source, lambda held: boolean(same_item(out, held, item))))
 
 
 def fold(out: Emitter, source: Value, start: Value, combine: Callable[[Value, Value], Value]) -> Value:

@@ -12,7 +12,7 @@ from colspark.compiler.column_reads import ColumnList
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import literal
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import for_each, gather
+from colspark.compiler.iteration import Cursor, Stream, for_each, gather
 from colspark.compiler.rules.integers import checked, compare
 from colspark.compiler.rules.records import position, same_item, slice_end
 from colspark.compiler.rules.table import ANY, WHOLE, method, record, rule
@@ -191,7 +191,8 @@ def _extend(out: Emitter, value: Value, more: Value, /) -> Value:
 @rule(operator.iadd, LIST, ANY)
 def _extend_in_place(out: Emitter, value: Value, more: Value, /) -> Any:
     # NumPy's reflected addition would take over from the list's own.
-    if not (isinstance(more, Record) or isinstance(more.type, SequenceType)) or more.type.kind == "series":
+    is_plain = isinstance(more, Record | Cursor | Stream) or isinstance(more.type, SequenceType)
+    if not is_plain or record("series")(more):
         return NotImplemented
     _extend(out, value, more)
     return value

@@ -11,7 +11,7 @@ from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import for_each, gather, indexed
 from colspark.compiler.joins import Cell
-from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence
+from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence, slice_bounds
 from colspark.compiler.rules.records import TUPLE, position, same_item
 from colspark.compiler.rules.table import ANY, WHOLE, apply, call, method, record, rule, truth
 from colspark.compiler.values import Choice, Record, SequenceType, Value, boolean, integer, none
@@ -176,6 +176,24 @@ def _index(out: Emitter, value: Value, item: Value, /) -> Value:
         for_each(out, value, visit)
         raise out.throw(ValueError)
     return integer(out.get(place))
+
+
+@method("remove", LIST, ANY)
+def _remove(out: Emitter, value: Value, item: Value, /) -> Value:
+    _pop(out, value, _index(out, value, item))
+    return none()
+
+
+@method("insert", LIST, INT, WHOLE)
+def _insert(out: Emitter, value: Value, index: Value, item: Value, /) -> Value:
+    own = sequences.changeable(out, value)
+    _, later, _ = slice_bounds(out, Record([index, none(), none()]), length := own.length(out, value))
+    own.append(out, value, item)
+    with out.count(0, later) as i:
+        place = out.op("sub", length, i)
+        own.set_item(out, value, place, own.item(out, value, out.add(place, -1)))
+    own.set_item(out, value, out.op("sub", length, later), item)
+    return none()
 
 
 @rule(tuple, ANY)

@@ -76,6 +76,11 @@ def host(*classes: type) -> Callable[[Value], bool]:
     return lambda value: isinstance(value.type, HostType) and type(value.type.object) in classes
 
 
+def the_class(cls: type) -> Callable[[Value], bool]:
+    """A pattern for the class itself, as in `date.fromordinal`."""
+    return lambda value: isinstance(value.type, HostType) and value.type.object is cls
+
+
 def record(*kinds: str) -> Callable[[Value], bool]:
     """A pattern for a record of one of these kinds."""
     return lambda value: isinstance(value, Record) and value.type.kind in kinds
