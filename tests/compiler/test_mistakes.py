@@ -115,6 +115,7 @@ def dead_branch(n):
         (dead_branch, "a set whose order may show"),
         (lambda n: list(LETTERS) if isinstance(n, str) else n, "a set whose order may show"),
         (lambda n: Row(a=n)[np.int64(0)], r"getitem\(Row"),
+        (lambda n: Row(__a=n).__a, r"Row\.__a"),
         (lambda n: np.ones(2).sum(axis=False), "a bool as an axis"),
         (lambda n: isinstance(n, [int, float]), "list in place of a class"),
         (lambda n: [n] in {"a": 1}.keys(), "keys of type list"),  # noqa: SIM118

@@ -65,7 +65,9 @@ def _shows_field(record: Record, name: str) -> bool:
         import pandas
 
         return not hasattr(pandas.Series, name)
-    return record.type.kind == "named" or (record.type.kind == "row" and not hasattr(Row, name))
+    if record.type.kind == "row":
+        return not hasattr(Row, name) and not name.startswith("__")
+    return record.type.kind == "named"
 
 
 def _plain_attribute(owner: Any, name: str) -> Any:
