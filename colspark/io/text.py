@@ -158,7 +158,7 @@ def _cut_natively(block: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np
     consumed = np.zeros(1, np.int64)
     while size:
         capacity = min(size, BATCH_ROWS)
-        offsets, data = allocate(capacity + 1, np.int64), allocate(size + STRIDE, np.uint8)
+        offsets, data = allocate(capacity + 1 + STRIDE, np.int64), allocate(size + STRIDE, np.uint8)
         count = int(native.call(split_lines, block, size, data, offsets, capacity, consumed))
         yield offsets[: count + 1], data[: offsets[count]]
         block, size = block[consumed[0] :], size - int(consumed[0])

@@ -27,11 +27,12 @@ def split_lines(path, count, encoding="utf-8", use_unicode=True):
 def test_no_line_is_lost_or_doubled_wherever_splits_and_blocks_fall(tmp_path, monkeypatch, native):
     r = random.Random(5)
     monkeypatch.setattr(text, "NATIVE_MIN_BYTES", 0 if native else 1 << 30)
-    monkeypatch.setattr(text, "BATCH_ROWS", 5)
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
     monkeypatch.setattr(text, "SEARCH_BYTES", 3)
-    pieces = ["\n", "\r", "\r\n", "a", "é", "😀", "\ufeff", "\v\u2028\0", "x" * 31, "y" * 70]
+    pieces = ["\n", "\r", "\r\n", "a", "é", "😀", "\ufeff", "\v\u2028\0", "x" * 63, "y" * 70, "\n" * 66]
     for _ in range(300):
         monkeypatch.setattr(text, "BLOCK_BYTES", r.choice([4, 7, 64, 4096]))
+        monkeypatch.setattr(text, "BATCH_ROWS", r.choice([5, 1000]))
         content = "".join(r.choices(pieces, k=r.randrange(40)))
         (tmp_path / "t").write_bytes(content.encode())
         expected = re.split("\r\n|\r|\n", content.removeprefix("\ufeff"))
