@@ -60,6 +60,26 @@ def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_ke
     assert len(folds) > 100
 
 
+def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels, monkeypatch):
+    monkeypatch.setattr(table, "CACHED_BYTES", 0)
+    monkeypatch.setattr(backlog, "TURN_BYTES", 0)
+    seen = kernels.sc.accumulator(0)
+
+    def pairs(i):
+        seen.add(1)
+        count = 3000 if i % 20_000 == 7 else i // 1000 % 3
+        return [(f"a rather long key {(i + j) * 7 % 30_011}", f"{i * 2**47 % 1000}") for j in range(count)]
+
+    def merge(a, b):
+        return (a + b)[-5:]
+
+    joined = kernels.sc.range(66_000, numSlices=1).flatMap(pairs).reduceByKey(merge)
+    totals, rows = kernels.run(joined.collectAsMap), seen.value
+    assert totals == folded([pair for i in range(66_000) for pair in pairs(i)], merge)
+    assert rows == 66_000
+    assert kernels.metrics.rows_compiled > 65_000
+
+
 @pytest.mark.parametrize(
     "function",
     [

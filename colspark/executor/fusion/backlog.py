@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from colspark.columns.column import Column
 from colspark.compiler import native, words
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.stage import sinks
+from colspark.compiler.stage.alternating import FOLDED_AT, Turns, alternate
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, Backlog, TableLayout
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, ROWS_PER_ODD_ROW, Driver
 from colspark.executor.fusion.machine import Machine
 from colspark.executor.fusion.table import NativeTable
 
-# Each time that the backlog fills costs some microseconds under the GIL.
+# So much of the backlog is filled and folded at a time, which leaves most of the cache to the table.
+TURN_BYTES = 64 << 10
+# A turn may give far more rows than expected. Each time that these run out costs a wait for the GIL.
 BACKLOG_ROWS = 32768
 
 
@@ -40,6 +44,16 @@ class Backlogger:
         filler["backlog room"], filler["count"] = BACKLOG_ROWS, 0
         filler.handlers[Request.FLUSH] = self._flush
         self._folded = self._odd = 0
+        turns = Turns(
+            count=filler.address_of("count"),
+            scratch_base=filler.address_of((Request.SCRATCH, "base")),
+            scratch_top=filler.address_of((Request.SCRATCH, "top")),
+            wanted=max(8 * LOOKAHEAD, TURN_BYTES // (8 * layout.width)),
+        )
+        self._frame = np.array([*filler.side, *folder.side, *turns], np.int64)
+        # Only `Machine.run` hands accumulators over.
+        if not folder.kernel.layout.accumulators:
+            filler.call_through(partial(alternate(), native.address_of(self._frame)))
 
     @classmethod
     def open(
@@ -58,13 +72,19 @@ class Backlogger:
 
     @property
     def has_many_odd_rows(self) -> bool:
-        return self._odd > FEW_ODD_ROWS and self._odd * ROWS_PER_ODD_ROW > self._folded
+        folded = self._folded + self._frame.item(FOLDED_AT)
+        return self._odd > FEW_ODD_ROWS and self._odd * ROWS_PER_ODD_ROW > folded
+
+    def prepare(self) -> None:
+        """Call this before the filler runs, if anything else has used the table since it last did."""
+        self.table.lend(self._folder)
 
     def fold(self) -> None:
         """Empty the backlog into the table."""
-        count, row = self.filler["count"], 0
+        count, row = self.filler["count"], self._folder["row"]
         self.filler["count"] = 0
-        self._folded += count
+        self.table.take_back(self._folder)
+        self._folded += count - row
         while row < count:
             self.table.lend(self._folder)
             row, emitted = self._folder.run(row, count)
@@ -77,9 +97,11 @@ class Backlogger:
                     self.table.update(key, value, *self._functions)
                 self._driver.count(-1, 1, 0)
                 row, self._odd = row + 1, self._odd + 1
+        self._folder["row"] = 0
 
     def _flush(self, _: int, __: int) -> bool:
         self.fold()
+        self.prepare()
         # Scratch memory is reused only once the kernel has returned.
         if self.filler.scratch.blocks:
             self.filler.pause()

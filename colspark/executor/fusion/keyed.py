@@ -156,6 +156,7 @@ class KeyedTable:
         backlog = self._backlogs[driver, chunk.shape]
         if backlog is None or backlog.table is not table or backlog.has_many_odd_rows:
             return False
+        backlog.prepare()
         for outputs, is_odd_row in driver.drive(chunk, backlog.filler):
             backlog.fold()
             if driver.gives_up:
@@ -164,6 +165,7 @@ class KeyedTable:
             with driver.interruptible():
                 self._add_rows(outputs, *functions, is_odd=is_odd_row)
             driver.gives_up |= self._stays_in_python
+            backlog.prepare()
         if table.arena.nbytes > self._rebuilds_at:
             self._rebuild(table)
         return True

@@ -18,6 +18,7 @@ from colspark.compiler import native
 from colspark.compiler.column_reads import INPUT
 from colspark.compiler.frame_layout import Request, Status
 from colspark.compiler.native import bounds
+from colspark.compiler.stage.alternating import Side
 from colspark.compiler.stage.programs import Program, column_word
 from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.executor.fusion.draws import Stream
@@ -175,12 +176,26 @@ class Machine:
         """As `run`, but past up to `most` odd rows. Gives each, with the number of output rows before it."""
         self.begin(start, stop)
         notes = np.empty((most, 2), np.int64)
-        row, filled = (
-            self._address + 8 * self._slots.get(name, self._emitted) for name in ("row", ("filled", 0))
-        )
-        kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
-        count = run_past_odd_rows()(kernel, self._address, row, filled, gap, native.address_of(notes), most)
+        kernel, frame, row, _ = self.side
+        filled = self.address_of(("filled", 0))
+        count = run_past_odd_rows()(kernel, frame, row, filled, gap, native.address_of(notes), most)
         return self.end(Status.STEP_ASIDE)[0], notes[:count].tolist()
+
+    @property
+    def side(self) -> Side:
+        """What native code needs to call the kernel."""
+        if self._entry is None:
+            self._load()
+        kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
+        return Side(kernel, self._address, self.address_of("row"), self.address_of("stop"))
+
+    def address_of(self, name: Hashable) -> int:
+        """Where a word of the frame is; for one that the kernel never mentions, a word that does no harm."""
+        return self._address + 8 * self._slots.get(name, self._emitted)
+
+    def call_through(self, entry: Callable[[], int]) -> None:
+        """Have each run call this in place of the kernel."""
+        self._entry = entry
 
     def _load(self) -> Any:
         began = time.perf_counter()

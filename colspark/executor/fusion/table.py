@@ -35,7 +35,7 @@ SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 64, 4
 MAX_SPARSE_SLOTS = 65536
 MAX_SPARSE_ENTRIES = 4096
 # A larger table is not all in a core's own cache, so fetching ahead gains more than its second pass costs.
-CACHED_BYTES = 768 << 10
+CACHED_BYTES = 384 << 10
 
 # What `_equal_key` gives for a key that equals none of the table's shape.
 _APART: Any = object()
@@ -54,6 +54,8 @@ class NativeTable:
     def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState) -> None:
         self.layout = layout
         self.count = 0
+        # The entries at the last drain. A reducer's next unit will have about as many.
+        self._drained = 0
         self.most_bytes = math.inf
         self._width, self._state_at = layout.width, layout.state_at
         self._no_steps, self._task = no_steps, task
@@ -82,7 +84,7 @@ class NativeTable:
 
     @property
     def misses_cache(self) -> bool:
-        return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) > CACHED_BYTES
+        return max(self.count, self._drained) * (8 * self._width + 4 * SLOTS_PER_ENTRY) > CACHED_BYTES
 
     def lend(self, machine: Machine) -> None:
         if machine is self._borrower:
@@ -95,6 +97,8 @@ class NativeTable:
         machine.handlers[Request.KEEP] = lambda _, amount: self._grow_arena(machine, amount)
 
     def take_back(self, machine: Machine) -> None:
+        if machine is not self._borrower:
+            return
         self.count = machine["entry count"]
         self.arena.top = machine[Request.KEEP, "top"] or self.arena.top
 
@@ -194,9 +198,9 @@ class NativeTable:
         chunks += encode([*self._moved.values(), *self._apart.items()])
         if self.count:
             self._index.fill(0)
+        self._drained, self._borrower = self.count, None
         self.count, self._moved, self._apart, self._held = 0, {}, {}, []
         self.arena.reset()
-        self._borrower = None
         return [chunk for chunk in chunks if chunk.length]
 
 

@@ -1,0 +1,84 @@
+"""Calls two kernels by turns: one fills a backlog with a few rows, and the other empties it.
+
+The rows are then still in the nearest caches, and no turn waits for the GIL.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from colspark.compiler import native
+from colspark.compiler.frame_layout import Status
+from colspark.compiler.ir.builder import Builder
+from colspark.compiler.ir.graph import Effect, Operand
+from colspark.compiler.ir.text import to_text
+
+
+class Side(NamedTuple):
+    """A kernel's address, its frame's, and those of two words in that frame."""
+
+    kernel: Any
+    frame: Any
+    row: Any
+    stop: Any
+
+
+class Turns(NamedTuple):
+    """The words that follow the two sides in the frame of `alternate`."""
+
+    # The addresses of the filler's words: the rows in the backlog, and the ends of its scratch memory in use.
+    count: Any
+    scratch_base: Any
+    scratch_top: Any
+    # The rows that a turn should leave in the backlog, and the input rows that are thought to give as many.
+    wanted: Any
+    step: Any = 1
+    # The rows that whole turns have folded.
+    folded: Any = 0
+
+
+FOLDED_AT = 2 * len(Side._fields) + Turns._fields.index("folded")
+
+
+@cache
+def alternate() -> Any:
+    """A function that stands in for the filler, given a frame of its `Side`, the folder's, and the `Turns`.
+
+    It returns as soon as either kernel steps aside or is paused. The folder's "row" then says how much of
+    the backlog is done.
+    """
+    out = Builder(checks_bounds=False)
+    frame, width = out.let("ptrtoint ptr %frame to i64"), len(Side._fields)
+    places = [out.add(frame, 8 * i) for i in range(2 * width + len(Turns._fields))]
+    words = [out.load("i64", place) for place in places]
+    filler, folder = Side(*words[:width]), Side(*words[width : 2 * width])
+    turns, at = Turns(*words[2 * width :]), Turns(*places[2 * width :])
+    done, aside = out.graph.new_block(), out.graph.aside
+    done.status, aside.status = Status.DONE, Status.STEP_ASIDE
+
+    def run(side: Side, stop: Operand) -> tuple[Operand, Operand]:
+        """Whether the kernel stepped aside, and whether it was paused."""
+        out.store("i64", side.stop, stop)
+        kernel, own = (out.let(f"inttoptr i64 {address} to ptr") for address in side[:2])
+        status = out.emit(Effect.WRITE, f"call i64 {kernel}(ptr {own})")
+        is_paused = out.compare("ne", out.load("i64", side.stop), stop)
+        return out.compare("ne", status, Status.DONE.value), is_paused
+
+    end = out.load("i64", filler.stop)
+    with out.loop():
+        row, step = out.load("i64", filler.row), out.load("i64", at.step)
+        out.jump_if(out.compare("sge", row, end), done)
+        stepped_aside, is_paused = run(filler, out.intrinsic("smin", "i64", out.add(row, step), end))
+        out.step_aside_if(stepped_aside)
+        out.jump_if(is_paused, done)
+        count = out.load("i64", turns.count)
+        out.jump_if(out.either(*run(folder, count)), done)
+        for address in turns.count, folder.row:
+            out.store("i64", address, 0)
+        out.store("i64", turns.scratch_top, out.load("i64", turns.scratch_base))
+        out.store("i64", at.folded, out.add(out.load("i64", at.folded), count))
+        fitting = out.let_unsafe(f"udiv i64 {out.op('mul', step, turns.wanted)}, {out.add(count, 1)}")
+        most = out.intrinsic("umin", "i64", out.op("mul", step, 2), end)
+        out.store("i64", at.step, out.add(out.intrinsic("umin", "i64", fitting, most), 1))
+    return native.load(to_text(out.graph), [], "i64", ["i64"])
