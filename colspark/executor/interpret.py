@@ -55,9 +55,16 @@ def apply(
 
     `partition` is that of all the steps, or of each.
     """
+    return composed(steps, partition)(rows)
+
+
+def composed(
+    steps: Sequence[tuple[Step, tuple[Any, ...]]], partition: int | Sequence[int]
+) -> Callable[[Iterable[Any]], Iterator[Any]]:
+    """`apply` as a function of the rows alone, which is quicker to call for a row at a time."""
     if all(step.kind in _ROW_KINDS for step, _ in steps) and len(steps) <= _LOOPS_PER_FUNCTION:
-        return _fused(steps, rows)
-    return itertools.chain.from_iterable(_layered(steps, rows, partition))
+        return _fused(steps)
+    return lambda rows: itertools.chain.from_iterable(_layered(steps, rows, partition))
 
 
 def _layered(
@@ -69,7 +76,7 @@ def _layered(
         step, arguments = steps[start]
         if step.kind in _ROW_KINDS:
             stop = _end_of_function(steps, start)
-            rows = _fused(steps[start:stop], rows)
+            rows = _fused(steps[start:stop])(rows)
         else:
             stop = start + 1
             index = partition if isinstance(partition, int) else partition[start]
@@ -92,16 +99,16 @@ def _end_of_function(steps: Sequence[tuple[Step, tuple[Any, ...]]], start: int) 
     return stop
 
 
-def _fused(steps: Sequence[tuple[Step, tuple[Any, ...]]], rows: Iterable[Any]) -> Iterator[Any]:
+def _fused(steps: Sequence[tuple[Step, tuple[Any, ...]]]) -> Callable[[Iterable[Any]], Iterator[Any]]:
     loop = _loop(tuple([step.kind for step, _ in steps]))
-    return loop(rows, *[arguments[0] for _, arguments in steps])
+    return functools.partial(loop, *[arguments[0] for _, arguments in steps])
 
 
 @functools.lru_cache(maxsize=256)
 def _loop(kinds: tuple[Kind, ...]) -> Callable[..., Iterator[Any]]:
     """One generator for a run of steps. Nested `map`s would mistake a StopIteration for the end."""
     names = [f"f{number}" for number in range(len(kinds))]
-    lines = [f"def loop(rows, {', '.join(names)}):", " try:", "  for row in rows:"]
+    lines = [f"def loop({', '.join([*names, 'rows'])}):", " try:", "  for row in rows:"]
     indent = "   "
     for kind, name in zip(kinds, names, strict=True):
         if kind is Kind.MAP:

@@ -115,3 +115,26 @@ def test_overflow_counts_only_in_the_arm_that_is_taken(kernels):
 
     kernels.check(scaled, [1, 2, -3, 2**62, -(2**63)], odd=[2**62 + 1, 2**53 + 1])
     assert kernels.metrics.rows_stepped_aside == 2
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("function", [add, lambda a, b: a + b, max, min, lambda a, b: a - b])
+def test_a_state_past_64_bits_stays_exact_and_compiled_where_it_can(kernels, function, sign):
+    def term(i):
+        return (i * i * BIG * BIG if i % 1000 == 500 else 2**61 if i % 1000 == 700 else i) * sign
+
+    rows, terms = kernels.sc.range(30_000, numSlices=1), list(map(term, range(30_000)))
+    is_associative = function(5, 3) == function(3, 5)
+    assert kernels.run(lambda: rows.map(term).reduce(function)) == functools.reduce(function, terms)
+    assert (kernels.metrics.rows_compiled > 29_000) == is_associative
+    totals = kernels.run(rows.map(lambda i: (i % 3, term(i))).reduceByKey(function).collect)
+    assert dict(totals) == folded([(i % 3, t) for i, t in enumerate(terms)], function)
+    assert (kernels.metrics.rows_compiled > 29_000) == is_associative
+
+
+def test_a_long_total_turns_float_at_the_row_where_cpythons_does(kernels):
+    rows = [(0, 2**62)] * 3000 + [(0, 1001)] * 3000 + [(1, 2**70), (0, 0.5)] + [(0, 1001), (1, 1)] * 3000
+    pairs = kernels.sc.union([kernels.sc.parallelize(part, 1) for part in (rows[:6000], rows[6000:])])
+    pairs = pairs.coalesce(1)
+    assert repr(sorted(pairs.reduceByKey(add).collect())) == repr(sorted(folded(rows, add).items()))
+    assert repr(pairs.values().reduce(add)) == repr(functools.reduce(add, [value for _, value in rows]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
+from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, copy_of
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as, pickle_rows
 from colspark.columns.shapes import Binary, List, Shape, children
@@ -105,11 +105,14 @@ def _is_fixed(shape: Shape) -> bool:
 
 def _mended(column: Column, odd: Column, places: np.ndarray, holes: np.ndarray) -> Column:
     """The column with the odd rows put in before `places`, and the rows at `holes` taken out."""
-    places_left = places - np.searchsorted(holes, places)
-    buffers = [
-        np.insert(np.delete(own, holes, 0) if len(holes) else own, places_left, more, 0)
-        for own, more in zip(column.buffers, odd.buffers, strict=True)
-    ]
+    buffers = []
+    for own, more in zip(column.buffers, odd.buffers, strict=True):
+        if np.array_equal(places, holes):
+            buffers.append(copy_of(own))
+            buffers[-1][places] = more
+        else:
+            left = np.delete(own, holes, 0) if len(holes) else own
+            buffers.append(np.insert(left, places - np.searchsorted(holes, places), more, 0))
     fields = [
         _mended(own, more, places, holes) for own, more in zip(column.children, odd.children, strict=True)
     ]

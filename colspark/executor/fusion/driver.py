@@ -40,8 +40,8 @@ class Driver:
         self._metrics = [task.metrics, *(task.metrics.step(*name) for name in (*names, *counted))]
         self._machines: dict[Hashable, Machine] = {}
         self._last: tuple[Any, Any, Any, Machine | None] = None, None, None, None
-        self._loaded = chain.loaded
         self._partitions = [bound.partition for bound in chain.steps]
+        self._apply = interpret.composed(chain.loaded, self._partitions)
         self.odd_rows = 0
         self._stream: Stream | None = None
         self._is_interruptible = False
@@ -86,7 +86,8 @@ class Driver:
     def _draw_from_own_stream(self) -> None:
         if self._stream is None:
             self._stream = Stream()
-            self._loaded = [(step, rebound(arguments, self._stream)) for step, arguments in self._loaded]
+            loaded = [(step, rebound(arguments, self._stream)) for step, arguments in self.chain.loaded]
+            self._apply = interpret.composed(loaded, self._partitions)
 
     def drive(self, chunk: Chunk, machine: Machine | None) -> Iterator[tuple[Iterable[Any], bool]]:
         """Run the chunk. After each call of the kernel, yields the outputs that CPython has to add, and
@@ -150,7 +151,7 @@ class Driver:
             yield from self.drive(chunk, machine)
 
     def interpret(self, rows: Iterable[Any]) -> Iterator[Any]:
-        outputs = interpret.apply(self._loaded, rows, self._partitions)
+        outputs = self._apply(rows)
         return (self.finish_row(row) for row in outputs) if self.finish_row else outputs
 
     def count(self, compiled: int, stepped_aside: int, interpreted: int) -> None:

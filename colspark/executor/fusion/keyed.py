@@ -187,7 +187,10 @@ class KeyedTable:
     def _lay_out(self, layout: TableLayout) -> None:
         """Move the keys to a new table. They all differ, so no function is called."""
         chunks, rows = self._native.drain() if self._native else [], self._dict
-        self._layout, self._native, self._dict = layout, NativeTable(layout, self._no_steps, self.task), {}
+        self._layout, self._dict = layout, {}
+        self._native = NativeTable(
+            layout, self._no_steps, self.task, (self.folding[1][1], self.merging[1][1])
+        )
         for chunk in chunks:
             self._add(chunk, *self.merging)
         self._add_rows(rows.items(), *self.merging[1])

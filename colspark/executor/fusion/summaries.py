@@ -24,6 +24,7 @@ from colspark.compiler.stage import sinks
 from colspark.executor.fusion import columns
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.driver import Driver
+from colspark.executor.fusion.long_totals import fresh_start, ignores_order
 from colspark.executor.fusion.machine import Arena, Machine
 
 # The state of a `reduce` that has seen no row.
@@ -98,7 +99,11 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
             and not machine.feed.meets_floats
             and not machine.feed.adds_floats
         ):
-            chunk = _add_ints(driver, chunk, machine, running)
+            chunk, terms = _skim_ints(driver, chunk, machine)
+            if terms is not None:
+                _take_sum(running, machine)
+                running.total += sum(terms)
+            machine["high"] = machine["low"] = 0
             machine = machine if _lend_sum(running, machine) else None
         for outputs, _ in driver.drive(chunk, machine):
             if machine and not driver.gives_up:
@@ -110,18 +115,18 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
     return running.value()
 
 
-def _add_ints(driver: Driver, chunk: Any, machine: Machine, running: RunningSum) -> Chunk:
-    """Add the chunk's leading rows out of turn, unless an odd row gives no int. Returns the rest."""
+def _skim_ints(driver: Driver, chunk: Any, machine: Machine) -> tuple[Chunk, list[int] | None]:
+    """Run the chunk's leading rows, and give the rest with the odd rows' outputs, to be taken out of turn.
+
+    If one of those is no int, it gives the whole chunk and None, and the kernel's state is to be dropped.
+    """
     done, rows, _ = driver.skim(chunk, machine)
     with driver.interruptible():
         terms = list(driver.interpret(rows))
-    if not {*map(type, terms)} <= {int, bool}:
-        machine["high"] = machine["low"] = 0
+    if not {*map(type, terms)} <= {int}:
         driver.count(len(rows) - done, -len(rows), 0)
-        return chunk
-    _take_sum(running, machine)
-    running.total += sum(terms)
-    return chunk.slice(done, chunk.length)
+        return chunk, None
+    return chunk.slice(done, chunk.length), terms
 
 
 def _until_float(driver: Driver, chunks: Iterable[Chunk], running: RunningSum) -> Iterator[Chunk]:
@@ -180,36 +185,53 @@ def fold(
     # The state's shape is found once, so that its values do not each call for a kernel of their own.
     least = None if may_be_empty else words.state_shape(state)
     arena = Arena()
-    for driver, chunk in itertools.chain.from_iterable(map(columns.Splitter(fused).parts, chunks)):
+    splitter, is_unordered = columns.Splitter(fused), ignores_order(function)
+
+    def parts(chunk: Chunk) -> Iterable[tuple[Driver, Chunk]]:
+        return [(fused, chunk)] if is_unordered and type(state) is int else splitter.parts(chunk)
+
+    for driver, chunk in itertools.chain.from_iterable(map(parts, chunks)):
         held: list[Any] = []
         machine = (
             driver.machine(chunk, sinks.Fold(least, may_be_empty), [function])
             if least or may_be_empty
             else None
         )
-        if machine and not _lend_state(machine, state, arena, held):
+        if machine and not _lend_state(machine, function, state, arena, held):
             least = words.state_shape(state)
             machine = driver.machine(chunk, sinks.Fold(least, may_be_empty), [function]) if least else None
-            machine = machine if machine and _lend_state(machine, state, arena, held) else None
+            machine = machine if machine and _lend_state(machine, function, state, arena, held) else None
+        if (
+            machine
+            and is_unordered
+            and machine.can_run_past
+            and type(state) is int
+            and machine.feed.state == INT
+        ):
+            chunk, terms = _skim_ints(driver, chunk, machine)
+            if terms is not None:
+                state = functools.reduce(function, terms, _take_state(machine, function, state))
+            machine = machine if _lend_state(machine, function, state, arena, held) else None
         for outputs, _ in driver.drive(chunk, machine):
-            if (
-                machine
-                and not driver.gives_up
-                and machine["count"] + (not may_be_empty)
-                and machine.feed.state
-            ):
-                shape = machine.feed.state
-                state = words.unpack(shape, iter(machine.get_words("state", words.count(shape))))
+            if machine and not driver.gives_up and machine["count"] + (not may_be_empty):
+                state = _take_state(machine, function, state)
             with driver.interruptible():
                 outputs = iter(outputs)
                 state = next(outputs, EMPTY) if state is EMPTY else state
                 state = add_rows(state, outputs) if add_rows else functools.reduce(function, outputs, state)
             if machine and not driver.gives_up:
-                driver.gives_up = not _lend_state(machine, state, arena, held)
+                driver.gives_up = not _lend_state(machine, function, state, arena, held)
     return state
 
 
-def _lend_state(machine: Machine, state: Any, arena: Arena, held: list[Any]) -> bool:
+def _take_state(machine: Machine, function: Any, lent: Any) -> Any:
+    if (shape := machine.feed.state) is None:
+        return lent
+    taken = words.unpack(shape, iter(machine.get_words("state", words.count(shape))))
+    return taken if fresh_start(function, lent) is None else function(lent, taken)
+
+
+def _lend_state(machine: Machine, function: Any, state: Any, arena: Arena, held: list[Any]) -> bool:
     def grow(_: int, amount: int) -> bool:
         # Old states pile up here until the kernel returns.
         arena.grow(2 * amount)
@@ -224,7 +246,8 @@ def _lend_state(machine: Machine, state: Any, arena: Arena, held: list[Any]) -> 
     machine["count"] = state is not EMPTY
     if state is EMPTY or machine.feed.state is None:
         return True
-    packed = words.pack(machine.feed.state, state, held)
+    start = fresh_start(function, state) if machine.feed.state == INT else None
+    packed = words.pack(machine.feed.state, state if start is None else start, held)
     machine.set_words("state", packed or [])
     return packed is not None
 

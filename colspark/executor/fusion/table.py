@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,16 +13,17 @@ from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Chunk
 from colspark.columns.encode import encode
 from colspark.columns.reshape import select
-from colspark.columns.shapes import Binary, Shape, Struct, Union
+from colspark.columns.shapes import INT, Binary, Shape, Struct, Union
 from colspark.compiler import native, words
 from colspark.compiler.frame_layout import Request
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given, Refusal
-from colspark.compiler.stage.tables import FIELDS, MOVED, TableLayout
+from colspark.compiler.stage.tables import FIELDS, KEY_AT, MOVED, TableLayout
 from colspark.compiler.values import python_class
 from colspark.core.row import make_row
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.chain import Chain
+from colspark.executor.fusion.long_totals import fresh_start
 from colspark.executor.fusion.machine import Arena, Machine
 
 if TYPE_CHECKING:
@@ -51,14 +52,15 @@ class TableFull(Exception):
 
 
 class NativeTable:
-    def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState) -> None:
+    def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState, merges: Sequence[Any]) -> None:
+        """`merges` are all the functions that will change its states."""
         self.layout = layout
         self.count = 0
         # The entries at the last drain. A reducer's next unit will have about as many.
         self._drained = 0
         self.most_bytes = math.inf
         self._width, self._state_at = layout.width, layout.state_at
-        self._no_steps, self._task = no_steps, task
+        self._no_steps, self._task, self._merges = no_steps, task, merges
         self._entries = np.zeros((0, self._width), np.int64)
         self._index = np.zeros(0, np.uint32)
         self._fields = [0] * len(FIELDS)
@@ -67,6 +69,8 @@ class NativeTable:
         self._held: list[Any] = []
         # By entry number: the key as it first came, and the state.
         self._moved: dict[int, tuple[Any, Any]] = {}
+        # Likewise for long ints, to be merged with the entry's own state, which has started afresh.
+        self._long: dict[int, tuple[Any, int]] = {}
         self._apart: dict[Any, Any] = {}
         # The machine whose frame describes the table as it is.
         self._borrower: Machine | None = None
@@ -79,7 +83,7 @@ class NativeTable:
     @property
     def nbytes(self) -> int:
         """What the entries use. Arrays that are kept from before a drain do not count."""
-        in_python = 200 * (len(self._moved) + len(self._apart))
+        in_python = 200 * (len(self._moved) + len(self._long) + len(self._apart))
         return self.count * (8 * self._width + 4 * SLOTS_PER_ENTRY) * 3 // 2 + self.arena.nbytes + in_python
 
     @property
@@ -151,17 +155,34 @@ class NativeTable:
             self._moved[number] = key, merge(state, value)
             return
         if number < before:
-            state = merge(words.unpack(self.layout.state, iter(entry[self._state_at :].tolist())), value)
-            key = words.unpack(self.layout.key, iter(entry[1:].tolist()))
+            key, state = self._take(number)
+            state = merge(state, value)
         else:
             state = create(value) if create else value
-        packed = words.pack(self.layout.state, state, self._held) if is_own or number < before else None
+        packed = None
+        if is_own or number < before:
+            if (start := self._fresh_start(state)) is not None:
+                self._long[number] = key, state
+            packed = words.pack(self.layout.state, state if start is None else start, self._held)
         if packed is None:
             entry[0] |= MOVED
             self._moved[number] = key, state
         else:
             entry[0] &= ~MOVED
             entry[self._state_at :] = packed
+
+    def _take(self, number: int) -> tuple[Any, Any]:
+        """The key and the whole state of an entry that has not moved, and that is about to change."""
+        entry = self._entries[number].tolist()
+        state = words.unpack(self.layout.state, iter(entry[self._state_at :]))
+        if number not in self._long:
+            return words.unpack(self.layout.key, iter(entry[KEY_AT:])), state
+        key, earlier = self._long.pop(number)
+        return key, self._merges[0](earlier, state)
+
+    def _fresh_start(self, state: Any) -> int | None:
+        starts = {fresh_start(merge, state) for merge in self._merges}
+        return starts.pop() if len(starts) == 1 and self.layout.state == INT else None
 
     def _locate(self, key: list[int]) -> int:
         if self._locator is None:
@@ -185,6 +206,9 @@ class NativeTable:
             self._reader = Builder(self._machine(self.layout, sinks.Columns()))
         machine, buffers = self._reader.machine, self._reader.buffers
         self.lend(machine)
+        for number in list(self._long):
+            self._moved[number] = self._take(number)
+            self._entries[number, 0] |= MOVED
         start = 0
         while start < self.count:
             stop = min(start + BATCH_ROWS, self.count)
