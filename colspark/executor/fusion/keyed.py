@@ -108,9 +108,9 @@ class KeyedTable:
         self.rows_seen += chunk.length
         self._add(chunk, *self.merging)
 
-    def drain(self) -> list[Chunk]:
-        """The (key, state) rows, leaving the table empty."""
-        chunks = self._native.drain() if self._native else []
+    def drain(self, keeps_room: bool = False) -> list[Chunk]:
+        """The (key, state) rows, leaving the table empty. One that will be filled again `keeps_room`."""
+        chunks = self._native.drain(keeps_room) if self._native else []
         rows = iter(self._dict.items())
         while part := list(itertools.islice(rows, BATCH_ROWS)):
             chunks += encode(part)
@@ -197,7 +197,7 @@ class KeyedTable:
 
     def _rebuild(self, table: NativeTable) -> None:
         self._rebuilds_at = sys.maxsize
-        for chunk in table.drain():
+        for chunk in table.drain(keeps_room=True):
             self._add(chunk, *self.merging)
         self._rebuilds_at = max(MIN_REBUILT_BYTES, 4 * table.arena.nbytes)
 

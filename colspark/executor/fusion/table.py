@@ -61,9 +61,7 @@ class NativeTable:
         self.most_bytes = math.inf
         self._width, self._state_at = layout.width, layout.state_at
         self._no_steps, self._task, self._merges = no_steps, task, merges
-        self._entries = np.zeros((0, self._width), np.int64)
-        self._index = np.zeros(0, np.uint32)
-        self._fields = [0] * len(FIELDS)
+        self._shrink()
         # The bytes of strings and wide vectors, past ones included.
         self.arena = Arena()
         self._held: list[Any] = []
@@ -72,10 +70,16 @@ class NativeTable:
         # Likewise for long ints, to be merged with the entry's own state, which has started afresh.
         self._long: dict[int, tuple[Any, int]] = {}
         self._apart: dict[Any, Any] = {}
-        # The machine whose frame describes the table as it is.
-        self._borrower: Machine | None = None
         self._locator: Machine | None = None
         self._reader: Builder | None = None
+
+    def _shrink(self) -> None:
+        """Let go of the arrays, which machines would keep alive until the task ends."""
+        self._entries: np.ndarray = np.zeros((0, self._width), np.int64)
+        self._index: np.ndarray = np.zeros(0, np.uint32)
+        self._fields = [0] * len(FIELDS)
+        # The machine whose frame describes the table as it is.
+        self._borrower: Machine | None = None
 
     def __len__(self) -> int:
         return self.count + len(self._apart)
@@ -199,7 +203,7 @@ class NativeTable:
         assert not isinstance(program, Refusal), program
         return Machine(program, self._task)
 
-    def drain(self) -> list[Chunk]:
+    def drain(self, keeps_room: bool = False) -> list[Chunk]:
         """The (key, state) rows, leaving the table empty."""
         chunks: list[Chunk] = []
         if self._reader is None:
@@ -220,7 +224,9 @@ class NativeTable:
             )
             start = stop
         chunks += encode([*self._moved.values(), *self._apart.items()])
-        if self.count:
+        if not keeps_room:
+            self._shrink()
+        elif self.count:
             self._index.fill(0)
         self._drained, self._borrower = self.count, None
         self.count, self._moved, self._apart, self._held = 0, {}, {}, []

@@ -26,7 +26,7 @@ from colspark.executor.wide import interpreted
 from colspark.executor.wide.keys import is_hashable, is_tuple
 from colspark.executor.wide.limits import Limits
 from colspark.executor.wide.routers import Router
-from colspark.executor.wide.segments import Side, batched, chunks_of, hold, sliced, unpickled
+from colspark.executor.wide.segments import Side, batched, chunks_of, hold, rows_in, sliced, unpickled
 from colspark.executor.wide.units import Splitter
 from colspark.plan.operations import Aggregator
 from colspark.plan.steps import Kind
@@ -84,7 +84,6 @@ def for_shuffle(
         yield from for_shuffle(aggregator, pairs, task, limits, patient)
         return
     yield from ((Role.WHOLE if left is None else Role.SEED, chunk) for chunk in table.drain())
-    del table
     if left is not None:
         yield from ((Role.RAW, chunk) for chunk in Flow(task, partial(iter, left)).then(steps).chunks())
 
@@ -184,7 +183,10 @@ def of_side(
         yield from in_worker(aggregator, side, task, limits).chunks()
         return
     current = None
-    for (unit,), _ in Splitter(task, limits, folds_rows=True).units([loaded], router):
+    rows_left = rows_in(loaded)
+    splitter = Splitter(task, limits, folds_rows=True, streams_rows=True)
+    for (unit,), _ in splitter.units([loaded], router):
+        rows_left -= rows_in(unit)
         # A map's seeds and raw rows carry its number; those of the maps that combined everything do not.
         for owner, run in groupby(unit, lambda s: None if s.tag.role is Role.WHOLE else s.tag.map_partition):
             table: KeyedTable = total
@@ -198,9 +200,9 @@ def of_side(
                 for chunk in batched(chunks, limits) if len(part) > 2 else chunks:
                     (table.fold if role is Role.RAW else table.merge)(chunk)
             if table is not total:
-                for chunk in table.drain():
+                for chunk in table.drain(keeps_room=True):
                     total.merge(chunk)
-        yield from total.drain()
+        yield from total.drain(keeps_room=rows_left > 0)
 
 
 def _table_maker(aggregator: Aggregator, side: Side, task: TaskState) -> partial[KeyedTable | None] | None:

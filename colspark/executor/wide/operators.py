@@ -136,7 +136,7 @@ class _Reducer:
         ):
             yield from self._in_python(operation, whole, here=_are_few_and_plain(whole))
             return
-        splitter = Splitter(task, limits)
+        splitter = Splitter(task, limits, streams_rows=isinstance(operation, Join))
         if isinstance(operation, Join):
             splitter.need = lambda unit: weight_of(unit[native.built_side(unit, limits)])
         elif isinstance(operation, Sort):

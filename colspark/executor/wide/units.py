@@ -55,6 +55,8 @@ class Splitter:
     # Whether the operator keeps one row a key. Hashing spreads keys evenly, so a unit that is far heavier
     # than the others only repeats some, and needs no more than they do.
     folds_rows: bool = False
+    # Whether most rows only stream past a table, so that a unit twice as heavy still fits the cache.
+    streams_rows: bool = False
 
     def units(self, whole: Unit, router: Router | None) -> Iterator[tuple[Unit, bool]]:
         """The units in bucket order, each with whether its keys are known to be all equal.
@@ -62,7 +64,7 @@ class Splitter:
         `router` is the one that the map side used, if any did.
         """
         weight = total_weight(whole)
-        bits = min(self._bits_for(weight), router.bits) if router else 0
+        bits = min(self._bits_for(weight >> self.streams_rows), router.bits) if router else 0
         coarse = sum(weight_of([s for s in side if not s.bits]) for side in whole)
         if router and bits and 2 * coarse < weight:
             parts = _cut([self._refined(side, router, len(whole)) for side in whole], bits)
