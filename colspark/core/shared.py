@@ -25,6 +25,15 @@ _recorder = threading.local()
 _ABSENT: Any = object()
 
 
+def _renew_origin() -> None:
+    """Forks of one process, as Python workers are, must not hand out the same ids."""
+    global ORIGIN
+    ORIGIN = os.urandom(6).hex()
+
+
+os.register_at_fork(after_in_child=_renew_origin)
+
+
 class Shared:
     """A handle that pickles as its id alone. The value lives as long as the driver's handle."""
 

@@ -21,12 +21,15 @@ _PORTABLE_TYPES = frozenset({type(None), bool, int, float, str, bytes, date, dat
 # These hash by their address, which differs from worker to worker, but pickle by their name.
 _NAMED_TYPES = (type, FunctionType, BuiltinFunctionType, MethodDescriptorType, ModuleType)
 
+# Set when `portable_hash` gives a hash that an unrelated process might not. Workers clear it for each task.
+used_own_hash = False
+
 
 def portable_hash(key: Any) -> int:
     """PySpark's hash for numbers, `None` and tuples, and one without a seed for text, bytes and dates.
 
     Classes and functions go by name, and frozen sets and dataclasses by their parts, as their own hashes
-    can hold an address. Any other key gets its own `hash`, which is repeatable only in a Python worker.
+    can hold an address. Any other key gets its own `hash`, on which only one executor's workers agree.
     """
     kind: type = type(key)
     if kind is int:
@@ -46,7 +49,9 @@ def portable_hash(key: Any) -> int:
         return own if key == key else 0
     if isinstance(kind.__hash__, FunctionType):
         names = _hashed_fields(kind)
-        return own if names is None else hash(tuple(portable_hash(getattr(key, name)) for name in names))
+        if names is None:
+            return _noted(own)
+        return hash(tuple(portable_hash(getattr(key, name)) for name in names))
     if isinstance(key, frozenset):
         return hash(frozenset(map(portable_hash, key)))
     if isinstance(key, _NAMED_TYPES):
@@ -61,7 +66,15 @@ def portable_hash(key: Any) -> int:
         )
     if isinstance(key, date):
         return hash(key.toordinal() - _EPOCH_DAY)
-    return 0 if kind.__module__ == "numpy" and key != key else own
+    if kind.__module__ == "numpy":
+        return 0 if key != key else own
+    return own if kind is bool else _noted(own)
+
+
+def _noted(own_hash: int) -> int:
+    global used_own_hash
+    used_own_hash = True
+    return own_hash
 
 
 @lru_cache

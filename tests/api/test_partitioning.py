@@ -122,9 +122,7 @@ def test_sort_by_key_with_a_key_function(any_sc):
 @pytest.mark.parametrize("key", ["oak", 3, (1, "ash"), frozenset({"elm", "yew"}), None])
 def test_lookup_finds_any_kind_of_key(sc, key):
     pairs = sc.parallelize([(key, 1), ("other", 2), (key, 3)], 2)
-    assert pairs.partitionBy(5).lookup(key) == [1, 3]
-    # Before Python 3.12, two workers may disagree about `hash(None)`, and so about the rows' partitions.
-    assert sorted(pairs.partitionBy(5, hash).lookup(key)) == [1, 3]
+    assert pairs.partitionBy(5).lookup(key) == pairs.partitionBy(5, hash).lookup(key) == [1, 3]
 
 
 def test_rdds_without_partitions_pass_through_shuffles(sc, a):

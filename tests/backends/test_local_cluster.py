@@ -49,14 +49,16 @@ def workers(sc):
 
 def killer(sc, mark, partition):
     """A function for mapPartitionsWithIndex that kills the Dask worker under it, once, half way through."""
+    psutil = pytest.importorskip("psutil")
     ours = {worker.pid for worker in workers(sc)}
 
     def pass_on(index, rows):
         for count, row in enumerate(rows):
             if index == partition and count == 5 and not mark.exists():
                 mark.touch()
-                assert os.getppid() in ours
-                os.kill(os.getppid(), signal.SIGKILL)
+                executor = psutil.Process(os.getppid()).ppid()
+                assert executor in ours
+                os.kill(executor, signal.SIGKILL)
                 time.sleep(60)
             yield row
 

@@ -1,5 +1,6 @@
 """Python workers, as a user meets them."""
 
+import contextlib
 import os
 import random
 import select
@@ -10,6 +11,7 @@ import textwrap
 import threading
 import zipfile
 from collections import namedtuple
+from operator import add
 
 import numpy as np
 import pytest
@@ -20,6 +22,46 @@ from colspark.core.errors import PythonException, WorkerDied
 
 def worker_pid(sc):
     return sc.parallelize([0], 1).map(lambda _: os.getpid()).first()
+
+
+def parent_pid(sc):
+    return sc.parallelize([0], 1).map(lambda _: os.getppid()).first()
+
+
+def await_end(pid):
+    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
+        assert select.select([process], [], [], 20)[0]
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    await_end(pid)
+
+
+def in_two_workers(sc, function):
+    def call(_):
+        BarrierTaskContext.get().barrier()
+        yield function()
+
+    return sc.range(2, numSlices=2).barrier().mapPartitions(call).collect()
+
+
+def count_own_keys(sc):
+    class Key:
+        def __init__(self, number):
+            self.parts = number, None, int
+
+        def __hash__(self):
+            return hash(self.parts)
+
+        def __eq__(self, other):
+            return self.parts == other.parts
+
+    def pairs(_):
+        BarrierTaskContext.get().barrier()
+        return [(Key(number), 1) for number in range(50)]
+
+    return sc.range(2, numSlices=2).barrier().mapPartitions(pairs).reduceByKey(add, 7).values().collect()
 
 
 def test_worker_is_another_process_and_is_reused(sc):
@@ -126,9 +168,78 @@ def test_dead_worker_fails_its_task_and_is_replaced(sc, crash, message):
 
 def test_worker_that_died_while_idle_is_not_used(sc):
     pid = worker_pid(sc)
-    os.kill(pid, signal.SIGKILL)
-    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    kill(pid)
     assert worker_pid(sc) != pid
+
+
+def test_what_a_crashed_worker_started_ends_with_it(sc, tmp_path):
+    def crash(_):
+        (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "100"]).pid))
+        os._exit(1)
+
+    with pytest.raises(PythonException, match="exited with status 1"):
+        sc.parallelize([1], 1).map(crash).collect()
+    await_end(int((tmp_path / "pid").read_text()))
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_workers_and_their_replacements_agree_on_hashes_of_addresses(make_sc, threads):
+    sc = make_sc(**{"spark.executorEnv.OMP_NUM_THREADS": threads})
+
+    def look():
+        return os.getpid(), hash((None, int, ..., range(1))), random.random(), np.random.random()
+
+    seen = in_two_workers(sc, look)
+    kill(seen[0][0])
+    kill(seen[1][0])
+    seen += in_two_workers(sc, look)
+    assert [len(set(column)) for column in zip(*seen, strict=True)] == [4, 1, 4, 4]
+
+
+def test_keys_with_a_hash_of_their_own_meet(any_sc):
+    assert count_own_keys(any_sc) == [2] * 50
+
+
+@pytest.mark.parametrize(("threads", "has_numpy"), [("1", True), ("2", False)])
+def test_parent_loads_nothing_that_starts_threads(make_sc, threads, has_numpy):
+    parent = parent_pid(make_sc(**{"spark.executorEnv.OMP_NUM_THREADS": threads}))
+    with open(f"/proc/{parent}/maps") as maps:
+        libraries = maps.read()
+    assert ("_multiarray_umath" in libraries, "libarrow" in libraries) == (has_numpy, False)
+    assert len(os.listdir(f"/proc/{parent}/task")) == 1
+
+
+def test_dead_parent_is_replaced(make_sc):
+    sc = make_sc(**{"colspark.compile": "never"})
+    counts = sc.parallelize("abab", 2).map(lambda letter: ((letter, None, True), 1))
+    assert counts.reduceByKey(add).values().collect() == [2, 2]
+    kill(parent_pid(sc))
+    assert counts.reduceByKey(add).values().collect() == [2, 2]
+    assert count_own_keys(sc) == [2] * 50
+
+
+@pytest.mark.parametrize(
+    "shuffle", [count_own_keys, lambda sc: sc.parallelize([(None, 1)]).partitionBy(3, hash).count()]
+)
+def test_hashes_of_a_dead_parents_workers_never_meet_those_of_the_next(sc, shuffle):
+    parent = parent_pid(sc)
+    shuffle(sc)
+    kill(parent)
+    with pytest.raises(PythonException, match="equal keys might not meet"):
+        shuffle(sc)
+    assert parent_pid(sc) != parent
+
+
+def test_parent_that_cannot_start_is_named(make_sc):
+    sc = make_sc(**{"spark.executorEnv.PYTHONHASHSEED": "none"})
+    with pytest.raises(PythonException, match="starts Python workers exited with status 1"):
+        worker_pid(sc)
+
+
+def test_stopping_leaves_no_process(sc):
+    pids = worker_pid(sc), parent_pid(sc)
+    sc.stop()
+    assert not any(os.path.exists(f"/proc/{pid}") for pid in pids)
 
 
 def test_sys_exit_is_an_ordinary_error(sc):

@@ -1,4 +1,5 @@
 """Python worker processes, which run whatever is not compiled.
 
-`pool` and `lease` are the executor's side, `main` is the worker's, and `channel` and `pipeline` serve both.
+`pool`, `family` and `lease` are the executor's side, `main` and `session` are the worker's, and `channel` and
+`pipeline` serve both. `parent` is the process that workers are forked from.
 """

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import pickle
+import select
 import socket
 import struct
 from enum import IntEnum, auto
@@ -75,6 +76,13 @@ class Channel:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self._connection = connection
         self._reader = connection.makefile("rb")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether neither side has hung up."""
+        poll = select.poll()
+        poll.register(self._connection, select.POLLHUP)
+        return not poll.poll(0)
 
     def send(self, message: Message) -> None:
         sizes = [_SIZE.pack(buffer.nbytes) for buffer in message.buffers]

@@ -16,6 +16,7 @@ from colspark.core.errors import WorkerDied
 from colspark.core.failure import Failure, Relayed
 from colspark.executor.worker.channel import Closed, Message, Tag
 from colspark.executor.worker.pipeline import Begin, Call, Pipeline
+from colspark.plan.partitioners import FunctionPartitioner
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -52,8 +53,11 @@ class Lease:
         self._feeds.clear()
         if not self._has_begun:
             return []
-        updates, metrics = self._request(Tag.END, None)
+        updates, metrics, used_own_hash = self._request(Tag.END, None)
         self._task.metrics.add(metrics)
+        shuffle = self._task.task.plan.write
+        if shuffle is not None and (used_own_hash or isinstance(shuffle.partitioner, FunctionPartitioner)):
+            self._pool.check_placement(self._worker)
         return updates
 
     def release(self) -> None:

@@ -2,46 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
+import math
 import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 from collections import deque
 
 from colspark.core import shared
-from colspark.core.errors import TaskKilled
+from colspark.core.errors import TaskKilled, WorkerDied
 from colspark.core.settings import Settings
 from colspark.executor.worker.channel import Channel
-
-# The import path comes first, as colspark itself may be found only there.
-_PROGRAM = (
-    "import sys; descriptors, sys.path[:] = sys.argv[1:3], sys.argv[3:]; del sys.argv[1:]\n"
-    "from colspark.executor.worker.main import main; main(*map(int, descriptors))"
-)
-# A process whose socket has closed is on its way out; this is how long its exit status may take.
-_EXIT_SECONDS = 2.0
+from colspark.executor.worker.family import EXIT_SECONDS, Family, describe_exit
+from colspark.executor.worker.parent import kill_group
 
 
 class Worker:
     """One process, which leads a process group so that whatever it starts can be ended with it."""
 
-    def __init__(self, environment: dict[str, str]) -> None:
+    def __init__(self, family: Family) -> None:
+        self.family = family
         ours, theirs = socket.socketpair()
         # Nothing is ever written to this pipe. It closes when this process ends, however it ends.
         their_lifeline, self._lifeline = os.pipe()
-        descriptors = theirs.fileno(), their_lifeline
         try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, descriptors), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                env=environment,
-                pass_fds=descriptors,
-                start_new_session=True,
-            )
+            self._pid = family.fork(theirs.fileno(), their_lifeline)
         except BaseException:
             ours.close()
             os.close(self._lifeline)
@@ -49,6 +34,7 @@ class Worker:
         finally:
             theirs.close()
             os.close(their_lifeline)
+        self._status: int | None = None
         self.channel = Channel(ours)
         # Numbered across tasks, so that a thread left over from one cannot read the next one's input.
         self.numbers = itertools.count()
@@ -57,32 +43,29 @@ class Worker:
         self.released: deque[str] = deque()
 
     @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def is_usable(self) -> bool:
+        return self.channel.is_open and self.family.is_alive
 
     def kill(self) -> None:
         """Safe from any thread."""
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        # The id is still this worker's if it lives, or if its parent is keeping its status.
+        if self._status is None and (self.family.is_alive or self.channel.is_open):
+            kill_group(self._pid)
         self.channel.interrupt()
 
     def describe_exit(self) -> str:
-        try:
-            status = self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            return "closed its connection"
-        if status >= 0:
-            return f"exited with status {status}"
-        name = next((known.name for known in signal.Signals if known == -status), str(-status))
-        hint = ", which often means that the machine ran out of memory" if name == "SIGKILL" else ""
-        return f"was ended by signal {name}{hint}"
+        return describe_exit(self._wait(EXIT_SECONDS))
 
     def close(self) -> None:
         self.kill()
-        self._process.wait()
+        self._wait(math.inf)
         self.channel.close()
         os.close(self._lifeline)
+
+    def _wait(self, seconds: float) -> int | None:
+        if self._status is None:
+            self._status = self.family.wait(self._pid, seconds)
+        return self._status
 
 
 class WorkerPool:
@@ -93,6 +76,9 @@ class WorkerPool:
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
         self._all: list[Worker] = []
+        self._family: Family | None = None
+        # The first family whose own hashes have placed rows in a shuffle.
+        self._placing_family: Family | None = None
         self._is_stopped = False
         shared.add_release_hook(self._release_shared)
 
@@ -102,13 +88,30 @@ class WorkerPool:
                 raise TaskKilled("The executor has stopped.")
             while self._idle:
                 worker = self._idle.pop()
-                if worker.is_alive:
+                if worker.is_usable:
                     return worker
                 self._all.remove(worker)
                 worker.close()
-            worker = Worker(self._environment())
+            if self._family is not None and not self._family.is_alive:
+                self._family.close()
+                self._family = None
+            family = self._family = self._family or Family(self._environment())
+        # A new parent answers only once it has loaded its modules, which `stop` should not have to wait for.
+        worker = Worker(family)
+        with self._lock:
             self._all.append(worker)
-            return worker
+        return worker
+
+    def check_placement(self, worker: Worker) -> None:
+        """The worker has placed rows by hashes that only its own family is sure to repeat."""
+        with self._lock:
+            self._placing_family = self._placing_family or worker.family
+        if worker.family is not self._placing_family:
+            raise WorkerDied(
+                "The process that starts Python workers has died. New workers may not repeat the hashes that "
+                "the earlier ones got from a partitionFunc or from a key's own __hash__, so equal keys might "
+                "not meet. Stop the SparkContext and start another."
+            )
 
     def give_back(self, worker: Worker, is_reusable: bool) -> None:
         with self._lock:
@@ -125,6 +128,8 @@ class WorkerPool:
             idle, self._idle = self._idle, []
             for worker in self._all:
                 worker.kill()
+        if self._family is not None:
+            self._family.close()
         for worker in idle:
             self.give_back(worker, is_reusable=False)
         shared.remove_release_hook(self._release_shared)

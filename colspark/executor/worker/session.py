@@ -18,6 +18,7 @@ from colspark.executor.interpret import BoundStep
 from colspark.executor.rows import Rows, batches
 from colspark.executor.worker.channel import Tag
 from colspark.executor.worker.pipeline import Begin, Call, Pipeline
+from colspark.plan import key_hash
 from colspark.plan.steps import Kind
 
 
@@ -29,6 +30,7 @@ class Session:
                 begin.identity, begin.barrier_addresses, partial(request, Tag.GATHER)
             )
         self.scope = TaskScope(context, TaskMetrics())
+        key_hash.used_own_hash = False
         self._request = request
         self._as_columns = begin.as_columns
         self._streams: dict[int, Iterator[Any]] = {}
@@ -54,7 +56,8 @@ class Session:
             del self._streams[number]
         return items
 
-    def end(self) -> tuple[list[bytes], TaskMetrics]:
+    def end(self) -> tuple[list[bytes], TaskMetrics, bool]:
+        """The accumulator updates, the metrics, and whether any key was placed by its own hash."""
         # Unfinished generators close here, so that what their `finally` blocks add still counts.
         self._streams.clear()
         metrics = self.scope.metrics
@@ -63,7 +66,7 @@ class Session:
             metrics.rows_interpreted += rows
             for bound in steps:
                 metrics.step(bound.node_id, bound.index, bound.step.name).rows_interpreted += rows
-        return accumulators.pack(self.scope.updates), metrics
+        return accumulators.pack(self.scope.updates), metrics, key_hash.used_own_hash
 
     def failure(self, error: BaseException) -> Failure:
         return next((failure for raised, failure in self._relayed if raised is error), None) or Failure.of(
