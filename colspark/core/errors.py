@@ -40,10 +40,11 @@ class FetchFailed(ColsparkError):
 
     `map_partition` and `executor_id` are None when the task was never told where the output is, because it
     was meant to read a cached block instead. Its result then reports that block as dropped.
+    `shuffle_id` is None too when what the task lacks is the lineage behind that block.
     """
 
     def __init__(
-        self, shuffle_id: int, map_partition: int | None, executor_id: str | None, reason: str
+        self, shuffle_id: int | None, map_partition: int | None, executor_id: str | None, reason: str
     ) -> None:
         super().__init__(shuffle_id, map_partition, executor_id, reason)
         self.shuffle_id = shuffle_id
@@ -52,5 +53,7 @@ class FetchFailed(ColsparkError):
         self.reason = reason
 
     def __str__(self) -> str:
+        if self.shuffle_id is None:
+            return f"Could not read a cached block: {self.reason}"
         part = "" if self.map_partition is None else f" from map partition {self.map_partition}"
         return f"Could not read the output of shuffle {self.shuffle_id}{part}: {self.reason}"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.column import Chunk
+from colspark.core.errors import FetchFailed
 from colspark.core.storage_level import StorageLevel
 from colspark.plan.lineage import Dependency, Mapping, NarrowDependency, Node, Offset, ShuffleDependency
 from colspark.plan.operations import Aggregator, Concatenate, Operation, Source
@@ -77,15 +78,25 @@ class StagePlan:
     source_rows: int
 
     @staticmethod
-    def for_result(node: Node, consume: Consume) -> StagePlan:
-        return _plan(node, None, consume)
+    def for_result(node: Node, consume: Consume, cut_at: Container[int] = ()) -> StagePlan:
+        """`cut_at` has the ids of cached nodes whose lineage is to be left out."""
+        return _plan(node, None, consume, cut_at)
 
     @staticmethod
-    def for_shuffle(shuffle: ShuffleDependency) -> StagePlan:
-        return _plan(shuffle.parent, ShuffleSpec.of(shuffle), None)
+    def for_shuffle(shuffle: ShuffleDependency, cut_at: Container[int] = ()) -> StagePlan:
+        return _plan(shuffle.parent, ShuffleSpec.of(shuffle), None, cut_at)
 
 
-def _plan(root: Node, write: ShuffleSpec | None, consume: Consume | None) -> StagePlan:
+class _LeftOut:
+    """Stands for the lineage behind a cached block. Reading it asks for an attempt that has the lineage."""
+
+    def read(self) -> Iterator[Chunk]:
+        raise FetchFailed(None, None, None, "it has gone, and the task was sent without its lineage")
+
+
+def _plan(
+    root: Node, write: ShuffleSpec | None, consume: Consume | None, cut_at: Container[int]
+) -> StagePlan:
     nodes: dict[int, StageNode] = {}
     source_rows = 0
     pending = [root]
@@ -93,7 +104,11 @@ def _plan(root: Node, write: ShuffleSpec | None, consume: Consume | None) -> Sta
         node = pending.pop()
         if node.id in nodes:
             continue
-        dependencies, starts = _flat_union(node) if _is_union(node) else (node.dependencies, None)
+        operation, dependencies, starts = node.operation, node.dependencies, None
+        if node.id in cut_at:
+            operation, dependencies = Source([_LeftOut()] * node.num_partitions, 0), ()
+        elif _is_union(node):
+            dependencies, starts = _flat_union(node, cut_at)
         inputs: list[Parent | ShuffleSpec] = []
         for dependency in dependencies:
             if isinstance(dependency, NarrowDependency):
@@ -107,7 +122,7 @@ def _plan(root: Node, write: ShuffleSpec | None, consume: Consume | None) -> Sta
         if level is not None and not (level.useMemory or level.useDisk):
             level = None
         nodes[node.id] = StageNode(
-            node.id, node.name, node.operation, tuple(inputs), node.num_partitions, level, starts
+            node.id, node.name, operation, tuple(inputs), node.num_partitions, level, starts
         )
     return StagePlan(nodes, root.id, write, consume, source_rows)
 
@@ -119,7 +134,7 @@ def _is_union(node: Node) -> bool:
     )
 
 
-def _flat_union(union: Node) -> tuple[tuple[Dependency, ...], tuple[int, ...]]:
+def _flat_union(union: Node, cut_at: Container[int]) -> tuple[tuple[Dependency, ...], tuple[int, ...]]:
     """The inputs of a union of unions, as those of one: a loop of `a = a.union(b)` then costs no depth."""
     leaves: list[tuple[int, Node]] = []
     pending = [(0, union)]
@@ -127,7 +142,7 @@ def _flat_union(union: Node) -> tuple[tuple[Dependency, ...], tuple[int, ...]]:
         start, node = pending.pop()
         if node.num_partitions == 0:
             continue
-        if node is union or (node.storage_level is None and _is_union(node)):
+        if node is union or (node.storage_level is None and node.id not in cut_at and _is_union(node)):
             for entry in node.dependencies:
                 assert isinstance(entry, NarrowDependency) and isinstance(entry.mapping, Offset)
                 pending.append((start + entry.mapping.start, entry.parent))

@@ -18,7 +18,7 @@ from colspark.scheduler.locality import Locator
 from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
 from colspark.scheduler.messages import CancelJobs, JobSubmitted
 from colspark.scheduler.pending import LocalityWaits
-from colspark.scheduler.stage import Stage, shuffle_inputs, stage_nodes
+from colspark.scheduler.stage import Stage, shuffle_inputs
 from colspark.scheduler.stage_graph import StageGraph
 from colspark.scheduler.task_scheduler import TaskScheduler
 from colspark.scheduler.task_set import TaskSet
@@ -173,7 +173,7 @@ class DagScheduler:
                 self._start(stage)
 
     def _start(self, stage: Stage) -> None:
-        nodes = stage_nodes(stage.node)
+        nodes, stage.cut_at = self.graph.nodes_of(stage.node, stage.trusts_cache)
         stage.is_barrier = any(node.is_barrier for node in nodes)
         if stage.is_barrier and not self._admit_barrier(stage, nodes):
             return

@@ -84,13 +84,13 @@ class Outcomes:
 
     def _miss_input(self, task: RunningTask, failure: FetchFailed) -> None:
         task_set, stage = task.task_set, task.task_set.stage
-        given = task_set.map_outputs.get(failure.shuffle_id)
-        if given is None:
+        if failure.shuffle_id is None or failure.shuffle_id not in task_set.map_outputs:
             # It was left out because what reads it was cached. That can only go wrong once.
             if task_set.is_open:
                 counts, stage.trusts_cache = not stage.trusts_cache, False
                 self._dag.fail_attempt(stage, "A cached block and its input were lost.", failure, counts)
             return
+        given = task_set.map_outputs[failure.shuffle_id]
         is_repeat = task_set.is_open and stage.failures > 0
         if task_set.is_open:
             self._dag.fail_attempt(stage, str(failure), failure)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from colspark.scheduler.task_set import TaskSet
 
 DEFAULT_POOL = "default"
+# Up to this many nodes behind fully cached ones go with a stage, so that a task can recompute an evicted
+# block by itself. A longer lineage is left out, or a loop that caches in every round would get ever slower.
+SPARE_NODES = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +76,8 @@ class Stage:
     is_barrier: bool = False
     # False once a task has missed a cached block whose input was lost too.
     trusts_cache: bool = True
+    # The ids of the cached nodes whose lineage its latest attempt leaves out.
+    cut_at: frozenset[int] = frozenset()
     # Failed attempts, and the text and cause of the first.
     failures: int = 0
     first_failure: tuple[str, BaseException | None] | None = None
@@ -81,8 +87,8 @@ class Stage:
     def plan(self) -> StagePlan:
         """What its tasks are to run, as the lineage stands now."""
         if self.dependency is None:
-            return StagePlan.for_result(self.node, self.consume)
-        return StagePlan.for_shuffle(self.dependency)
+            return StagePlan.for_result(self.node, self.consume, self.cut_at)
+        return StagePlan.for_shuffle(self.dependency, self.cut_at)
 
     def missing(self) -> list[int]:
         return list(self.wanted) if self.shuffle is None else self.shuffle.missing()
@@ -109,6 +115,25 @@ def stage_nodes(last: Node, stop_at: Callable[[Node], bool] | None = None) -> li
             stack.extend(d.parent for d in node.dependencies if not isinstance(d, ShuffleDependency))
     # A node is made after its parents.
     return [found[node_id] for node_id in sorted(found)]
+
+
+def trimmed_nodes(last: Node, is_cached: Callable[[Node], bool]) -> tuple[list[Node], frozenset[int]]:
+    """`stage_nodes` without a long lineage behind cached nodes, and the ids of the nodes where it is cut."""
+    cached: dict[int, Node] = {}
+
+    def stop_at_cached(node: Node) -> bool:
+        if is_cached(node):
+            cached[node.id] = node
+        return node.id in cached
+
+    nodes = stage_nodes(last, stop_at_cached)
+    if not cached:
+        return nodes, frozenset()
+    most, found = len(nodes) + len(cached) + SPARE_NODES, itertools.count()
+    whole = stage_nodes(last, lambda _: next(found) > most)
+    if len(whole) <= most:
+        return whole, frozenset()
+    return sorted([*nodes, *cached.values()], key=lambda node: node.id), frozenset(cached)
 
 
 def shuffle_inputs(nodes: Iterable[Node]) -> list[tuple[ShuffleDependency, Node]]:

@@ -11,7 +11,15 @@ from colspark.scheduler.blocks import BlockTracker
 from colspark.scheduler.commands import Turn, Watch
 from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
 from colspark.scheduler.messages import JobSubmitted
-from colspark.scheduler.stage import Job, Stage, describe_node, shuffle_inputs, stage_name, stage_nodes
+from colspark.scheduler.stage import (
+    Job,
+    Stage,
+    describe_node,
+    shuffle_inputs,
+    stage_name,
+    stage_nodes,
+    trimmed_nodes,
+)
 
 
 class StageGraph:
@@ -22,12 +30,14 @@ class StageGraph:
         self._outputs = outputs
         self._blocks = blocks
         self._stage_ids = itertools.count()
+        # A barrier stage cannot ask for its lineage afterwards, so from the first on, none is left out.
+        self._has_met_barrier = False
         # The active stages: result stages by job id, and map stages by shuffle id.
         self.result_stages: dict[int, Stage] = {}
         self.map_stages: dict[int, Stage] = {}
 
     def add_job(self, message: JobSubmitted) -> Stage:
-        self._register_shuffles(stage_nodes(message.node))
+        self.nodes_of(message.node)
         stage = self.result_stages[message.job_id] = Stage(
             next(self._stage_ids),
             stage_name(message.name, message.call_site),
@@ -37,6 +47,15 @@ class StageGraph:
             consume=message.consume,
         )
         return stage
+
+    def nodes_of(self, last: Node, trusts_cache: bool = True) -> tuple[list[Node], frozenset[int]]:
+        """The nodes to run a stage with, and the ids of those among them whose lineage is left out."""
+        nodes, cut_at = trimmed_nodes(last, self._blocks.is_fully_cached)
+        self._has_met_barrier |= any(node.is_barrier for node in nodes)
+        if cut_at and (self._has_met_barrier or not trusts_cache):
+            nodes, cut_at = stage_nodes(last), frozenset()
+        self._register_shuffles(nodes)
+        return nodes, cut_at
 
     def link(self, root: Stage) -> list[Stage]:
         """Have `root` wait for the stages of its missing input, and those for theirs.
@@ -95,7 +114,7 @@ class StageGraph:
         needed: dict[int, StageInfo] = {}
         inputs: list[ShuffleDependency] = []
         for stage in _reachable(result, upwards=True):
-            nodes = stage_nodes(stage.node)
+            nodes, _ = self.nodes_of(stage.node, stage.trusts_cache)
             needed[stage.id] = self.describe(stage, nodes)
             inputs += (dependency for dependency, _ in shuffle_inputs(nodes))
         skipped: dict[int, StageInfo] = {}
@@ -103,7 +122,7 @@ class StageGraph:
             shuffle = self._outputs.shuffles[dependency.shuffle_id]
             if shuffle.stage_id not in needed:
                 skipped[shuffle.stage_id] = shuffle.info or self._describe(
-                    shuffle.stage_id, shuffle.name, stage_nodes(dependency.parent), shuffle, 0
+                    shuffle.stage_id, shuffle.name, self.nodes_of(dependency.parent)[0], shuffle, 0
                 )
         stages = needed | skipped
         return tuple(stages[stage_id] for stage_id in sorted(stages)), tuple(sorted(skipped))
@@ -140,7 +159,8 @@ class StageGraph:
                 self._turn.commands.append(Watch(dependency))
             else:
                 stack.append((dependency, reader, True))
-                stack += ((d, n, False) for d, n in reversed(shuffle_inputs(stage_nodes(dependency.parent))))
+                behind, _ = trimmed_nodes(dependency.parent, self._blocks.is_fully_cached)
+                stack += ((d, n, False) for d, n in reversed(shuffle_inputs(behind)))
 
 
 def _reachable(start: Stage, upwards: bool) -> Iterator[Stage]:

@@ -95,3 +95,20 @@ def test_cleaned_shuffles_are_written_again(sc):
     assert (unique.count(), unique.count(), calls.value) == (10, 10, 10)
     unique.cleanShuffleDependencies(blocking=True)
     assert (unique.count(), calls.value) == (10, 20)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [lambda rdd: rdd, lambda rdd: rdd.repartition(3), lambda rdd: rdd.mapPartitions(lambda rows: set(rows))],
+)
+def test_lost_block_at_the_end_of_a_long_loop_is_recomputed(make_sc, tmp_path, then):
+    sc = make_sc(**{"spark.local.dir": str(tmp_path)})
+    rdd = sc.range(10).repartition(2)
+    for _ in range(50):
+        rdd = rdd.map(lambda x: x + 1).persist(StorageLevel.DISK_ONLY)
+        assert rdd.count() == 10
+    files = list(tmp_path.glob("*/blocks/*"))
+    assert len(files) == 100
+    for file in files:
+        file.unlink()
+    assert sorted(then(rdd).collect()) == list(range(50, 60))

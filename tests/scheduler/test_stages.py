@@ -1,9 +1,12 @@
 import gc
 import weakref
 
+import pytest
+
 from colspark.core import events
 from colspark.core.errors import FetchFailed
 from colspark.scheduler import commands, messages
+from colspark.scheduler.stage import SPARE_NODES
 
 
 def test_reduce_stage_waits_for_every_map(cluster, rdd):
@@ -63,6 +66,33 @@ def test_evicted_block_brings_back_the_shuffle_behind_it(cluster, rdd):
     assert cluster.running() == [(0, 0), (0, 1)]
     cluster.finish()
     assert job.succeeded
+
+
+def cached_rounds(cluster, rdd, node):
+    for _ in range(2 * SPARE_NODES):
+        node = rdd.cached(node)
+        cluster.submit(node)
+        cluster.finish()
+    return node
+
+
+def test_long_lineage_behind_a_cached_node_is_left_out_until_a_task_needs_it(cluster, rdd):
+    job = cluster.submit(rdd.mapped(cached_rounds(cluster, rdd, rdd.source(1))))
+    [task] = cluster.live()
+    assert len(task.task_set.stage.plan().nodes) == 2
+    cluster.send(messages.TaskFinished(task.id, FetchFailed(None, None, None, "evicted")))
+    cluster.wait(1)
+    assert len(cluster.live()[0].task_set.stage.plan().nodes) == 2 * SPARE_NODES + 2
+    cluster.finish()
+    assert job.succeeded
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_barrier_stage_keeps_its_whole_lineage(cluster, rdd, is_last):
+    node = cached_rounds(cluster, rdd, rdd.source(1) if is_last else rdd.barrier(rdd.source(1)))
+    cluster.submit(rdd.barrier(node) if is_last else node)
+    stage = cluster.live()[0].task_set.stage
+    assert stage.is_barrier and len(stage.plan().nodes) == 2 * SPARE_NODES + 2
 
 
 def test_two_jobs_share_a_running_stage_which_outlives_the_first(cluster, rdd):
