@@ -51,7 +51,8 @@ class Failure:
         # An unforeseen error with no frame of the user's may be a fault of ours, which they would help find.
         # One that arose in the loop over the steps came from a built-in of the user's, such as `int`.
         is_in_step = bool(report.stack) and report.stack[-1].filename == STEPS_FILE
-        if not is_in_colspark or is_in_step or isinstance(error, ColsparkError):
+        is_explained = isinstance(error, ColsparkError) or hasattr(error, "__notes__")
+        if not is_in_colspark or is_in_step or is_explained:
             _hide_own_frames(report)
         text = "".join(report.format()).rstrip()
         return Failure("error", summary, text, _pickle(error), is_in_colspark=is_in_colspark)

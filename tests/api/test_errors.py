@@ -29,3 +29,13 @@ def test_the_first_row_that_fits_no_schema_is_named(sc, partitions):
 def test_a_function_of_a_partition_that_returns_nothing_is_named(any_sc):
     with pytest.raises(JobFailed, match="mapPartitions returned None"):
         any_sc.range(3).mapPartitions(lambda rows: None).collect()
+
+
+@pytest.mark.parametrize(("row", "kind"), [(7, TypeError), ((1, 2, 3), ValueError)])
+def test_a_row_that_is_no_pair_is_named(make_sc, row, kind):
+    sc = make_sc(**{"colspark.compile": "never"})
+    with pytest.raises(JobFailed) as failure:
+        sc.parallelize([row], 1).reduceByKey(max).collect()
+    assert type(failure.value.__cause__) is kind
+    assert f"needs (key, value) pairs, but it met the row {row}." in str(failure.value)
+    assert "File " not in str(failure.value)

@@ -9,6 +9,7 @@ from itertools import chain, islice, product, repeat
 from operator import itemgetter
 from typing import Any
 
+from colspark.core.pairs import blame_row
 from colspark.core.result_iterable import ResultIterable
 from colspark.executor.rows import batches
 from colspark.executor.wide.limits import group_too_large
@@ -127,7 +128,12 @@ class _Combiner:
         find = table.get
         # Rows are not gathered in lists, as a generator may hand out one object again and again.
         for first in rows:
-            for key, value in chain([first], islice(rows, self._budget.block_rows(footprint(first)))):
+            for row in chain([first], islice(rows, self._budget.block_rows(footprint(first)))):
+                try:
+                    key, value = row
+                except Exception as error:
+                    blame_row(error, row)
+                    raise
                 held = find(key, _ABSENT)
                 if held is not _ABSENT:
                     table[key] = merge(held, value)
