@@ -84,6 +84,7 @@ class FakeCluster:
     def _prepare(self, task_set):
         if task_set.stage.node.id in self.unserializable:
             raise TypeError("cannot pickle a lock")
+        return task_set.stage.cut_at
 
     def send(self, message):
         orders, happened = self.scheduler.handle(message, self.now)

@@ -220,6 +220,8 @@ class World:
                 return self.blocks[holder][block]
         if block in holders:
             changes.append(BlockStatus(*block, holders[block]))
+        if node.id in task.task_set.payload:
+            raise FetchFailed(None, None, None, "its lineage was left out")
 
         def read_shuffle(dependency):
             outputs = task.task_set.map_outputs.get(dependency.shuffle_id)
@@ -273,7 +275,9 @@ class World:
 
 
 @pytest.mark.parametrize("group", range(GROUPS))
-def test_every_job_ends_and_every_partition_counts_once(group, make_cluster, rdd):
+def test_every_job_ends_and_every_partition_counts_once(group, make_cluster, rdd, monkeypatch):
+    # These lineages are short, and would otherwise never be cut.
+    monkeypatch.setattr("colspark.scheduler.stage.SPARE_NODES", group % 3)
     seen = Counter()
     for seed in range(group, SEEDS, GROUPS):
         world = World(seed, make_cluster, rdd)
@@ -286,6 +290,10 @@ def test_every_job_ends_and_every_partition_counts_once(group, make_cluster, rdd
         seen.update(event.outcome for event in world.cluster.seen(events.TaskEnded))
         seen.update("job " + event.outcome for event in world.cluster.seen(events.JobEnded))
         seen["copies"] += sum(event.speculative for event in world.cluster.seen(events.TaskStarted))
+        seen["cut"] += sum(
+            bool(launch.task.task_set.payload) for launch in world.cluster.seen(commands.Launch)
+        )
     # The troubles really happened, and most jobs survived them.
     assert all(seen[kind] for kind in ("failed", "fetch_failed", "killed", "lost", "copies", "job cancelled"))
+    assert seen["cut"]
     assert seen["job succeeded"] > 5 * seen["job failed"]
