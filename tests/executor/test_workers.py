@@ -209,6 +209,17 @@ def test_parent_loads_nothing_that_starts_threads(make_sc, threads, has_numpy):
     assert len(os.listdir(f"/proc/{parent}/task")) == 1
 
 
+def test_running_task_outlasts_its_workers_parent(sc):
+    def orphan(row):
+        parent = os.getppid()
+        os.kill(parent, signal.SIGKILL)
+        while os.getppid() == parent:
+            os.sched_yield()
+        return row
+
+    assert sc.parallelize([1], 1).map(orphan).collect() == [1]
+
+
 def test_dead_parent_is_replaced(make_sc):
     sc = make_sc(**{"colspark.compile": "never"})
     counts = sc.parallelize("abab", 2).map(lambda letter: ((letter, None, True), 1))
