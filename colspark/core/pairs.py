@@ -6,6 +6,7 @@ The explanation is a note on Python's own exception, so that its class and text 
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -15,3 +16,19 @@ def blame_row(error: Exception, row: Any) -> None:
         f"An operation by key needs (key, value) pairs, but it met the row {reprlib.repr(row)}. "
         "Make pairs first, as with map or keyBy."
     )
+
+
+def as_plain_pairs(rows: Iterable[Any], allow_longer: bool) -> list[tuple[Any, Any]]:
+    """With `allow_longer`, as in PySpark's joins, further fields are dropped."""
+    pairs = []
+    for row in rows:
+        try:
+            if allow_longer:
+                pairs.append((row[0], row[1]))
+            else:
+                key, value = row
+                pairs.append((key, value))
+        except Exception as error:
+            blame_row(error, row)
+            raise
+    return pairs

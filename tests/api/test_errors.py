@@ -31,11 +31,20 @@ def test_a_function_of_a_partition_that_returns_nothing_is_named(any_sc):
         any_sc.range(3).mapPartitions(lambda rows: None).collect()
 
 
-@pytest.mark.parametrize(("row", "kind"), [(7, TypeError), ((1, 2, 3), ValueError)])
-def test_a_row_that_is_no_pair_is_named(make_sc, row, kind):
-    sc = make_sc(**{"colspark.compile": "never"})
-    with pytest.raises(JobFailed) as failure:
-        sc.parallelize([row], 1).reduceByKey(max).collect()
-    assert type(failure.value.__cause__) is kind
-    assert f"needs (key, value) pairs, but it met the row {row}." in str(failure.value)
-    assert "File " not in str(failure.value)
+@pytest.mark.parametrize(
+    ("row", "operation", "kind"),
+    [
+        (7, lambda rdd: rdd.reduceByKey(max), TypeError),
+        ((1, 2, 3), lambda rdd: rdd.reduceByKey(max), ValueError),
+        ((1, 2, 3), lambda rdd: rdd.groupByKey(), ValueError),
+        (7, lambda rdd: rdd.join(rdd), TypeError),
+        ((1,), lambda rdd: rdd.join(rdd), IndexError),
+    ],
+)
+def test_a_row_that_is_no_pair_is_named(any_sc, row, operation, kind):
+    for rows in [row], [(1, 2)] * 50 + [row]:
+        with pytest.raises(JobFailed) as failure:
+            operation(any_sc.parallelize(rows, 1)).collect()
+        assert type(failure.value.__cause__) is kind
+        assert f"needs (key, value) pairs, but it met the row {row}." in str(failure.value)
+        assert "File " not in str(failure.value)

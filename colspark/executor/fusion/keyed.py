@@ -15,6 +15,7 @@ from colspark.columns.shapes import Shape
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import TableLayout
+from colspark.core.pairs import blame_row
 from colspark.executor.fusion.backlog import Backlogger
 from colspark.executor.fusion.chain import Chain, thawed
 from colspark.executor.fusion.columns import Splitter
@@ -214,7 +215,12 @@ class KeyedTable:
             and not self._stays_in_python
             and not self._dict
         ):
-            for key, value in rows:
+            for row in rows:
+                try:
+                    key, value = row
+                except Exception as error:
+                    blame_row(error, row)
+                    raise
                 try:
                     self._native.update(key, value, create, merge)
                 except StrangeKey:
@@ -223,7 +229,12 @@ class KeyedTable:
                     rows = itertools.chain([(key, value)], rows)
                     break
         states = self._dict
-        for key, value in rows:
+        for row in rows:
+            try:
+                key, value = row
+            except Exception as error:
+                blame_row(error, row)
+                raise
             if key in states:
                 states[key] = merge(states[key], value)
             else:
