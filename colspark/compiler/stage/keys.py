@@ -101,12 +101,11 @@ class Key:
         if not strings:
             return same
         result = out.variable(same, "i1")
-        for ours, theirs in strings:
-            with out.when(
-                out.both(out.compare("sgt", ours.parts[1], SHORT_BYTES), out.get(result)), is_rare=True
-            ):
-                order = out.run(compare_bytes, ours.parts[0], *theirs.parts, writes=False)
-                out.set(result, out.compare("eq", order, 0))
+        with out.when(same):
+            for ours, theirs in strings:
+                with out.when(out.compare("sgt", ours.parts[1], SHORT_BYTES), is_rare=True):
+                    order = out.run(compare_bytes, ours.parts[0], *theirs.parts, writes=False)
+                    out.set(result, out.both(out.get(result), out.compare("eq", order, 0)))
         return out.get(result)
 
 
