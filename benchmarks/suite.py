@@ -4,7 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from operator import add
+
+import numpy as np
+import pyarrow as pa
 
 import colspark
 
@@ -78,21 +82,82 @@ class StartUp:
 class Overhead:
     """What a job and a task cost when there is next to nothing to compute."""
 
-    def setup(self):
-        self.sc = colspark.SparkContext(f"local[{CORES}]")
-        self.time_ten_row_job()
+    params = [f"local[{CORES}]", f"local-cluster[{CORES},1,2048]"]
+    param_names = ["master"]
+    repeat, rounds = 5, 1
 
-    def teardown(self):
+    def setup(self, master):
+        self.sc = colspark.SparkContext(master)
+        self.time_ten_row_job(master)
+
+    def teardown(self, master):
         self.sc.stop()
 
-    def time_ten_row_job(self):
+    def time_ten_row_job(self, master):
         self.sc.parallelize([(i % 3, i) for i in range(10)]).reduceByKey(add).collect()
 
-    def time_a_thousand_empty_tasks(self):
+    def time_a_thousand_empty_tasks(self, master):
         self.sc.parallelize([], 1000).collect()
 
-    def time_a_thousand_python_worker_tasks(self):
+    def time_a_thousand_python_worker_tasks(self, master):
         self.sc.parallelize(range(1000), 1000).map(lambda _: os.getpid()).collect()
 
-    def time_shuffle_of_200_by_200_partitions(self):
+    def time_shuffle_of_200_by_200_partitions(self, master):
         self.sc.range(10_000, numSlices=200).map(lambda x: (x, x)).reduceByKey(add, 200).count()
+
+
+def best_time(function):
+    return min(timeit.repeat(function, number=1, repeat=5))
+
+
+class OddRows:
+    """What each row adds whose square overflows 64 bits, when one in a thousand does."""
+
+    jobs = {
+        "sum": lambda rows: rows.map(lambda r: r[1] * r[1]).sum(),
+        "reduce": lambda rows: rows.map(lambda r: r[1] * r[1]).reduce(add),
+        "float sum": lambda rows: rows.map(lambda r: r[1] * r[1] * 0.5).sum(),
+        "by key": lambda rows: rows.mapValues(lambda x: x * x % 1000).reduceByKey(add).collect(),
+        "long totals by key": lambda rows: rows.mapValues(lambda x: x * x).reduceByKey(add).collect(),
+        "cache": lambda rows: rows.map(lambda r: r[1] * r[1]).cache().count(),
+    }
+    params = list(jobs)
+    param_names = ["job"]
+    unit = "microseconds"
+
+    def track_cost_of_a_row(self, job):
+        numbers = np.arange(4_000_000)
+        is_odd = numbers % 1000 == 500
+        with colspark.SparkContext(f"local[{CORES}]") as sc:
+
+            def seconds(values):
+                rows = sc.fromArrow(pa.table({"key": numbers % 97, "value": values}))
+                return best_time(lambda: self.jobs[job](rows))
+
+            added = seconds(np.where(is_odd, 2**40, numbers % 1000)) - seconds(numbers % 1000)
+        return float(1e6 * added / is_odd.sum())
+
+
+class PandasEngine:
+    """A million rows through pandas' own engine and through colspark."""
+
+    params = ["pandas", "colspark"]
+    param_names = ["engine"]
+    number, repeat, rounds, warmup_time = 1, 3, 1, 0
+    timeout = 300
+
+    def setup(self, engine):
+        import pandas
+
+        rng = np.random.default_rng(0)
+        self.frame = pandas.DataFrame({"price": rng.random(10**6), "qty": rng.integers(-2, 50, 10**6)})
+        self.engine = colspark if engine == "colspark" else None
+        if self.engine:
+            self.time_apply(engine)
+            self.time_map(engine)
+
+    def time_apply(self, engine):
+        self.frame.apply(lambda r: r["price"] * r["qty"] if r["qty"] > 0 else 0.0, axis=1, engine=self.engine)
+
+    def time_map(self, engine):
+        self.frame["price"].map(lambda price: price * 1.2 + 1, engine=self.engine)

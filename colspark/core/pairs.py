@@ -6,7 +6,7 @@ The explanation is a note on Python's own exception, so that its class and text 
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 
@@ -18,17 +18,12 @@ def blame_row(error: Exception, row: Any) -> None:
     )
 
 
-def as_plain_pairs(rows: Iterable[Any], allow_longer: bool) -> list[tuple[Any, Any]]:
+def plain_pairs(rows: Iterable[Any], allow_longer: bool = False) -> Iterator[tuple[Any, Any]]:
     """With `allow_longer`, as in PySpark's joins, further fields are dropped."""
-    pairs = []
     for row in rows:
         try:
-            if allow_longer:
-                pairs.append((row[0], row[1]))
-            else:
-                key, value = row
-                pairs.append((key, value))
+            key, value = (row[0], row[1]) if allow_longer else row
         except Exception as error:
             blame_row(error, row)
             raise
-    return pairs
+        yield key, value

@@ -15,7 +15,7 @@ from colspark.columns.shapes import Shape
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import TableLayout
-from colspark.core.pairs import blame_row
+from colspark.core.pairs import plain_pairs
 from colspark.executor.fusion.backlog import Backlogger
 from colspark.executor.fusion.chain import Chain, thawed
 from colspark.executor.fusion.columns import Splitter
@@ -208,19 +208,14 @@ class KeyedTable:
                 self._dict.update(decode(chunk))
 
     def _add_rows(self, rows: Iterable[Any], create: Any, merge: Any, is_odd: bool = True) -> None:
-        rows = iter(rows)
+        rows = plain_pairs(rows)
         if (
             self._native is not None
             and (self._native or is_odd)
             and not self._stays_in_python
             and not self._dict
         ):
-            for row in rows:
-                try:
-                    key, value = row
-                except Exception as error:
-                    blame_row(error, row)
-                    raise
+            for key, value in rows:
                 try:
                     self._native.update(key, value, create, merge)
                 except StrangeKey:
@@ -229,12 +224,7 @@ class KeyedTable:
                     rows = itertools.chain([(key, value)], rows)
                     break
         states = self._dict
-        for row in rows:
-            try:
-                key, value = row
-            except Exception as error:
-                blame_row(error, row)
-                raise
+        for key, value in rows:
             if key in states:
                 states[key] = merge(states[key], value)
             else:

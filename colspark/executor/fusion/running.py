@@ -12,7 +12,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
 from colspark.columns.shapes import INT, Struct
-from colspark.executor.fusion import columns, partitions, summaries
+from colspark.executor.fusion import columns, partitions, ranking, summaries
 from colspark.executor.fusion.chain import arguments_of
 from colspark.executor.fusion.driver import Driver
 from colspark.executor.fusion.planning import Segment, segments
@@ -72,7 +72,7 @@ def _summary(
         case Kind.FOLD:
             result = summaries.fold(driver, chunks, *arguments)
         case _:
-            result = summaries.top(driver, chunks, *arguments)
+            result = ranking.top(driver, chunks, *arguments)
     if result is not summaries.EMPTY:
         yield from encode([result])
 

@@ -20,7 +20,7 @@ from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT, Shape
 from colspark.compiler.native import call
 from colspark.core import pickling
-from colspark.core.pairs import as_plain_pairs
+from colspark.core.pairs import plain_pairs
 from colspark.executor.wide.keys import Bounds, Keys, as_pairs, for_ordering, hashes_of, is_hashable
 from colspark.executor.wide.plain import plain_rows
 from colspark.plan.key_hash import portable_hash
@@ -89,7 +89,7 @@ class KeyRouter(Router):
         return None if pairs is None or buckets is None else (pairs, buckets)
 
     def route_rows(self, rows: list[Any], bits: int) -> Iterable[tuple[int, Any]]:
-        pairs = as_plain_pairs(rows, self.allow_longer)
+        pairs = list(plain_pairs(rows, self.allow_longer))
         return zip(self._of_keys([key for key, _ in pairs], bits), pairs, strict=True)
 
     def _of_column(self, keys: Column, bits: int) -> np.ndarray | None:
