@@ -67,8 +67,8 @@ class NativeTable:
         self._held: list[Any] = []
         # By entry number: the key as it first came, and the state.
         self._moved: dict[int, tuple[Any, Any]] = {}
-        # Likewise for long ints, to be merged with the entry's own state, which has started afresh.
-        self._long: dict[int, tuple[Any, int]] = {}
+        # By key: an entry's number, and a long int to merge with its state, which has started afresh.
+        self._long: dict[Any, tuple[int, int]] = {}
         self._apart: dict[Any, Any] = {}
         self._locator: Machine | None = None
         self._reader: Builder | None = None
@@ -139,7 +139,10 @@ class NativeTable:
         self, key: Any, value: Any, create: Callable[[Any], Any] | None, merge: Callable[..., Any]
     ) -> None:
         """Fold one row in CPython."""
-        hash(key)
+        if (known := self._long.get(key)) and type(value) is int:
+            number, earlier = known
+            self._long[key] = number, merge(earlier, value)
+            return
         held: list[Any] = []
         packed = words.pack(self.layout.key, key, held) if not _has_nan(key) else None
         is_own = packed is not None
@@ -166,7 +169,7 @@ class NativeTable:
         packed = None
         if is_own or number < before:
             if (start := self._fresh_start(state)) is not None:
-                self._long[number] = key, state
+                self._long[key] = number, state
             packed = words.pack(self.layout.state, state if start is None else start, self._held)
         if packed is None:
             entry[0] |= MOVED
@@ -178,11 +181,9 @@ class NativeTable:
     def _take(self, number: int) -> tuple[Any, Any]:
         """The key and the whole state of an entry that has not moved, and that is about to change."""
         entry = self._entries[number].tolist()
+        key = words.unpack(self.layout.key, iter(entry[KEY_AT:]))
         state = words.unpack(self.layout.state, iter(entry[self._state_at :]))
-        if number not in self._long:
-            return words.unpack(self.layout.key, iter(entry[KEY_AT:])), state
-        key, earlier = self._long.pop(number)
-        return key, self._merges[0](earlier, state)
+        return key, self._merges[0](self._long.pop(key)[1], state) if key in self._long else state
 
     def _fresh_start(self, state: Any) -> int | None:
         starts = {fresh_start(merge, state) for merge in self._merges}
@@ -210,7 +211,7 @@ class NativeTable:
             self._reader = Builder(self._machine(self.layout, sinks.Columns()))
         machine, buffers = self._reader.machine, self._reader.buffers
         self.lend(machine)
-        for number in list(self._long):
+        for number, _ in list(self._long.values()):
             self._moved[number] = self._take(number)
             self._entries[number, 0] |= MOVED
         start = 0
