@@ -157,6 +157,10 @@ def broadcast_value(broadcast: Broadcast[Any], _: None) -> Any:
     return broadcast.value
 
 
+def size(container: Any, _: None) -> int:
+    return len(container)
+
+
 def pinned(getter: Callable[[Any], Hashable]) -> Getter:
     """A getter whose result is its own signature."""
     return functools.wraps(getter)(lambda owner, _: Pinned(getter(owner)))

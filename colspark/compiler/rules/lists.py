@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import INT
+from colspark.columns.shapes import BOOL, INT
 from colspark.compiler import sequences
 from colspark.compiler.column_reads import ColumnList
 from colspark.compiler.emitter import Emitter
@@ -15,7 +15,7 @@ from colspark.compiler.ir.graph import Operand
 from colspark.compiler.iteration import Cursor, Stream, for_each, gather
 from colspark.compiler.rules.integers import checked, compare
 from colspark.compiler.rules.records import position, same_item, slice_end
-from colspark.compiler.rules.table import ANY, WHOLE, method, record, rule
+from colspark.compiler.rules.table import ANY, WHOLE, as_int, method, record, rule
 from colspark.compiler.stage import keys
 from colspark.compiler.values import Record, SequenceType, Type, Value, boolean, integer, none
 
@@ -114,16 +114,18 @@ def _part(out: Emitter, value: Value, bounds: Record, /) -> Value:
     return result
 
 
-@rule(operator.contains, sequence("range"), INT)
-def _in_range(out: Emitter, value: Value, item: Value, /) -> Any:
+@rule(operator.contains, sequence("range"), (INT, BOOL))
+def _in_range(out: Emitter, value: Value, item: Value, /) -> Value:
     start, length, step = value.parts
+    number, is_forwards = as_int(out, item).word, compare(out, operator.gt, step, 0)
+    low, high = out.select(is_forwards, start, number), out.select(is_forwards, number, start)
+    # The distance and the stride are unsigned, so neither overflows.
+    steps, is_reached = out.op("sub", high, low), out.compare("sge", high, low)
     if literal(step) != 1:
-        return NotImplemented
-    return boolean(
-        out.both(
-            out.compare("sge", item.word, start), out.compare("ult", out.op("sub", item.word, start), length)
-        )
-    )
+        operands = f"i64 {steps}, {out.select(is_forwards, step, out.op('sub', 0, step))}"
+        steps = out.let_unsafe(f"udiv {operands}")
+        is_reached = out.both(is_reached, out.compare("eq", out.let_unsafe(f"urem {operands}"), 0))
+    return boolean(out.both(is_reached, out.compare("ult", steps, length)))
 
 
 def _check_sought(container: Value, item: Value) -> None:

@@ -129,10 +129,6 @@ def _items(mapping: Any, _: None) -> Column | None:
 _is_empty = captures.pinned(lambda container: not container)
 
 
-def _size(container: Any, _: None) -> int:
-    return len(container)
-
-
 def _plain_item(mapping: Any, key: Any) -> Any:
     return dict.get(mapping, key, MISSING)
 
@@ -275,7 +271,7 @@ def _contains(out: Emitter, container: Value, key: Value, /) -> Value:
 @rule(len, (DICT, SET))
 def _length(out: Emitter, container: Value, /) -> Value:
     out.notes.add(objects.READS_CONTAINER)
-    return objects.from_ref(out, out.fetch(container.type.ref, _size))
+    return objects.from_ref(out, out.fetch(container.type.ref, captures.size))
 
 
 @rule(operator.truth, (DICT, SET))
@@ -283,10 +279,26 @@ def _truth(out: Emitter, container: Value, /) -> Value:
     return apply(out, operator.truth, _length(out, container))
 
 
+@dataclass(frozen=True)
+class _KeyView(ColumnList):
+    mapping: HostType
+
+
+@dataclass(frozen=True)
+class _ItemView(ColumnList):
+    mapping: HostType
+
+
 @rule("items", DICT)
 @method("keys", DICT)
 def _key_view(out: Emitter, mapping: Value, /) -> Value:
-    return _as_list(out, mapping, _keys)
+    listed = _as_list(out, mapping, _keys)
+    return Value(_KeyView(listed.type.place, "view", mapping.type), listed.parts)
+
+
+@rule(operator.contains, _KeyView, ANY, is_first=True)
+def _among_keys(out: Emitter, view: Value, key: Value, /) -> Value:
+    return _contains(out, Value(view.type.mapping), key)
 
 
 @method("values", DICT)
@@ -296,7 +308,20 @@ def _value_view(out: Emitter, mapping: Value, /) -> Value:
 
 @method("items", DICT)
 def _item_view(out: Emitter, mapping: Value, /) -> Value:
-    return _as_list(out, mapping, _items)
+    listed = _as_list(out, mapping, _items)
+    return Value(_ItemView(listed.type.place, "view", mapping.type), listed.parts)
+
+
+@rule(operator.contains, _ItemView, ANY, is_first=True)
+def _among_items(out: Emitter, view: Value, pair: Value, /) -> Value:
+    if not isinstance(pair, Record) or pair.type.kind not in ("tuple", "named") or len(pair.items) != 2:
+        raise Unsupported(f"looking for {describe(pair.type)} among a dict's items")
+    key, value = pair.items
+
+    def found(row: Operand) -> Value:
+        return boolean(same_item(out, view.type.item(out, view, row).items[1], value))
+
+    return _look_up(out, Value(view.type.mapping), key, found, lambda: boolean(False))
 
 
 class DictDisplay(Value):

@@ -140,13 +140,19 @@ def _define_operator(function: Any, name: str) -> None:
             return NotImplemented
         result = _new(out)
 
-        def visit(item: Value) -> None:
-            is_in = truth(out, apply(out, operator.contains, b, item))
-            with out.when(is_in if function is operator.and_ else out.negate(is_in)):
-                _insert(out, result, item)
+        def sift(source: Value, other: Value) -> Value:
+            def visit(item: Value) -> None:
+                is_in = truth(out, apply(out, operator.contains, other, item))
+                with out.when(is_in if function is operator.and_ else out.negate(is_in)):
+                    _insert(out, result, item)
 
-        for_each(out, _members(a), visit)
-        return result
+            for_each(out, _members(source), visit)
+            return result
+
+        if function is operator.sub or not isinstance(b.type, ScratchSet):
+            return sift(a, b)
+        is_smaller = out.compare("sle", _length(out, a).word, _length(out, b).word)
+        return out.branch(is_smaller, lambda: sift(a, b), lambda: sift(b, a))
 
 
 def _define_unordered(function: Any) -> None:

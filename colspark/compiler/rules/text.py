@@ -6,8 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from colspark.columns.shapes import BYTES, STR
+from colspark.compiler import captures
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
+from colspark.compiler.python import objects
+from colspark.compiler.rules import rescans
 from colspark.compiler.rules.records import slice_end
 from colspark.compiler.rules.table import F, rule
 from colspark.compiler.values import UNKNOWN, Value, boolean
@@ -18,6 +21,8 @@ from colspark_kernels.scanning import load_word
 TEXT: Any = object()
 # No result is this long, and the product of two lengths below it cannot overflow.
 _LONGEST = 1 << 31
+
+_is_ascii = captures.pinned(str.isascii)
 
 
 def text_rule(operation: Hashable, *patterns: Any) -> Callable[[F], F]:
@@ -60,14 +65,26 @@ def between(out: Emitter, s: Value, start: Operand, stop: Operand | None = None)
 def length_of(out: Emitter, s: Value) -> Operand:
     if s.const is not UNKNOWN:
         return len(s.const)
-    return out.run(text.char_count, *s.parts, writes=False) if s.type == STR else size_of(s)
+    if _has_byte_items(out, s):
+        return size_of(s)
+    if s.ref:
+        return objects.from_ref(out, out.fetch(s.ref, captures.size)).word
+    rescans.limit_counting(out, s)
+    return out.run(text.char_count, *s.parts, writes=False)
+
+
+def _has_byte_items(out: Emitter, s: Value) -> bool:
+    if s.type == BYTES or (s.const is not UNKNOWN and s.const.isascii()):
+        return True
+    return s.ref is not None and out.fetch(s.ref, _is_ascii).object.value
 
 
 def offset_of(out: Emitter, s: Value, index: Operand) -> Operand:
     """Where the item at an index starts: the size for one past the end, and -1 for one before the start."""
     if index == 0:
         return 0
-    if s.type == STR:
+    if not _has_byte_items(out, s):
+        rescans.limit_seeking(out, s, index)
         return out.run(text.char_offset, *s.parts, index, writes=False)
     from_end = out.intrinsic("smax", "i64", out.op("add", index, size_of(s)), -1)
     return out.select(out.compare("slt", index, 0), from_end, out.intrinsic("smin", "i64", index, size_of(s)))
@@ -126,6 +143,7 @@ def concatenated(out: Emitter, pieces: Sequence[Value]) -> Value:
     address = out.allocate(out.add(size, text.SLACK))
     # A string that was the last thing made grows where it is, so `s += piece` in a loop is not quadratic.
     grows = out.compare("eq", out.add(*first.parts), address)
+    rescans.limit_copying(out, size, grows)
     end = out.run(text.append, address, first.parts[0], out.select(grows, 0, size_of(first)))
     for piece in others:
         end = out.run(text.append, end, *piece.parts)
