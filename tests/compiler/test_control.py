@@ -185,3 +185,51 @@ def test_code_that_only_odd_rows_reach_may_not_extend_a_captured_list_by_another
 
     with pytest.raises(JobFailed, match="may change a container"):
         kernels.sc.parallelize([1] * 500 + ["odd", 1], 1).map(remember).collect()
+
+
+RATES, SEEN = {"a": 2}, [1]
+
+
+def sums_its_own(x):
+    text, total, size, items = "", float(x), len(str(x)) * 2, sorted([x])
+    other = total
+    if isinstance(x, str):
+        text += x
+        total *= size
+        size += len(x)
+        other -= size
+        items.append(x)
+    return text, total + other, size, len(items), RATES.get(text)
+
+
+def test_code_that_only_odd_rows_reach_may_change_what_the_function_made(kernels):
+    kernels.check(sums_its_own, list(range(40)), ["7"])
+
+
+def repeats(x):
+    alias = SEEN
+    if isinstance(x, str):
+        alias *= 2
+    return len(SEEN)
+
+
+def passes_it_on(x):
+    first = second = []
+    for _ in range(2):
+        second = first
+        first = SEEN
+    if isinstance(x, str):
+        second += [1]
+    return len(SEEN)
+
+
+def hides_a_built_in():
+    scope = {"SEEN": SEEN, "list": lambda items: items}
+    exec("def f(x):\n a = list(SEEN)\n if isinstance(x, str): a += [1]\n return len(SEEN)", scope)
+    return scope["f"]
+
+
+@pytest.mark.parametrize("function", [repeats, passes_it_on, hides_a_built_in()])
+def test_a_variable_that_may_hold_a_captured_list_is_not_taken_for_the_function_s_own(kernels, function):
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.range(3).map(function).collect()

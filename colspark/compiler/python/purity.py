@@ -10,7 +10,7 @@ import builtins
 import operator
 import os
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from colspark.compiler import captures
@@ -54,7 +54,13 @@ _MUTATORS = frozenset(
     | {"setdefault", "add", "discard", "fill", "put", "resize", "random", "move_to_end"}
     | {"difference_update", "intersection_update", "symmetric_difference_update", "__setitem__", "setitem"}
 )
-_DISPLAY = "a display"
+_OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
+_IN_PLACE = {getattr(operator, f"__i{name}__") for name in _OPERATORS}
+# These give a new object, or one that cannot be changed, whatever they are given.
+_MAKING = {getattr(operator, f"__{name}__") for name in _OPERATORS} | {operator.neg, format}
+_MAKERS = frozenset({"int", "float", "str", "len", "abs", "list", "dict", "sorted"})
+# On the stack, beside variables' names: an object that nothing has captured, and one of `_MAKERS`.
+_NEW, _MAKER = "a new object", "a maker"
 # The notes that a kernel reads a captured container, and that code left out might change a container.
 READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
 
@@ -68,11 +74,18 @@ def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
 def _check_runs(
     out: Emitter, code: types.CodeType, home: Ref, outer: dict[str, Any], runs: Iterable[Run], seen: set[Any]
 ) -> None:
-    own = _own_containers(code)
+    if not (runs := list(runs)):
+        return
+    makers = [
+        name
+        for name in code.co_names
+        if name in _MAKERS and out.fetch(home, captures.global_name, name).object is getattr(builtins, name)
+    ]
+    own = _own_variables(code, makers) | {_NEW}
     for run in runs:
         # The object that an `add` or a `+=` most likely belongs to.
         latest, follows_number = None, False
-        for i, ((name, argument, _, line), subject) in enumerate(_with_subjects(run)):
+        for i, ((name, argument, _, line), subject) in enumerate(_with_subjects(run, makers)):
             is_own = subject in own
             try:
                 ref = None
@@ -112,51 +125,74 @@ def _is_search(following: list[Instruction]) -> bool:
     return [instruction[:2] for instruction in following] == [("swap", 2), ("apply", (operator.contains, 2))]
 
 
-def _with_subjects(run: Run) -> Iterator[tuple[Instruction, str | None]]:
+def _with_subjects(run: Run, makers: Collection[str]) -> Iterator[tuple[Instruction, str | None]]:
     """Each instruction, with where the object that it stores or changes came from, if that is plain to see.
 
-    That is a variable's name, or `_DISPLAY` for a list or dict that was just made.
+    That is a variable's name, or `_NEW` for a constant or an object that was just made.
     """
     # As much of the top of the stack as has been followed.
     stack: list[str | None] = []
+    # The items of a tuple that the last instruction gave, as `a, b = 0, []` takes them apart again.
+    fields: list[str | None] = []
     for instruction in run.instructions:
         name, argument = instruction[:2]
         stack = [None] * (3 - len(stack)) + stack
         yield instruction, stack[-2 if name == "store_item" or _is_in_place(name, argument) else -1]
-        if name in ("load", "constant", "load_global", "load_cell", "null"):
-            stack.append(argument if name == "load" else None)
+        given, fields = fields, []
+        if name == "constant" and isinstance(argument, tuple):
+            fields = [_NEW] * len(argument)
+        if name == "tuple" and 0 < argument <= len(stack):
+            fields, stack[-argument:] = stack[-argument:], [None]
+        elif name == "unpack" and len(given) == argument:
+            stack[-1:] = reversed(given)
+        elif name == "store":
+            stack.pop()
+        elif name in ("load", "constant"):
+            stack.append(argument if name == "load" else _NEW)
+        elif name in ("load_global", "load_cell", "null"):
+            stack.append(_MAKER if name == "load_global" and argument in makers else None)
         elif name == "copy" and argument <= len(stack):
             stack.append(stack[-argument])
         elif name == "swap" and argument <= len(stack):
             stack[-1], stack[-argument] = stack[-argument], stack[-1]
         elif name == "apply":
-            stack[-argument[1] :] = [stack[-2] if argument[0] is operator.iadd else None]
-        elif name in ("attribute", "call"):
-            stack[-(argument + 2 if name == "call" else 1) :] = [None]
-        elif name == "list":
-            stack[max(len(stack) - argument, 0) :] = [_DISPLAY]
+            made = _NEW if argument[0] in _MAKING else None
+            stack[-argument[1] :] = [stack[-2] if _is_in_place(name, argument) else made]
+        elif name == "attribute":
+            stack[-1] = None
+        elif name == "call":
+            callee = stack[-argument - 2 : max(len(stack) - argument, 0)]
+            stack[-argument - 2 :] = [_NEW if _MAKER in callee else None]
+        elif name in ("list", "string"):
+            stack[max(len(stack) - argument, 0) :] = [_NEW]
+        elif name == "pop":
+            del stack[max(len(stack) - argument, 0) :]
         else:
-            stack = [_DISPLAY] if name in ("dict", "keyed_dict") or (name, argument) == ("extend", 1) else []
+            stack = [_NEW] if name in ("dict", "keyed_dict") or (name, argument) == ("extend", 1) else []
 
 
-def _own_containers(code: types.CodeType) -> set[str]:
-    """The variables that only ever hold a list or dict that a display in this code has made."""
-    own: set[str] = set()
-    others = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    for run in runs_of(code).values():
-        for (name, variable, *_), source in _with_subjects(run):
-            if name == "store" and source != variable:
-                (own if source == _DISPLAY else others).add(variable)
-    return own - others
+def _own_variables(code: types.CodeType, makers: Collection[str]) -> set[str]:
+    """The variables that only ever hold constants, and objects that this code has made."""
+    stores = [
+        (variable, source)
+        for run in runs_of(code).values()
+        for (name, variable, *_), source in _with_subjects(run, makers)
+        if name == "store"
+    ]
+    count = code.co_argcount + code.co_kwonlyargcount
+    own = {variable for variable, _ in stores} - set(code.co_varnames[:count])
+    while shared := {variable for variable, source in stores if source not in {*own, _NEW}} & own:
+        own -= shared
+    return own
 
 
 def _is_in_place(name: str, argument: Any) -> bool:
-    return name == "apply" and argument[0] in (operator.iadd, operator.ior, operator.isub, operator.iand)
+    return name == "apply" and argument[0] in _IN_PLACE
 
 
 def _may_mutate(name: str, argument: Any, follows_number: bool) -> bool:
-    """No list, set or dict can have a number added to it, so counting changes none."""
-    is_update = _is_in_place(name, argument) and not follows_number
+    """With a number, only `*=` changes a list, set or dict, so counting changes none."""
+    is_update = _is_in_place(name, argument) and (not follows_number or argument[0] is operator.imul)
     return is_update or name == "store_item" or (name == "attribute" and argument in _MUTATORS)
 
 
