@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from colspark.columns.shapes import Vector
-from colspark.compiler import sequences
+from colspark.compiler import lengths, sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Block, Operand
@@ -115,6 +115,12 @@ def cursor_of(out: Emitter, value: Value) -> Cursor:
     """`iter(value)`. Types that are not sequences or records have a rule for "items"."""
     if isinstance(value, Cursor):
         return value
+    cursor = _new_cursor(out, value)
+    lengths.inherit(out, cursor, value)
+    return cursor
+
+
+def _new_cursor(out: Emitter, value: Value) -> Cursor:
     if isinstance(value, Record):
         items = items_of(out, value)
         return indexed(out, lambda: len(items), lambda index: pick_item(out, items, index))
@@ -200,7 +206,16 @@ def gather(out: Emitter, value: Value, kind: str = "list") -> Value:
     """A new list in scratch memory of an iterable's items."""
     result = sequences.new_list(out, kind=kind)
     for_each(out, value, lambda item: result.type.append(out, result, item))
-    return result
+    return lengths.inherit(out, result, value)
+
+
+def as_expected(out: Emitter, value: Value) -> Record | None:
+    """The items, if the code suggests how many there are. A row with another number steps aside."""
+    if (count := lengths.expected(out, value)) is None:
+        return None
+    items = value if isinstance(value.type, SequenceType) else gather(out, value)
+    out.step_aside_if(out.compare("ne", items.type.length(out, items), count))
+    return Record([items.type.item(out, items, i) for i in range(count)])
 
 
 def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from colspark.compiler import lengths
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
@@ -121,6 +122,7 @@ class FixedList(Record):
 def changeable(out: Emitter, value: Value) -> ScratchList:
     """The type of a list that the user's code is about to change in place."""
     out.notes.add(CHANGES_IN_PLACE)
+    lengths.expect(out, value, lambda: None)
     return growable(out, value)
 
 

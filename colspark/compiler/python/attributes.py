@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,14 +28,15 @@ from colspark.core.row import Row
 
 
 class Bound(Value):
-    """A callable that has been given its first arguments."""
+    """A method that has a rule, with the value that it belongs to."""
 
-    def __init__(self, finish: Callable[..., Value]) -> None:
+    def __init__(self, receiver: Value, name: str) -> None:
         super().__init__(Marker("a method"))
-        self.finish = finish
+        self.receiver = receiver
+        self.name = name
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        return self.finish(*arguments, **keywords)
+        return call_method(out, self.receiver, self.name, *arguments, **keywords)
 
 
 def get_attribute(out: Emitter, value: Value, name: str) -> Value:
@@ -46,14 +46,14 @@ def get_attribute(out: Emitter, value: Value, name: str) -> Value:
             for option in value.options:
                 if not table.has_method(name, option):
                     out.step_aside_if(out.holds(value, option.type))
-            return Bound(functools.partial(call_method, out, value, name))
+            return Bound(value, name)
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
         return value.items[value.type.names.index(name)]
     if (found := table.find_attribute(out, value, name)) is not None:
         return found
     if table.has_method(name, value):
-        return Bound(functools.partial(call_method, out, value, name))
+        return Bound(value, name)
     if isinstance(value.type, HostType) and value.type.ref:
         return _captured_attribute(out, value, value.type.ref, name)
     raise Unsupported(f"{describe(value.type)}.{name}")

@@ -52,6 +52,12 @@ def runs_of(code: CodeType) -> dict[int, Run]:
     return runs
 
 
+def keeps_every_item(runs: dict[int, Run], head: int) -> bool:
+    """Whether a comprehension's loop has no `if`, which would be a second way back to its start."""
+    body = [run for run in runs.values() if head in run.loops]
+    return sum(run.successors.count(head) for run in body) == 1
+
+
 def _target(instruction: Instruction) -> int:
     return int(instruction.argument if instruction.name == "jump" else instruction.argument[0])
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.shapes import NONE
-from colspark.compiler import iteration, sequences
+from colspark.compiler import iteration, lengths, sequences
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.python import objects
 from colspark.compiler.python.attributes import get_attribute
-from colspark.compiler.python.control_flow import cell_key
+from colspark.compiler.python.control_flow import cell_key, keeps_every_item
 from colspark.compiler.python.ownership import Borrowed
 from colspark.compiler.python.walker import Walker
 from colspark.compiler.rules.table import HostType, apply, call, call_method, truth
@@ -139,7 +139,10 @@ class Frame(Walker):
         function, count = argument
         if function in (operator.getitem, operator.contains):
             self.ownership.give_back(self.stack[-count])
-        self.push(apply(self.out, function, *self.pop(count)))
+        operands = self.pop(count)
+        self.push(apply(self.out, function, *operands))
+        if function is operator.add:
+            lengths.note_sum(self.out, self.stack[-1], *operands)
 
     def do_attribute(self, name: str) -> None:
         if name in ("get", "copy") and self._is_called_here():
@@ -202,6 +205,9 @@ class Frame(Walker):
             self.stack[-depth] = held.with_items([*held.items, item])
         else:
             sequences.growable(self.out, held).append(self.out, held, item)
+            cursors = [value for value in self.stack[-depth:] if isinstance(value, iteration.Cursor)]
+            if len(cursors) == 1 and self.run.loops and keeps_every_item(self.runs, self.run.loops[-1]):
+                lengths.inherit(self.out, held, *cursors)
 
     def do_extend(self, depth: int) -> None:
         more = self.stack.pop()

@@ -9,12 +9,13 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from colspark.compiler import captures
+from colspark.compiler import captures, lengths
 from colspark.compiler.captures import MISSING, Ref
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.iteration import Stream
 from colspark.compiler.python import objects, purity
+from colspark.compiler.python.control_flow import keeps_every_item, runs_of
 from colspark.compiler.python.frames import Frame
 from colspark.compiler.python.walker import OnYield
 from colspark.compiler.values import UNBOUND, Marker, Record, Value
@@ -95,7 +96,13 @@ class Function(Value):
 
             self._inline(out, variables, on_yield)
 
-        return Stream(out, feed)
+        stream = Stream(out, feed)
+        return lengths.inherit(out, stream, *arguments) if self._yields_once_for_each_item() else stream
+
+    def _yields_once_for_each_item(self) -> bool:
+        runs = runs_of(self.code)
+        heads = {head for run in runs.values() for head in run.loops}
+        return self.code.co_name == "<genexpr>" and len(heads) == 1 and keeps_every_item(runs, *heads)
 
     def argument_counts(self, out: Emitter, keywords: Collection[str]) -> range | None:
         """How many positional arguments it may be given beside these keywords. None if there is no limit."""

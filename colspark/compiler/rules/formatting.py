@@ -144,12 +144,23 @@ def f_string(out: Emitter, *pieces: Value) -> Value:
     return _Spelled(concatenated(out, [out.text(""), *pieces]), spell)
 
 
+def _fields_of(out: Emitter, template: Value) -> list[tuple[str, str | None, str | None, str | None]]:
+    try:
+        return list(string.Formatter().parse(template_of(out, template)))
+    except ValueError:
+        # CPython finds the fault only after it has formatted the fields before, which may raise too.
+        raise out.step_aside() from None
+
+
+def arguments_used(out: Emitter, template: Value) -> int:
+    """How many positional arguments `template.format` reads. It ignores any others."""
+    names = [name for _, name, _, _ in _fields_of(out, template) if name is not None]
+    return max([names.count(""), *(int(name) + 1 for name in names if name.isdecimal())])
+
+
 @method("format", STR, rest=WHOLE)
 def format_method(out: Emitter, template: Value, /, *arguments: Value, **keywords: Value) -> Value:
-    try:
-        fields = list(string.Formatter().parse(template_of(out, template)))
-    except ValueError:
-        raise out.throw(ValueError) from None
+    fields = _fields_of(out, template)
     names = [name for _, name, _, _ in fields if name is not None]
     given = {**keywords, **{str(i): value for i, value in enumerate(arguments)}}
     is_mixed = "" in names and any(name.isdigit() for name in names)

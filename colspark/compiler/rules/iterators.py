@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
+from colspark.compiler import lengths
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged, Unsupported
 from colspark.compiler.ir.graph import Block
@@ -60,9 +61,10 @@ def _enumerate(out: Emitter, iterable: Value, start: Value = integer(0)) -> Valu
 
 def _transformed(out: Emitter, source: Value, transform: Callable[[Value], Value]) -> Value:
     if isinstance(source, Stream):
-        return Stream(out, lambda body: source.feed(out, lambda item: body(transform(item))))
+        stream = Stream(out, lambda body: source.feed(out, lambda item: body(transform(item))))
+        return lengths.inherit(out, stream, source)
     cursor = cursor_of(out, source)
-    return Adapter(lambda done: transform(cursor.next(out, done)))
+    return lengths.inherit(out, Adapter(lambda done: transform(cursor.next(out, done))), source)
 
 
 class Zip(Adapter):
@@ -73,6 +75,7 @@ class Zip(Adapter):
         self.loops = out.loops
         self._cursors = [cursor_of(out, source) for source in sources]
         self._was_read = self._is_taken = False
+        lengths.inherit(out, self, *sources)
 
     def take_over(self, out: Emitter) -> list[Cursor]:
         """Its cursors, for a caller that reads them from start to end in its place."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.shapes import BOOL, INT
-from colspark.compiler import sequences
+from colspark.compiler import lengths, sequences
 from colspark.compiler.column_reads import ColumnList
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import literal
@@ -65,7 +65,9 @@ def _range(out: Emitter, first: Value, second: Value | None = None, step: Value 
     out.raise_if(compare(out, operator.eq, step.word, 0), ValueError)
     if literal(stop) is None or abs(int(stop)) > 10_000:
         out.notes.add("long loops")
-    return Value(Range(), [start, steps_between(out, start, stop, step.word), step.word])
+    result = Value(Range(), [start, steps_between(out, start, stop, step.word), step.word])
+    ends = Record([first, second, step] if second else [integer(0), first, step])
+    return lengths.expect(out, result, lambda: lengths.of_range(out, ends))
 
 
 def slice_bounds(out: Emitter, bounds: Record, length: Operand) -> tuple[Operand, Operand, Operand]:
@@ -103,6 +105,10 @@ def _item(out: Emitter, value: Value, index: Value, /) -> Value:
 
 @rule(operator.getitem, (sequence("list", "tuple"), record("list", "tuple")), record("slice"))
 def _part(out: Emitter, value: Value, bounds: Record, /) -> Value:
+    return lengths.expect(out, _sliced(out, value, bounds), lambda: lengths.of_slice(out, bounds))
+
+
+def _sliced(out: Emitter, value: Value, bounds: Record) -> Value:
     kind = value.type.kind
     value = gather(out, value) if isinstance(value, Record) else value
     start, count, step = slice_bounds(out, bounds, value.type.length(out, value))
@@ -164,7 +170,7 @@ def _to_list(out: Emitter, source: Value | None = None, /) -> Value:
     if source is None or record("tuple", "named", "row", "list", "view")(source):
         return sequences.list_of(out, getattr(source, "items", ()))
     if isinstance(source.type, ColumnList) and sequences.LISTS_CHANGE not in out.knowledge.facts:
-        return Value(ColumnList(source.type.place, "list"), source.parts)
+        return lengths.inherit(out, Value(ColumnList(source.type.place, "list"), source.parts), source)
     return gather(out, source)
 
 

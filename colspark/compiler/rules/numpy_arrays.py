@@ -13,7 +13,7 @@ from colspark.compiler.column_reads import store_element
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported, literal
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import for_each, indexed
+from colspark.compiler.iteration import as_expected, for_each, indexed
 from colspark.compiler.rules.numpy_elements import cast, convert, dtype_of, scalar
 from colspark.compiler.rules.numpy_scalars import NUMPY_INT, to_python
 from colspark.compiler.rules.numpy_storage import (
@@ -36,6 +36,7 @@ from colspark.compiler.values import (
     REGISTER_VECTOR_WIDTH,
     UNKNOWN,
     Record,
+    SequenceType,
     Value,
     describe,
     element_kind,
@@ -72,6 +73,8 @@ def _copied(out: Emitter, source: Elements) -> Value:
 def _array(out: Emitter, source: Value, /, dtype: Value | None = None) -> Value:
     if isinstance(source, Record) and not source.items:
         raise Unsupported("an empty array")
+    if isinstance(source.type, SequenceType):
+        source = as_expected(out, source) or source
     elements = elements_of(out, source, dtype=_named_dtype(out, dtype))
     is_new = isinstance(source, Record) or elements.dtype != source.type.dtype
     return new_vector(out, elements) if is_new else _copied(out, elements)

@@ -6,10 +6,10 @@ import operator
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
-from colspark.compiler import sequences
+from colspark.compiler import lengths, sequences
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import for_each, gather, indexed
+from colspark.compiler.iteration import as_expected, for_each, gather, indexed
 from colspark.compiler.joins import Cell
 from colspark.compiler.rules.lists import INDEXABLE, LIST, sequence, slice_bounds
 from colspark.compiler.rules.records import TUPLE, position, same_item
@@ -50,7 +50,7 @@ def _sorted(
     result = sequences.new_list(out)
     with out.count(0, length) as i:
         result.type.append(out, result, items.type.item(out, items, out.load("i64", out.offset(order, i, 8))))
-    return result
+    return lengths.inherit(out, result, source)
 
 
 def _stable_order(out: Emitter, ranks: Value, length: Operand, is_reversed: Operand) -> Operand:
@@ -127,7 +127,7 @@ def _reversed(out: Emitter, value: Value, /) -> Value:
         out.step_aside_if(out.compare("sge", index, value.type.length(out, value)))
         return value.type.item(out, value, index)
 
-    return indexed(out, lambda: length, item)
+    return lengths.inherit(out, indexed(out, lambda: length, item), value)
 
 
 @method("reverse", LIST)
@@ -198,7 +198,7 @@ def _insert(out: Emitter, value: Value, index: Value, item: Value, /) -> Value:
 
 @rule(tuple, ANY)
 def _to_tuple(out: Emitter, source: Value, /) -> Value:
-    return gather(out, source, "tuple")
+    return as_expected(out, source) or gather(out, source, "tuple")
 
 
 @rule(operator.add, TUPLES, TUPLES)
@@ -226,10 +226,10 @@ def _define_comparison(function: Any) -> None:
     @rule(function, TUPLES, TUPLES)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         a, b = _by_index(out, a), _by_index(out, b)
-        lengths = [integer(side.type.length(out, side)) for side in (a, b)]
-        result = Cell(out, apply(out, function, *lengths))
+        sizes = [integer(side.type.length(out, side)) for side in (a, b)]
+        result = Cell(out, apply(out, function, *sizes))
         with out.loop() as decided:
-            with out.count(0, out.intrinsic("smin", "i64", *(length.word for length in lengths))) as i:
+            with out.count(0, out.intrinsic("smin", "i64", *(size.word for size in sizes))) as i:
                 x, y = a.type.item(out, a, i), b.type.item(out, b, i)
                 with out.when(out.negate(same_item(out, x, y))):
                     is_equality = function in (operator.eq, operator.ne)

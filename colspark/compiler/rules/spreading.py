@@ -10,12 +10,15 @@ from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from typing import Any
 
+from colspark.columns.shapes import STR
 from colspark.compiler import captures
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
-from colspark.compiler.iteration import gather, gather_first, items_of, unpack
+from colspark.compiler.iteration import as_expected, gather, gather_first, items_of, unpack
+from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.functions import Function, captured_function
 from colspark.compiler.rules.calls import is_library, is_named_tuple_class
+from colspark.compiler.rules.formatting import arguments_used
 from colspark.compiler.rules.iterators import Zip
 from colspark.compiler.rules.table import ANY, WHOLE, HostType, apply, call, method, rule
 from colspark.compiler.values import UNKNOWN, Record, SequenceType, Value, describe
@@ -31,10 +34,16 @@ def _call_with_items(out: Emitter, callee: Value, source: Value, /, **keywords: 
     """The call is written once for each number of arguments that the callee takes."""
     if isinstance(source, Record):
         return call(out, callee, *items_of(out, source), **keywords)
+    if isinstance(callee, Bound) and callee.name == "format" and callee.receiver.type == STR:
+        items, used = _as_sequence(out, source), arguments_used(out, callee.receiver)
+        out.step_aside_if(out.compare("slt", items.type.length(out, items), used))
+        return call(out, callee, *_first(out, items, used), **keywords)
     counts = _argument_counts(out, callee, keywords)
     if not counts:
+        if fields := as_expected(out, source):
+            return call(out, callee, *fields.items, **keywords)
         raise Unsupported(f"calling {describe(callee.type)} with * on a sequence whose length is not fixed")
-    items = source if isinstance(source.type, SequenceType) else gather(out, source)
+    items = _as_sequence(out, source)
     length = items.type.length(out, items)
 
     def with_count(count: int) -> Value:
@@ -47,6 +56,10 @@ def _call_with_items(out: Emitter, callee: Value, source: Value, /, **keywords: 
         )
 
     return with_count(counts.start)
+
+
+def _as_sequence(out: Emitter, source: Value) -> Value:
+    return source if isinstance(source.type, SequenceType) else gather(out, source)
 
 
 def _first(out: Emitter, items: Value, count: int) -> list[Value]:
