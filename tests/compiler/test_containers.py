@@ -1,3 +1,4 @@
+import bisect
 import collections
 import functools
 import itertools
@@ -141,3 +142,53 @@ def test_a_broadcast_is_converted_once_for_all_jobs(kernels, monkeypatch):
     assert numbers.map(lambda i: squares.value[i]).sum() == sum(i * i for i in range(1000))
     assert numbers.map(lambda i: squares.value[i] + 1).max() == 999 * 999 + 1
     assert converted == [1000, 1000]
+
+
+def test_bisection_makes_cpython_s_comparisons(kernels):
+    edges = [0, 0.5, 2, 2, 7]
+    kernels.check(lambda xs: (bisect.bisect(xs, 3), bisect.bisect_left(xs, 2.0)), LISTS)
+    kernels.check(lambda x: bisect.bisect(edges, x), [-1.0, 0.5, 2.0, 9.0, math.nan], ["a", None])
+    kernels.check(lambda w: bisect.bisect_left(("b", "p"), w), WORDS)
+
+
+def cut_twice(xs, start, stop):
+    items = iter(xs)
+    return list(itertools.islice(items, start, stop)), list(itertools.islice(items, 2)), list(items)
+
+
+def cut_inverses(xs, start, stop):
+    try:
+        return list(itertools.islice((1 / x for x in xs), start, stop))
+    except ZeroDivisionError:
+        return None
+
+
+def after_an_error(xs, start, stop):
+    items = itertools.islice(map(lambda x: 1 / x, xs), start, stop)  # noqa: C417
+    try:
+        first = next(items, None)
+    except ZeroDivisionError:
+        first = 0
+    return first, list(items)
+
+
+def of_an_endless_generator(xs, start, stop):
+    def naturals():
+        n = 0
+        while True:
+            yield (n := n + 1)
+
+    return [n for n in itertools.islice(naturals(), start, len(xs))]  # noqa: C416
+
+
+@pytest.mark.parametrize("function", [cut_twice, cut_inverses, after_an_error, of_an_endless_generator])
+def test_islice_reads_what_cpython_reads(kernels, function):
+    rows = [(xs, start, stop) for xs in LISTS[:40] for start in (None, 0, 1, 3) for stop in (None, 0, 2, 5)]
+    kernels.check(lambda row: function(*row), rows, [([1], -1, 2), ([1], 0, -1), ([1], 0.5, 1)])
+
+
+def test_islice_of_a_partition(kernels):
+    words = kernels.sc.parallelize(WORDS, 1)
+    assert kernels.run(words.mapPartitions(lambda rows: itertools.islice(rows, 1, None)).collect) == WORDS[1:]
+    assert kernels.metrics.rows_compiled == len(WORDS)
+    assert words.mapPartitions(lambda rows: itertools.islice(rows, 2, 4)).collect() == WORDS[2:4]

@@ -1,10 +1,13 @@
 """The rules for dates, datetimes and timedeltas, against CPython."""
 
 import datetime as module
+import locale
 import random
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
+
+from colspark.core.errors import JobFailed
 
 rng = random.Random(1)
 START = datetime(1970, 1, 1)
@@ -93,3 +96,38 @@ def test_reading(kernels):
     kernels.check(lambda s: datetime.strptime(s, "%d.%m.%Y %H:%M"), texts, odd)
     odd = ["20200102", "2020-01-02T03:04", "2020-01-02x03:04:05", "2020-01-02T03:04:05+01:00", "2020-01-02T"]
     kernels.check(lambda s: datetime.fromisoformat(s), ["2020-01-02", "2020-01-02T03:04:05"], odd)
+
+
+def test_fields_without_leading_zeros(kernels):
+    texts = [f"{t.month}/{t.day}/{t.year} {t.hour}:{t.minute}:{t.second}" for t in MOMENTS]
+    odd = ["", "1", "0/1/2020 1:1:1", "1/1/20 1:1:1", "1/1/2020 1:1:", "1/1/2020 1:1:111", "1/ 1/2020  1:1:1"]
+    kernels.check(lambda s: datetime.strptime(s, "%m/%d/%Y %H:%M:%S"), texts, [*odd, "1/1٣/2020 1:1:1"])
+    run_together = [f"2020{n}" for n in range(10, 1300, 7)]
+    kernels.check(lambda s: datetime.strptime(s, "%Y%m%d"), ["2020111"], run_together)
+
+
+def test_names_of_months_and_days(kernels):
+    kernels.check(lambda t: (t.strftime("%A"), f"{t.date():%a, %d %b (%B) %Y}"), MOMENTS, ODD_MOMENTS)
+    texts = [*(moment.strftime("%d/%b/%Y:%H") for moment in MOMENTS), "1/May/2020:3"]
+    odd = ["01/JAN/2020:00", "01/anF/2020:00", "01/Foo/2020:00", "01/June/2020:0", "1/Ja", "31/Feb/2020:00"]
+    kernels.check(lambda s: datetime.strptime(s, "%d/%b/%Y:%H"), texts, odd)
+
+
+def test_names_are_not_compiled_in_another_locale(kernels, monkeypatch):
+    def name(day):
+        return day.strftime("%B")
+
+    kernels.check(name, DAYS)
+    monkeypatch.setattr(locale, "setlocale", lambda *_: "fr_FR.UTF-8")
+    with pytest.raises(JobFailed, match="in a locale"):
+        kernels.sc.parallelize(DAYS, 1).map(name).collect()
+
+
+def test_iso_weeks(kernels):
+    def weeks(day):
+        year, week, weekday = found = day.isocalendar()
+        return year, week, weekday, found[1], found[:2], found.year, found.week
+
+    new_years = [date(year, 1, 1) + timedelta(days) for year in range(1990, 2020) for days in range(-4, 5)]
+    kernels.check(weeks, DAYS + new_years, ODD_DAYS)
+    kernels.check(weeks, MOMENTS, ODD_MOMENTS)

@@ -1,3 +1,4 @@
+import bisect
 import builtins
 import datetime
 import functools
@@ -19,6 +20,7 @@ MODULES = {
     "built-ins": builtins,
     "`operator`": operator,
     "`math`": math,
+    "`bisect`": bisect,
     "`functools`": functools,
     "`itertools`": itertools,
     "`random`": random,

@@ -129,3 +129,10 @@ def test_what_only_cpython_gets_right_is_refused(kernels, function, reason):
 def test_code_that_is_left_out_may_search_a_set(kernels):
     letters = set(LETTERS)
     kernels.check(lambda n: [c for c in n if c in letters] if isinstance(n, str) else n, [1, 2])
+
+
+def test_a_large_int_is_compared_with_a_float_exactly(kernels):
+    large = [2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**63 - 1, -(2**63)]
+    apart = [(n, x) for n in large for x in (0.5, np.inf, np.nan, float(np.nextafter(float(n), 0)), n * 1.5)]
+    nearest = [(n, float(n)) for n in large]
+    kernels.check(lambda p: (p[0] < p[1], p[0] == p[1], p[1] <= p[0], p[1] != p[0], min(p)), apart, nearest)

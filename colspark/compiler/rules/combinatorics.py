@@ -1,18 +1,21 @@
-"""The functions of `itertools` that make a row's pairs and combinations."""
+"""The functions of `itertools` that chain and cut iterators, and make a row's pairs and combinations."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from colspark.columns.shapes import INT
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
-from colspark.compiler.iteration import Body, Stream, for_each, gather
+from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.iteration import Adapter, Body, Stream, cursor_of, for_each, for_some, gather
 from colspark.compiler.joins import Cell
+from colspark.compiler.rules.records import slice_end
 from colspark.compiler.rules.table import ANY, WHOLE, method, rule, the_class
-from colspark.compiler.values import Record, Value
+from colspark.compiler.values import INT_MAX, Record, Value
 
 # Each place in a combination is a loop inside the last.
 MAX_PLACES = 4
@@ -31,6 +34,48 @@ def _chain(out: Emitter, *sources: Value) -> Value:
 @method("from_iterable", the_class(itertools.chain), ANY)
 def _flatten(out: Emitter, _: Value, sources: Value, /) -> Value:
     return Stream(out, lambda body: for_each(out, sources, lambda source: for_each(out, source, body)))
+
+
+@rule(itertools.islice, WHOLE, WHOLE, WHOLE)
+def _islice(out: Emitter, source: Value, first: Value, second: Value | None = None, /) -> Value:
+    start = slice_end(out, first if second else None, 0, lambda word: word)
+    stop = slice_end(out, second or first, INT_MAX, lambda word: word)
+    out.raise_if(out.compare("slt", out.op("or", start, stop), 0), ValueError)
+    # The items before the start are read even if the stop comes sooner.
+    end, count = out.intrinsic("smax", "i64", start, stop), out.variable(0)
+    if isinstance(source, Stream):
+
+        def feed(body: Body) -> None:
+            def visit(item: Value) -> None:
+                with out.when(out.compare("sge", out.increase(count), start)):
+                    body(item)
+                out.jump_if(out.compare("sge", out.get(count), end), done)
+
+            done = out.graph.new_block()
+            out.jump_if(out.compare("eq", end, 0), done)
+            with suppress(Diverged):
+                for_some(out, source, visit)
+                out.jump(done)
+            out.block = done
+
+        return Stream(out, feed)
+    cursor = cursor_of(out, source)
+
+    def advance(done: Block) -> Value:
+        item = None
+        with out.loop() as found:
+            out.poll()
+            out.jump_if(out.compare("sge", place := out.get(count), end), done)
+            # If the source ends or raises, this has ended for good.
+            out.set(count, INT_MAX)
+            item = cursor.next(out, done)
+            out.set(count, out.add(place, 1))
+            out.jump_if(out.compare("sge", place, start), found)
+        if item is None:
+            raise Diverged
+        return item
+
+    return Adapter(advance)
 
 
 @rule(itertools.pairwise, WHOLE)

@@ -1,25 +1,28 @@
-"""Dates and datetimes to and from text, in ISO form or by a constant format of numbers of fixed width.
+"""Dates and datetimes to and from text, in ISO form or by a constant format.
 
-Names of months and days depend on the locale, so formats that have them are not compiled.
+Names of months and days depend on the locale, so formats that have them are compiled only in the default one.
 """
 
 from __future__ import annotations
 
+import locale
 import re
 from datetime import date, datetime
 from functools import partial
 from typing import Any
 
 from colspark.columns.shapes import DATE, DATETIME, STR
+from colspark.compiler import captures
 from colspark.compiler.column_reads import load_element
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
+from colspark.compiler.iteration import pick_item
 from colspark.compiler.rules.dates import CALENDAR, MOMENT, field_of, from_fields
 from colspark.compiler.rules.formatting import template_of
-from colspark.compiler.rules.table import method, rule, the_class
-from colspark.compiler.rules.text import between, concatenated, length_of, size_of, written
-from colspark.compiler.values import Value
+from colspark.compiler.rules.table import call_method, method, rule, the_class
+from colspark.compiler.rules.text import between, concatenated, length_of, size_of, sure, written
+from colspark.compiler.values import Value, integer
 from colspark_kernels import parsing, printing, text
 
 # Each directive's field and its digits.
@@ -28,17 +31,42 @@ _DIRECTIVES = {
     "%H": ("hour", 2), "%M": ("minute", 2), "%S": ("second", 2), "%f": ("microsecond", 6),
 }  # fmt: skip
 _ISO_DATE, _ISO_TIME, _ISO_FRACTION = "%Y-%m-%d", "%H:%M:%S", ".%f"
+_MONTHS = "January February March April May June July August September October November December"
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+# Each directive's names, and how many of their letters it takes at most.
+_NAMES = {"%b": (_MONTHS, 3), "%B": (_MONTHS, 9), "%a": (_DAYS, 3), "%A": (_DAYS, 9)}
+# `strptime` takes these without their leading zero too.
+_MAY_BE_SHORT = ("%m", "%d", "%H", "%M", "%S")
+
+_has_default_locale = captures.pinned(lambda _: locale.setlocale(locale.LC_TIME) in ("C", "POSIX"))
 
 
 def _parts(layout: str) -> list[str]:
     """The directives, and the literal runs between them."""
     parts = re.findall(r"%.?|[^%]+", layout, re.S)
-    if not layout.isprintable() or any(part[0] == "%" and part not in _DIRECTIVES for part in parts):
+    if not layout.isprintable() or any(part[0] == "%" and part not in _DIRECTIVES | _NAMES for part in parts):
         raise Unsupported(f"the date format {layout!r}")
     return parts
 
 
+def _names(out: Emitter, directive: str) -> list[str]:
+    if not out.fetch(out.knowledge.refs[0], _has_default_locale).object.value:
+        raise Unsupported("names of months and days in a locale that the program has set")
+    names, letters = _NAMES[directive]
+    return [name[:letters] for name in names.split()]
+
+
+def _name_of(out: Emitter, moment: Value, directive: str) -> Value:
+    if _NAMES[directive][0] == _MONTHS:
+        index = out.add(field_of(out, moment, "month"), -1)
+    else:
+        index = call_method(out, moment, "weekday").word
+    return pick_item(out, tuple(map(out.text, _names(out, directive))), index)
+
+
 def _width(part: str) -> int:
+    if part in _NAMES:
+        return _NAMES[part][1]
     return _DIRECTIVES[part][1] if part in _DIRECTIVES else len(part.encode())
 
 
@@ -47,15 +75,19 @@ def _size(layout: str) -> int:
 
 
 def _write(out: Emitter, moment: Value, layout: str) -> Value:
-    def write(address: Operand) -> Operand:
+    def write(start: Operand) -> Operand:
+        address = start
         for part in _parts(layout):
+            if part in _NAMES:
+                address = out.run(text.append, address, *_name_of(out, moment, part).parts)
+                continue
             if part in _DIRECTIVES:
                 name, digits = _DIRECTIVES[part]
                 out.run(printing.write_digits, field_of(out, moment, name), digits, address)
             else:
                 out.run(text.append, address, *out.text(part).parts)
             address = out.add(address, _width(part))
-        return _size(layout)
+        return out.op("sub", address, start) if _NAMES.keys() & _parts(layout) else _size(layout)
 
     return written(out, STR, _size(layout), write)
 
@@ -64,16 +96,46 @@ def _read(out: Emitter, s: Value, layout: str, start: int = 0) -> dict[str, Oper
     """The fields in text that is known to be long enough. Any other spelling steps aside."""
     fields: dict[str, Operand] = {}
     for part in _parts(layout):
-        address = out.add(s.parts[0], start)
-        if part in _DIRECTIVES:
-            name, digits = _DIRECTIVES[part]
-            fields[name] = out.run(parsing.parse_digits, address, digits, writes=False)
-            out.step_aside_if(out.compare("slt", fields[name], 0))
-        else:
-            is_same = out.run(text.same, address, *out.text(part).parts, writes=False)
-            out.step_aside_if(out.compare("eq", is_same, 0))
+        fields |= _read_part(out, part, out.add(s.parts[0], start), _width(part))
         start += _width(part)
     return fields
+
+
+def _read_part(out: Emitter, part: str, address: Operand, width: Operand) -> dict[str, Operand]:
+    if part in _DIRECTIVES:
+        return {_DIRECTIVES[part][0]: sure(out, out.run(parsing.parse_digits, address, width, writes=False))}
+    if part == "%b":
+        names = out.text("".join(_names(out, part)))
+        place = sure(out, out.run(text.find, *names.parts, address, width, writes=False))
+        out.step_aside_if(out.compare("ne", out.let(f"urem i64 {place}, {width}"), 0))
+        return {"month": out.add(out.let(f"udiv i64 {place}, {width}"), 1)}
+    is_same = out.run(text.same, address, *out.text(part).parts, writes=False)
+    out.step_aside_if(out.compare("eq", is_same, 0))
+    return {}
+
+
+def _parse_short(out: Emitter, s: Value, layout: str) -> Value:
+    """A field has one digit only where no second follows, which is also what `strptime` tries first."""
+    fields: dict[str, Operand] = {}
+    address, end = s.parts[0], out.add(*s.parts)
+    for part in _parts(layout):
+        width = _digits_at(out, address, end) if part in _MAY_BE_SHORT else _width(part)
+        following = out.add(address, width)
+        out.step_aside_if(out.compare("sgt", following, end))
+        fields |= _read_part(out, part, address, width)
+        address = following
+    out.step_aside_if(out.compare("ne", address, end))
+    return from_fields(out, DATETIME, fields)
+
+
+def _digits_at(out: Emitter, address: Operand, end: Operand) -> Operand:
+    second = out.add(address, 1)
+
+    def by_second() -> Value:
+        digit = out.add(load_element(out, "uint8", second), -ord("0"))
+        return integer(out.select(out.compare("ult", digit, 10), 2, 1))
+
+    return out.branch(out.compare("slt", second, end), by_second, lambda: integer(1)).word
 
 
 def _parse(out: Emitter, kind: Any, s: Value, layout: str) -> Value:
@@ -119,10 +181,16 @@ def _formatted(out: Emitter, moment: Value, layout: Value | None = None, /) -> V
 @method("strptime", the_class(datetime), STR, STR)
 def _strptime(out: Emitter, _: Value, s: Value, layout: Value, /) -> Value:
     spelled = template_of(out, layout)
-    names = [_DIRECTIVES[part][0] for part in _parts(spelled) if part in _DIRECTIVES]
+    if any(part in _NAMES and part != "%b" for part in _parts(spelled)):
+        raise Unsupported(f"reading the date format {spelled!r}")
+    names = [_DIRECTIVES.get(part, ("month",))[0] for part in _parts(spelled) if part[0] == "%"]
     if len(set(names)) != len(names) or not set(names) >= set(CALENDAR):
         raise Unsupported(f"the date format {spelled!r}, which does not give each part of a date once")
-    return _parse(out, DATETIME, s, spelled)
+    return out.branch(
+        out.compare("eq", size_of(s), _size(spelled)),
+        lambda: from_fields(out, DATETIME, _read(out, s, spelled)),
+        lambda: _parse_short(out, s, spelled),
+    )
 
 
 @method("fromisoformat", the_class(date), STR)

@@ -14,8 +14,8 @@ from colspark.compiler.ir.builder import Unsupported
 from colspark.compiler.ir.graph import Operand
 from colspark.compiler.python import objects
 from colspark.compiler.rules.integers import PREDICATES, checked, compare, floor_divide, outside
-from colspark.compiler.rules.table import apply, attribute, method, rule, the_class
-from colspark.compiler.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Value, boolean, integer
+from colspark.compiler.rules.table import ANY, apply, attribute, method, rule, the_class
+from colspark.compiler.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Record, Value, boolean, integer
 from colspark_kernels import calendar
 
 SECOND = 1_000_000
@@ -161,6 +161,39 @@ def _weekday(out: Emitter, moment: Value, /) -> Value:
 @method("isoweekday", MOMENT)
 def _iso_weekday(out: Emitter, moment: Value, /) -> Value:
     return integer(out.add(_weekday(out, moment).word, 1))
+
+
+@dataclass(frozen=True)
+class IsoWeek(OwnType):
+    """What `isocalendar` gives: the year, the week and the weekday. No column holds its class."""
+
+    name = "IsoCalendarDate"
+    kinds = ("i64", "i64", "i64")
+
+
+@method("isocalendar", MOMENT)
+def _iso_calendar(out: Emitter, moment: Value, /) -> Value:
+    # A week belongs to the year of its Thursday.
+    weekday = _iso_weekday(out, moment).word
+    thursday = _date(out, out.add(out.op("sub", days_of(out, moment), weekday), 4))
+    year = field_of(out, thursday, "year")
+    new_year = from_fields(out, DATE, {"year": year, "month": 1, "day": 1})
+    week = out.add(floor_divide(out, out.op("sub", thursday.word, new_year.word), 7)[0], 1)
+    return Value(IsoWeek(), [year, week, weekday])
+
+
+@rule("items", IsoWeek)
+def _iso_fields(out: Emitter, week: Value, /) -> Value:
+    return Record(list(map(integer, week.parts)))
+
+
+@rule(operator.getitem, IsoWeek, ANY)
+def _iso_field(out: Emitter, week: Value, index: Value, /) -> Value:
+    return apply(out, operator.getitem, _iso_fields(out, week), index)
+
+
+attribute("year", IsoWeek)(lambda out, week, /: integer(week.parts[0]))
+attribute("week", IsoWeek)(lambda out, week, /: integer(week.parts[1]))
 
 
 @rule(operator.truth, MOMENT)

@@ -11,7 +11,7 @@ from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import double
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.rules.integers import exact_float
+from colspark.compiler.rules.integers import outside
 from colspark.compiler.rules.table import apply, attribute, method, rule
 from colspark.compiler.values import UNKNOWN, Record, Value, boolean, integer, real
 
@@ -62,8 +62,12 @@ def _define_arithmetic(function: Any, name: str) -> None:
 def _define_comparison(function: Any) -> None:
     @rule(function, NUMBER, NUMBER)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
-        x, y = (value if value.type == FLOAT else exact_float(out, value) for value in (a, b))
-        return boolean(out.compare_floats(PREDICATES[function], x.word, y.word))
+        x, y = as_float(out, a), as_float(out, b)
+        for whole in (value for value in (a, b) if value.type == INT):
+            # Rounding an int may make it equal to a float, but never carries it past one.
+            if (may_round := outside(out, whole.word, -(2**53), 2**53)) != "false":
+                out.step_aside_if(out.both(may_round, out.compare_floats("oeq", x, y)))
+        return boolean(out.compare_floats(PREDICATES[function], x, y))
 
 
 def _define_rounding(function: Any, name: str) -> None:

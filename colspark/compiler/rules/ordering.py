@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import operator
 from typing import Any
 
@@ -194,6 +195,28 @@ def _insert(out: Emitter, value: Value, index: Value, item: Value, /) -> Value:
         own.set_item(out, value, place, own.item(out, value, out.add(place, -1)))
     own.set_item(out, value, out.op("sub", length, later), item)
     return none()
+
+
+def _define_bisection(function: Any) -> None:
+    @rule(function, (INDEXABLE, record("list", "tuple")), ANY)
+    def write(out: Emitter, value: Value, item: Value, /) -> Value:
+        items = _by_index(out, value)
+        low, high = out.variable(0), out.variable(items.type.length(out, items))
+        with out.loop() as found:
+            out.jump_if(out.compare("sge", out.get(low), out.get(high)), found)
+            middle = out.op("lshr", out.add(out.get(low), out.get(high)), 1)
+            held = items.type.item(out, items, middle)
+            if function is bisect.bisect_left:
+                is_above = truth(out, apply(out, operator.lt, held, item))
+            else:
+                is_above = out.negate(truth(out, apply(out, operator.lt, item, held)))
+            out.set(low, out.select(is_above, out.add(middle, 1), out.get(low)))
+            out.set(high, out.select(is_above, out.get(high), middle))
+        return integer(out.get(low))
+
+
+_define_bisection(bisect.bisect_left)
+_define_bisection(bisect.bisect_right)
 
 
 @rule(tuple, ANY)
