@@ -2,6 +2,7 @@ import math
 import random
 import statistics
 
+import numpy as np
 import pytest
 
 from colspark.core.errors import JobFailed
@@ -233,3 +234,15 @@ def hides_a_built_in():
 def test_a_variable_that_may_hold_a_captured_list_is_not_taken_for_the_function_s_own(kernels, function):
     with pytest.raises(JobFailed, match="may change a container"):
         kernels.sc.range(3).map(function).collect()
+
+
+@pytest.mark.parametrize("held", [(np.zeros(2),), [np.zeros(2), np.ones(2)]])
+def test_counting_in_code_that_only_odd_rows_reach_may_change_a_captured_array(kernels, held):
+    def shift(x):
+        origin = held[0]
+        if isinstance(x, str):
+            origin += 1
+        return held[0][0]
+
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.range(3).map(shift).collect()

@@ -13,6 +13,10 @@ import types
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.column import Column
 from colspark.compiler import captures
 from colspark.compiler.captures import MISSING, Ref
 from colspark.compiler.emitter import Emitter
@@ -63,12 +67,25 @@ _MAKERS = frozenset({"int", "float", "str", "len", "abs", "list", "dict", "sorte
 _NEW, _MAKER = "a new object", "a maker"
 # The notes that a kernel reads a captured container, and that code left out might change a container.
 READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
+# The note that code left out does something like `+= 1`, which changes an array but no other container.
+_MAY_COUNT = "may count"
 
 
 def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
     cells = dict(zip(function.code.co_freevars, function.cells, strict=True))
     outer = {name: cell.fetch for name, cell in cells.items() if hasattr(cell, "fetch")}
     _check_runs(out, function.code, function.home, outer, runs, set())
+    # Every call ends here, so the last one sees all that the kernel has captured.
+    if _MAY_COUNT in out.notes and any(_holds_arrays(ref.object) for ref in out.knowledge.refs):
+        out.notes.add(MAY_MUTATE)
+
+
+def _holds_arrays(found: Any) -> bool:
+    if isinstance(found, Column):
+        return _holds_arrays(found.shape)
+    if isinstance(found, shapes.Struct | shapes.List | shapes.Union):
+        return any(map(_holds_arrays, shapes.children(found)))
+    return isinstance(found, np.ndarray | shapes.Vector)
 
 
 def _check_runs(
@@ -97,8 +114,9 @@ def _check_runs(
                     _check_runs(out, argument, home, outer, runs_of(argument).values(), seen)
                 elif name == "refuse" and "comprehension" not in argument:
                     raise Unsupported(argument)
-                elif _may_mutate(name, argument, follows_number) and not is_own:
-                    out.notes.update([] if isinstance(latest, Accumulator) else [MAY_MUTATE])
+                elif _may_mutate(name, argument) and not is_own and not isinstance(latest, Accumulator):
+                    counts = follows_number and name == "apply" and argument[0] is not operator.imul
+                    out.notes.add(_MAY_COUNT if counts else MAY_MUTATE)
                 follows_number = name == "constant" and isinstance(argument, int | float)
                 if ref is not None:
                     latest = ref.object
@@ -190,10 +208,12 @@ def _is_in_place(name: str, argument: Any) -> bool:
     return name == "apply" and argument[0] in _IN_PLACE
 
 
-def _may_mutate(name: str, argument: Any, follows_number: bool) -> bool:
-    """With a number, only `*=` changes a list, set or dict, so counting changes none."""
-    is_update = _is_in_place(name, argument) and (not follows_number or argument[0] is operator.imul)
-    return is_update or name == "store_item" or (name == "attribute" and argument in _MUTATORS)
+def _may_mutate(name: str, argument: Any) -> bool:
+    return (
+        _is_in_place(name, argument)
+        or name == "store_item"
+        or (name == "attribute" and argument in _MUTATORS)
+    )
 
 
 def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:

@@ -126,7 +126,8 @@ def _in_range(out: Emitter, value: Value, item: Value, /) -> Value:
     number, is_forwards = as_int(out, item).word, compare(out, operator.gt, step, 0)
     low, high = out.select(is_forwards, start, number), out.select(is_forwards, number, start)
     # The distance and the stride are unsigned, so neither overflows.
-    steps, is_reached = out.op("sub", high, low), out.compare("sge", high, low)
+    steps = out.op("sub", high, low)
+    is_reached: Operand = out.compare("sge", high, low)
     if literal(step) != 1:
         operands = f"i64 {steps}, {out.select(is_forwards, step, out.op('sub', 0, step))}"
         steps = out.let_unsafe(f"udiv {operands}")
