@@ -18,7 +18,7 @@ def folded(pairs, function):
     return totals
 
 
-@pytest.mark.parametrize("length", [1, 63, 64, 65, 1000])
+@pytest.mark.parametrize("length", [1, 63, 64, 65, 256, 321, 1000])
 @pytest.mark.parametrize(
     "keeps",
     [

@@ -199,6 +199,11 @@ class Builder:
             self.block.targets = (target, after)
             self.block = after
 
+    def jump_unless(self, rare_condition: Operand, target: Block) -> None:
+        """Go on here only in a case that is rare, so that LLVM gives the registers to other code."""
+        self.block, usual = self.fork(rare_condition, is_rare=True)
+        usual.targets = (target,)
+
     @contextmanager
     def at(self, block: Block) -> Iterator[None]:
         """Add instructions to another block for a while."""

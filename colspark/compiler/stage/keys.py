@@ -202,7 +202,7 @@ def _summarise(out: Emitter, address: Operand, length: Operand) -> tuple[Operand
         return out.branch(out.compare("eq", length, 0), lambda: Record([integer(0), integer(0)]), long)
 
     def not_short() -> Value:
-        return out.branch(out.compare("ult", out.add(length, -1), 3), tiny, other)
+        return out.branch(out.compare("uge", out.add(length, -1), 3), other, tiny, is_rare=True)
 
     first, second = out.branch(
         out.compare("ule", out.add(length, -4), SHORT_BYTES - 4), short, not_short

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
 from colspark_kernels.memory import CACHE_LINE, prefetch
 
 GROUP_ROWS = 64
-# The processor does not foresee reads of a row here and there, and each would wait for memory. So columns are
-# fetched this many rows ahead, for as long as one of the last few groups has kept a row.
-PREFETCH_ROWS = 128
-RECENT_GROUPS = 4
+# The processor does not foresee reads of a row here and there, and each would wait for memory. So groups are
+# sieved up to this many ahead, and the rows that they keep are fetched meanwhile.
+GROUPS_AHEAD = 4
+# While groups keep no more rows than this on average, those alone are fetched, to spare memory's bandwidth.
+FEW_KEPT = 3
 PREFETCH_BYTES = 1024
 
 
@@ -33,16 +34,20 @@ class RowPicker:
     def __init__(self, out: Emitter) -> None:
         self.out = out
         self._row, self._stop = out.shared("row"), out.shared("stop")
-        # The current group's first row, the row after it, and a bit for each of its rows that is still to do.
-        self._first, self._next = (out.variable(out.get(self._row)) for _ in range(2))
-        self._pending, self._recent = out.variable(0), out.variable(0)
+        # The first rows of the current group, of the next, and of the first that has not been sieved.
+        self._first, self._next, self._sieved = (out.variable(out.get(self._row)) for _ in range(3))
+        # A bit for each row of the current group that is still to do.
+        self._pending = out.variable(0)
+        # About eight times the rows that recent groups have kept.
+        self._density = out.variable(0)
+        self._masks = out.once("masks", lambda: out.let(f"alloca i64, i64 {GROUPS_AHEAD}"))
         self._group = out.block, ""
 
     def advance(self, finished: Block) -> None:
         """Set the row to the next that is to be done, or go to `finished`."""
         out = self.out
         with out.loop() as found:
-            out.jump_if(out.compare("ne", out.get(self._pending), 0), found)
+            out.jump_unless(out.compare("eq", out.get(self._pending), 0), found)
             first = out.get(self._next)
             out.set(self._row, first)
             out.set(self._first, first)
@@ -52,14 +57,15 @@ class RowPicker:
             with out.when(out.compare("slt", left, GROUP_ROWS), is_rare=True):
                 out.set(self._pending, out.add(out.op("shl", 1, left), -1))
                 raise out.jump(found)
-            # `sieve` fills this in, once the loop's body is known.
-            self._group = out.block, first
+            reach = out.intrinsic("smin", "i64", out.add(left, 1 - GROUP_ROWS), GROUPS_AHEAD * GROUP_ROWS)
+            with out.loop() as far_enough:
+                out.jump_if(out.compare("sge", out.get(self._sieved), out.add(first, reach)), far_enough)
+                # `sieve` fills this in, once the loop's body is known.
+                self._group = out.block, out.increase(self._sieved, GROUP_ROWS)
+            out.set(self._pending, out.let_unsafe(f"load i64, ptr {self._mask_of(first)}"))
         pending = out.get(self._pending)
-        out.set(
-            self._row,
-            out.add(out.get(self._first), out.let(f"call i64 @llvm.cttz.i64(i64 {pending}, i1 true)")),
-        )
-        out.set(self._pending, out.op("and", pending, out.add(pending, -1)))
+        out.set(self._row, out.add(out.get(self._first), self._lowest(pending)))
+        out.set(self._pending, self._without_lowest(pending))
 
     def sieve(self, body: Block, end: Block) -> bool:
         """Whether any row can be seen to go idly from `body` to `end`."""
@@ -72,16 +78,37 @@ class RowPicker:
                 if dropped is None:
                     return False
                 kept = out.op("xor", kept, out.op("shl", dropped, at))
-            out.set(self._pending, kept)
-            recent = out.op(
-                "or", out.op("shl", out.get(self._recent), 1), out.to_word("i1", out.compare("ne", kept, 0))
-            )
-            out.set(self._recent, recent)
+            out.emit(Effect.WRITE, f"store i64 {kept}, ptr {self._mask_of(first)}", has_result=False)
             (top,) = block.targets
-            with out.when(out.compare("ne", out.op("and", recent, 2**RECENT_GROUPS - 1), 0)):
-                for base, size in columns:
-                    ahead = out.offset(base, out.add(first, PREFETCH_ROWS), size)
-                    for at in range(0, GROUP_ROWS * size, CACHE_LINE):
-                        out.run(prefetch, out.add(ahead, at))
-            out.jump(top)
+            self._fetch(columns, first, kept, top)
         return True
+
+    def _fetch(self, columns: list[tuple[Operand, int]], first: Operand, kept: Operand, then: Block) -> None:
+        out = self.out
+        density = out.get(self._density)
+        density = out.add(
+            out.op("sub", density, out.op("lshr", density, 3)), out.intrinsic("ctpop", "i64", kept)
+        )
+        out.set(self._density, density)
+        with out.when(out.compare("sgt", density, 8 * FEW_KEPT)):
+            for base, size in columns:
+                for at in range(0, GROUP_ROWS * size, CACHE_LINE):
+                    out.run(prefetch, out.add(out.offset(base, first, size), PREFETCH_BYTES + at))
+            raise out.jump(then)
+        for _ in range(FEW_KEPT):
+            # In place of a row that there is not, the first of the batch costs nothing to fetch again.
+            row = out.select(out.compare("ne", kept, 0), out.add(first, self._lowest(kept)), 0)
+            for base, size in columns:
+                out.run(prefetch, out.offset(base, row, size))
+            kept = self._without_lowest(kept)
+        out.jump(then)
+
+    def _mask_of(self, first: Operand) -> Operand:
+        place = self.out.op("urem", self.out.op("udiv", first, GROUP_ROWS), GROUPS_AHEAD)
+        return self.out.let(f"getelementptr i64, ptr {self._masks}, i64 {place}")
+
+    def _lowest(self, bits: Operand) -> Operand:
+        return self.out.let(f"call i64 @llvm.cttz.i64(i64 {bits}, i1 false)")
+
+    def _without_lowest(self, bits: Operand) -> Operand:
+        return self.out.op("and", bits, self.out.add(bits, -1))

@@ -132,7 +132,7 @@ class Table:
 
         def compare(number: Operand) -> None:
             entries.append(self.entry(out.add(number, -1)))
-            out.jump_if(key.equals_stored(out, out.add(entries[0], 8 * KEY_AT)), found)
+            out.jump_unless(out.negate(key.equals_stored(out, out.add(entries[0], 8 * KEY_AT))), found)
 
         cell = self._search(key.hash, compare)
         return found, entries[0], cell
