@@ -85,7 +85,7 @@ class RowPicker:
 
     def _fetch(self, columns: list[tuple[Operand, int]], first: Operand, kept: Operand, then: Block) -> None:
         out = self.out
-        density = out.get(self._density)
+        density: Operand = out.get(self._density)
         density = out.add(
             out.op("sub", density, out.op("lshr", density, 3)), out.intrinsic("ctpop", "i64", kept)
         )
