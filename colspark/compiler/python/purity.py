@@ -36,6 +36,7 @@ _UNSAFE_BUILTINS = (
 _UNSAFE = [getattr(builtins, name, None) for name in _UNSAFE_BUILTINS.split()]
 _SAFE_MODULES = frozenset(
     {"builtins", "math", "operator", "_operator", "numpy", "datetime", "decimal", "json", "re", "string"}
+    | {"itertools"}
 )
 _DATA = (
     int,
@@ -69,6 +70,7 @@ _NEW, _MAKER = "a new object", "a maker"
 READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
 # The note that code left out does something like `+= 1`, which changes an array but no other container.
 _MAY_COUNT = "may count"
+_REACHES_ARRAY = "left-out code reaches an array"
 
 
 def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
@@ -76,8 +78,27 @@ def check(out: Emitter, function: Function, runs: Iterable[Run]) -> None:
     outer = {name: cell.fetch for name, cell in cells.items() if hasattr(cell, "fetch")}
     _check_runs(out, function.code, function.home, outer, runs, set())
     # Every call ends here, so the last one sees all that the kernel has captured.
-    if _MAY_COUNT in out.notes and any(_holds_arrays(ref.object) for ref in out.knowledge.refs):
+    if _MAY_COUNT in out.notes and (
+        _REACHES_ARRAY in out.notes or any(_holds_arrays(ref.object) for ref in out.knowledge.refs)
+    ):
         out.notes.add(MAY_MUTATE)
+
+
+@captures.conversion
+@captures.pinned
+def _notes_on_contents(captured: Any) -> tuple[str, ...]:
+    """What may be changed in an object that left-out code reads, though the kernel itself may not."""
+    notes, seen, pending = set(), set(), [captured]
+    while pending:
+        found = pending.pop()
+        if isinstance(found, np.ndarray):
+            return READS_CONTAINER, _REACHES_ARRAY
+        if isinstance(found, list | dict | set):
+            notes.add(READS_CONTAINER)
+        if isinstance(found, list | dict | tuple) and id(found) not in seen:
+            seen.add(id(found))
+            pending += found.values() if isinstance(found, dict) else found
+    return tuple(notes)
 
 
 def _holds_arrays(found: Any) -> bool:
@@ -103,7 +124,6 @@ def _check_runs(
         # The object that an `add` or a `+=` most likely belongs to.
         latest, follows_number = None, False
         for i, ((name, argument, _, line), subject) in enumerate(_with_subjects(run, makers)):
-            is_own = subject in own
             try:
                 ref = None
                 if name in ("load_global", "store_global"):
@@ -114,9 +134,11 @@ def _check_runs(
                     _check_runs(out, argument, home, outer, runs_of(argument).values(), seen)
                 elif name == "refuse" and "comprehension" not in argument:
                     raise Unsupported(argument)
-                elif _may_mutate(name, argument) and not is_own and not isinstance(latest, Accumulator):
+                elif _may_mutate(name, argument) and subject not in own:
                     counts = follows_number and name == "apply" and argument[0] is not operator.imul
-                    out.notes.add(_MAY_COUNT if counts else MAY_MUTATE)
+                    if subject is not None or not isinstance(latest, Accumulator):
+                        out.notes.add(_MAY_COUNT if counts else MAY_MUTATE)
+                    latest = None
                 follows_number = name == "constant" and isinstance(argument, int | float)
                 if ref is not None:
                     latest = ref.object
@@ -218,8 +240,8 @@ def _may_mutate(name: str, argument: Any) -> bool:
 
 def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:
     value = ref.object
-    if isinstance(value, list | dict | set):
-        out.notes.add(READS_CONTAINER)
+    if isinstance(value, list | dict | set | tuple | np.ndarray):
+        out.notes.update(out.fetch(ref, _notes_on_contents).object.value)
     if isinstance(value, types.FunctionType) and id(value) not in captures.known:
         if id(value) not in seen:
             seen.add(id(value))
@@ -235,5 +257,7 @@ def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:
         or str(module or type(value).__module__).partition(".")[0] in _SAFE_MODULES
     )
     is_method = not isinstance(getattr(value, "__self__", None), types.ModuleType | None)
-    if not is_safe or is_method or any(value is unsafe for unsafe in _UNSAFE if unsafe):
+    # Reading an iterator changes it.
+    is_stateful = is_method or isinstance(value, Iterator)
+    if not is_safe or is_stateful or any(value is unsafe for unsafe in _UNSAFE if unsafe):
         raise Unsupported(f"{name!r}, which may have effects")
