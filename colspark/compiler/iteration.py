@@ -36,12 +36,15 @@ class Cursor(Value):
         self._reader: object = None
 
     def next(self, out: Emitter, done: Block) -> Value:
+        self._note_reader(out)
+        return self._advance(done)
+
+    def _note_reader(self, out: Emitter) -> None:
         gatherings = _gatherings(out)
         is_repeated = any(not set(loops) <= set(self.loops) for loops in gatherings)
         if is_repeated or (self._reader is not None and not any(g is self._reader for g in gatherings)):
             raise Unsupported("reading an iterator both by itself and through a generator in a for statement")
         self._reader = gatherings[-1] if gatherings else None
-        return self._advance(done)
 
 
 class Adapter(Cursor):
@@ -49,6 +52,24 @@ class Adapter(Cursor):
 
     def next(self, out: Emitter, done: Block) -> Value:
         return self._advance(done)
+
+
+class PartitionRows(Cursor):
+    """A partition's rows. `skip(done)` passes over one, which unlike reading it keeps nothing in memory."""
+
+    def __init__(self, advance: Callable[[Block], Value], skip: Callable[[Block], object]) -> None:
+        super().__init__(advance)
+        self._skip = skip
+
+    def unread(self, out: Emitter) -> Cursor:
+        """The same iterator with None for each row, for a caller that will not look at them."""
+
+        def advance(done: Block) -> Value:
+            self._note_reader(out)
+            self._skip(done)
+            return none()
+
+        return Adapter(advance)
 
 
 def _gatherings(out: Emitter) -> list[list[object]]:
@@ -118,6 +139,12 @@ def cursor_of(out: Emitter, value: Value) -> Cursor:
     cursor = _new_cursor(out, value)
     lengths.inherit(out, cursor, value)
     return cursor
+
+
+def opened(out: Emitter, value: Value) -> Value:
+    """What a lazy iterator reads from. Making one fails at once if the value is not iterable."""
+    is_iterable = isinstance(value, Stream) or (isinstance(value, Record) and value.type.kind != "slice")
+    return value if is_iterable else cursor_of(out, value)
 
 
 def _new_cursor(out: Emitter, value: Value) -> Cursor:

@@ -50,6 +50,8 @@ class Joiner(Builder):
         self.knowledge = knowledge
         # The calls and cases that lead here, which name a site in the same way in every attempt.
         self.path: tuple[Hashable, ...] = ()
+        # The types of the values that the loops so far carry from one round to the next.
+        self.carried: list[Type] = []
         self._sites: Counter[Hashable] = Counter()
 
     # Types that are found by trying
@@ -230,6 +232,7 @@ class Cell:
         self.type = out.knowledge.types.get(self._site)
         if initial is not None:
             self.type = join(self.type, initial.type)
+        out.carried.append(self.type)
         start = blank(self.type) if initial is None else out.convert(initial, self.type)
         self._variables = list(map(out.variable, start.parts, kinds_of(self.type)))
 

@@ -192,3 +192,12 @@ def test_islice_of_a_partition(kernels):
     assert kernels.run(words.mapPartitions(lambda rows: itertools.islice(rows, 1, None)).collect) == WORDS[1:]
     assert kernels.metrics.rows_compiled == len(WORDS)
     assert words.mapPartitions(lambda rows: itertools.islice(rows, 2, 4)).collect() == WORDS[2:4]
+
+
+@pytest.mark.parametrize("lazy", [lambda xs: itertools.chain.from_iterable(xs), itertools.pairwise])
+def test_a_lazy_iterator_of_none_fails_though_nothing_reads_it(kernels, lazy):
+    def unread(x):
+        lazy([[x]] if x else None)
+        return x
+
+    kernels.check(unread, list(range(1, 40)), [0])

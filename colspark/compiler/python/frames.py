@@ -232,8 +232,20 @@ class Frame(Walker):
         # Below the arguments lie the callable and an empty place, in either order, or it and one more.
         function, *arguments = [value for value in self.pop(count + 2) if value.type != NULL]
         names, self._keywords = self._keywords, ()
+        if arguments and isinstance(rows := arguments[0], iteration.PartitionRows) and self._skips(function):
+            arguments[0] = rows.unread(self.out)
         keywords = dict(zip(names, arguments[len(arguments) - len(names) :], strict=True))
         self.push(call(self.out, function, *arguments[: len(arguments) - len(names)], **keywords))
+
+    def _skips(self, function: Value) -> bool:
+        """Whether the call being written is of `next`, and nothing reads its result."""
+        after = next((i for i in self.run.instructions if i.offset > self.offset), None)
+        if not after or not isinstance(function.type, HostType) or function.type.object is not next:
+            return False
+        if after.name != "store":
+            return after.name == "pop" and after.argument > 0
+        instructions = (i for run in self.runs.values() for i in run.instructions)
+        return not any(i.name in ("load", "take") and i.argument == after.argument for i in instructions)
 
     def do_call_unpacked(self, has_keywords: bool) -> None:
         function, arguments, *named = [value for value in self.pop(3 + has_keywords) if value.type != NULL]

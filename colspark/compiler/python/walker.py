@@ -53,6 +53,10 @@ class Walker:
         self._loops: dict[int, tuple[Block, dict[str, tuple[Value, list[Phi]]]]] = {}
 
     @property
+    def is_built_in(self) -> bool:
+        return self.function.is_built_in
+
+    @property
     def is_generator(self) -> bool:
         return self.on_yield is not None
 
@@ -112,7 +116,7 @@ class Walker:
                 self.out.step_aside()
                 return
             code = self.function.code
-            if not self.function.is_built_in:
+            if not self.is_built_in:
                 place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{instruction.line})"
                 refusal.place = refusal.place or place
             raise
@@ -135,6 +139,7 @@ class Walker:
         for name in sorted(assigned & self.variables.keys()):
             value = self.variables[name]
             type = join(out.knowledge.types.get((self._site, self.run.offset, name)), value.type)
+            out.carried.append(type)
             parts = zip(kinds_of(type), out.convert(value, type).parts, strict=True)
             phis = [Phi(out.graph.new_name(), kind, {before: part}) for kind, part in parts]
             top.phis += phis

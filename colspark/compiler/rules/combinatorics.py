@@ -11,7 +11,7 @@ from colspark.columns.shapes import INT
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block, Operand
-from colspark.compiler.iteration import Adapter, Body, Stream, cursor_of, for_each, for_some, gather
+from colspark.compiler.iteration import Adapter, Body, Stream, cursor_of, for_each, for_some, gather, opened
 from colspark.compiler.joins import Cell
 from colspark.compiler.rules.records import slice_end
 from colspark.compiler.rules.table import ANY, WHOLE, method, rule, the_class
@@ -33,6 +33,7 @@ def _chain(out: Emitter, *sources: Value) -> Value:
 
 @method("from_iterable", the_class(itertools.chain), ANY)
 def _flatten(out: Emitter, _: Value, sources: Value, /) -> Value:
+    sources = opened(out, sources)
     return Stream(out, lambda body: for_each(out, sources, lambda source: for_each(out, source, body)))
 
 
@@ -80,6 +81,8 @@ def _islice(out: Emitter, source: Value, first: Value, second: Value | None = No
 
 @rule(itertools.pairwise, WHOLE)
 def _pairwise(out: Emitter, source: Value, /) -> Value:
+    source = opened(out, source)
+
     def feed(body: Body) -> None:
         last, has_last = Cell(out), out.variable("false", "i1")
 

@@ -61,6 +61,11 @@ def compare(out: Emitter, function: Any, a: Operand, b: Operand) -> Operand:
     x, y = literal(a), literal(b)
     if x is not None and y is not None:
         return str(function(x, y)).lower()
+    if y is not None and a in out.bounds:
+        low, high = out.bounds[a]
+        # The answer changes only at `y`.
+        if function(low, y) == function(high, y) == function(min(max(y, low), high), y):
+            return str(function(low, y)).lower()
     if y == 0 and function in (operator.eq, operator.ne):
         a = out.zero_when.get(a, a)
     return out.compare(PREDICATES[function], a, b)

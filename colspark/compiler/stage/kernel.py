@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import operator
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,11 +16,11 @@ from colspark.compiler.captures import Recipe, Ref
 from colspark.compiler.column_reads import INPUT, ColumnPlace
 from colspark.compiler.emitter import Emitter
 from colspark.compiler.frame_layout import FrameLayout, Request, Status
-from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.ir.builder import Diverged, TooLarge, Unsupported
 from colspark.compiler.ir.flatten import flatten
 from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.text import to_text
-from colspark.compiler.iteration import GATHERS_EARLY, Cursor, for_each
+from colspark.compiler.iteration import GATHERS_EARLY, PartitionRows, for_each
 from colspark.compiler.joins import Knowledge, Retry
 from colspark.compiler.native.routines import Routine
 from colspark.compiler.python import objects, ownership, purity
@@ -30,7 +30,7 @@ from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Feed, Sink
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
 from colspark.compiler.values import (
-    UNKNOWN,
+    INT_MAX,
     Record,
     SequenceType,
     Value,
@@ -197,45 +197,76 @@ class _Writer:
     def _whole_partition(self) -> None:
         """The function pulls its rows, and the kernel asks for each batch. It cannot stop between rows."""
         out = self.out
-        row, stop = out.shared("row"), out.shared("batch rows")
         out.streams_input = True
-        sites = itertools.count()
+        function: Any = self._function(0)
+        reader, with_index = function.items
+        if not out.constant(with_index):
+            self._call_on_partition(reader)
+        elif _FIRST_APART in out.knowledge.facts:
+            self._first_apart(reader, out.argument("partition"))
+        else:
+            try:
+                self._call_on_partition(reader, integer(out.argument("partition")))
+            except Unsupported as refusal:
+                if self.step or isinstance(refusal, TooLarge):
+                    raise
+                raise out.learn(_FIRST_APART) from None
 
-        def advance(done: Block) -> Value:
-            if next(sites) or self._holds_memory():
-                if HOLDS_ROWS not in out.knowledge.facts:
+    def _first_apart(self, reader: Value, index: Operand) -> None:
+        """Write the function twice, as one that drops a header has another iterator in each case."""
+        out = self.out
+        out.block, later = out.fork(out.compare("eq", index, 0))
+        with out.within("first partition"):
+            self._call_on_partition(reader, integer(0))
+        # No task runs both, so what the first keeps in memory is nothing to the second.
+        set_aside = out.notes & {Request.SCRATCH}
+        out.notes -= set_aside
+        out.carried.clear()
+        out.block, out.bounds[index] = later, (1, INT_MAX)
+        self._call_on_partition(reader, integer(index))
+        out.notes |= set_aside
+
+    def _call_on_partition(self, reader: Value, *index: Value) -> None:
+        out = self.out
+        with suppress(Diverged):
+            for_each(out, call(out, reader, *index, self._partition_rows()), lambda item: self._run(1, item))
+            self._commit()
+            out.jump(out.done)
+
+    def _partition_rows(self) -> PartitionRows:
+        out = self.out
+        row, stop = out.shared("row"), out.shared("batch rows")
+        holds_rows, has_read = HOLDS_ROWS in out.knowledge.facts, False
+
+        def reach(done: Block) -> Operand:
+            if has_read or self._holds_memory():
+                if not holds_rows:
                     raise out.learn(HOLDS_ROWS)
                 out.notes.add(HOLDS_ROWS)
             with out.when(out.compare("sge", out.get(row), out.get(stop)), is_rare=True):
                 out.ask(Request.NEXT_BATCH, 0, [row, stop])
             out.jump_if(out.compare("sge", out.get(row), out.get(stop)), done, is_rare=True)
-            if HOLDS_ROWS not in out.knowledge.facts:
+            if not holds_rows:
                 out.release(out.get(out.shared((Request.SCRATCH, "base"))))
-            value = self._read(out.increase(row))
-            if HOLDS_ROWS in out.knowledge.facts and any(
-                isinstance(t, SequenceType) for t in leaves_of(value.type)
-            ):
+            return out.increase(row)
+
+        def advance(done: Block) -> Value:
+            nonlocal has_read
+            value, has_read = self._read(reach(done)), True
+            if holds_rows and any(isinstance(leaf, SequenceType) for leaf in leaves_of(value.type)):
                 raise Unsupported("a function of a partition that keeps rows which hold lists")
             return value
 
-        function: Any = self._function(0)
-        reader, with_index = function.items
-        arguments = [integer(out.argument("partition"))] * bool(out.constant(with_index))
-        try:
-            for_each(out, call(out, reader, *arguments, Cursor(advance)), lambda item: self._run(1, item))
-            self._commit()
-            out.jump(out.done)
-        except Diverged:
-            pass
+        return PartitionRows(advance, reach)
 
     def _holds_memory(self) -> bool:
-        """Whether anything may still point into earlier rows, or into scratch memory, at the next row."""
-        out = self.out
-        if len(out.live_values) != 1 or len(out.loops) != 1 or Request.SCRATCH in out.notes:
-            return True
-        values = [value for value in out.live_values[0]() if value.ref is None and value.const is UNKNOWN]
-        leaves = [leaf for value in values for leaf in leaves_of(value.type)]
-        return any(kinds_of(leaf) and not isinstance(leaf, Scalar | NumpyScalar) for leaf in leaves)
+        """Whether anything may point into earlier rows or scratch memory at the first place that reads a row.
+
+        Only a loop leads back there, so it would have to be allocated beforehand or be carried round.
+        """
+        leaves = [leaf for type in self.out.carried for leaf in leaves_of(type)]
+        carries = any(kinds_of(leaf) and not isinstance(leaf, Scalar | NumpyScalar) for leaf in leaves)
+        return carries or Request.SCRATCH in self.out.notes
 
     def _read(self, row: Operand) -> Value:
         out, source = self.out, self.design.source
@@ -339,5 +370,6 @@ class _Writer:
 
 
 _NOWHERE = " "
+_FIRST_APART = "the first partition has code of its own"
 _UNSIEVED = "no row can be sieved out"
 _HARMLESS = (Effect.PURE, Effect.READ, Effect.GET, Effect.SET)
