@@ -31,6 +31,9 @@ class OpenCall(Protocol):
     """A call that is being inlined."""
 
     @property
+    def is_built_in(self) -> bool: ...
+
+    @property
     def is_generator(self) -> bool: ...
 
     @property

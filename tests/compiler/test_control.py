@@ -246,3 +246,63 @@ def test_counting_in_code_that_only_odd_rows_reach_may_change_a_captured_array(k
 
     with pytest.raises(JobFailed, match="may change a container"):
         kernels.sc.range(3).map(shift).collect()
+
+
+ORIGIN, ORIGINS, NESTED, TICKETS = np.zeros(2), {"a": [np.zeros(2)]}, ([1],), iter([1, 2])
+
+
+def shifts_an_array(x):
+    if isinstance(x, str):
+        origin = ORIGIN
+        origin += 1
+    return x
+
+
+def shifts_an_array_in_a_dict(x):
+    if isinstance(x, str):
+        origin = ORIGINS["a"][0]
+        origin += 1
+    return x
+
+
+def extends_a_list_in_a_tuple(x):
+    if isinstance(x, str):
+        NESTED[0].append(x)
+    return x
+
+
+@pytest.mark.parametrize("function", [shifts_an_array, shifts_an_array_in_a_dict, extends_a_list_in_a_tuple])
+def test_left_out_code_may_not_change_what_only_it_reads(kernels, function):
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.range(3).map(function).collect()
+
+
+def test_left_out_code_may_not_read_a_captured_iterator(kernels):
+    with pytest.raises(JobFailed, match="'TICKETS', which may have effects"):
+        kernels.sc.range(3).map(lambda x: next(TICKETS) if isinstance(x, str) else x).collect()
+
+
+def test_an_accumulator_in_left_out_code_excuses_only_its_own_update(kernels):
+    odd = kernels.sc.accumulator(0)
+
+    def counts(x):
+        if isinstance(x, str):
+            odd.add(1)
+        return len(SEEN)
+
+    def remembers(x):
+        alias = SEEN
+        if isinstance(x, str):
+            odd.add(1)
+            alias.append(1)
+        return len(SEEN)
+
+    assert kernels.sc.range(3).map(counts).collect() == [1, 1, 1]
+    with pytest.raises(JobFailed, match="may change a container"):
+        kernels.sc.range(3).map(remembers).collect()
+
+
+@pytest.mark.parametrize("zero", [[0, 0], [], set(), {"n": 0}])
+def test_the_reason_names_a_zero_value_that_each_key_must_copy(kernels, zero):
+    pairs = kernels.sc.parallelize([(1, 2), (1, 3)]).aggregateByKey(zero, lambda s, _: s, lambda s, _: s)
+    assert f"a zero value of type {type(zero).__name__}, of which each key" in pairs.explain()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import sys
@@ -69,6 +70,11 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
     match target:
         case types.FunctionType() if not is_library(target):
             return captured_function(out, ref).call(out, arguments, keywords)
+        case types.FunctionType() if target is copy.deepcopy and _is_called_by_colspark(out):
+            raise Unsupported(
+                f"a zero value of type {describe(arguments[0].type)}, of which each key needs its own copy; "
+                "a number, a string, a tuple of those or an array compiles"
+            )
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
         ):
@@ -89,6 +95,10 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
             names = Record([part(ref, i, operator.getitem) for i in range(len(target))])
             return apply(out, "row class", names, *arguments)
     raise Unsupported(f"calling {describe(host)}")
+
+
+def _is_called_by_colspark(out: Emitter) -> bool:
+    return any(caller and caller.is_built_in for caller in out.handlers[-1:])
 
 
 def is_library(function: types.FunctionType) -> bool:
