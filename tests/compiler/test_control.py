@@ -271,7 +271,24 @@ def extends_a_list_in_a_tuple(x):
     return x
 
 
-@pytest.mark.parametrize("function", [shifts_an_array, shifts_an_array_in_a_dict, extends_a_list_in_a_tuple])
+def writes_through_out(x):
+    return np.negative(ORIGIN, out=ORIGIN)[0] if isinstance(x, str) else ORIGIN[0]
+
+
+def writes_through_copyto(x):
+    return np.copyto(ORIGIN, 0.0) if isinstance(x, str) else ORIGIN[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        shifts_an_array,
+        shifts_an_array_in_a_dict,
+        extends_a_list_in_a_tuple,
+        writes_through_out,
+        writes_through_copyto,
+    ],
+)
 def test_left_out_code_may_not_change_what_only_it_reads(kernels, function):
     with pytest.raises(JobFailed, match="may change a container"):
         kernels.sc.range(3).map(function).collect()

@@ -59,6 +59,7 @@ _MUTATORS = frozenset(
     | {"setdefault", "add", "discard", "fill", "put", "resize", "random", "move_to_end"}
     | {"difference_update", "intersection_update", "symmetric_difference_update", "__setitem__", "setitem"}
 )
+_ARRAY_WRITERS = frozenset({"copyto", "at", "putmask", "place", "fill_diagonal", "partition", "shuffle"})
 _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
 _IN_PLACE = {getattr(operator, f"__i{name}__") for name in _OPERATORS}
 # These give a new object, or one that cannot be changed, whatever they are given.
@@ -139,6 +140,8 @@ def _check_runs(
                     if subject is not None or not isinstance(latest, Accumulator):
                         out.notes.add(_MAY_COUNT if counts else MAY_MUTATE)
                     latest = None
+                elif _may_write_array(name, argument):
+                    out.notes.add(_MAY_COUNT)
                 follows_number = name == "constant" and isinstance(argument, int | float)
                 if ref is not None:
                     latest = ref.object
@@ -236,6 +239,13 @@ def _may_mutate(name: str, argument: Any) -> bool:
         or name == "store_item"
         or (name == "attribute" and argument in _MUTATORS)
     )
+
+
+def _may_write_array(name: str, argument: Any) -> bool:
+    if name == "attribute":
+        return argument in _ARRAY_WRITERS
+    # The names of a call's keywords are a constant tuple.
+    return type(argument) is tuple and "out" in argument
 
 
 def _check_object(out: Emitter, ref: Ref, name: str, seen: set[Any]) -> None:
