@@ -138,3 +138,10 @@ def test_a_long_total_turns_float_at_the_row_where_cpythons_does(kernels):
     pairs = pairs.coalesce(1)
     assert repr(sorted(pairs.reduceByKey(add).collect())) == repr(sorted(folded(rows, add).items()))
     assert repr(pairs.values().reduce(add)) == repr(functools.reduce(add, [value for _, value in rows]))
+
+
+def test_a_keys_total_starts_afresh_each_time_that_it_passes_64_bits(kernels):
+    pairs = kernels.sc.range(30_000, numSlices=1).map(lambda i: (i % 2, 2**53 + i))
+    totals = kernels.run(pairs.reduceByKey(add).collectAsMap)
+    assert totals == folded([(i % 2, 2**53 + i) for i in range(30_000)], add)
+    assert kernels.metrics.rows_compiled > 29_900

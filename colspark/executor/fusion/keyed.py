@@ -22,7 +22,7 @@ from colspark.executor.fusion.columns import Splitter
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
 from colspark.executor.fusion.planning import MAX_STEPS_PER_KERNEL, ROW_WISE, name_of, not_compiled, note
-from colspark.executor.fusion.table import NativeTable, StrangeKey
+from colspark.executor.fusion.table import NativeTable, StrangeKey, TableFull
 from colspark.executor.interpret import BoundStep
 from colspark.plan.operations import Aggregator
 
@@ -101,8 +101,13 @@ class KeyedTable:
         Raises `TableFull` if a `flatMap` among steps that can be run again makes too many keys of it.
         """
         self.rows_seen += chunk.length
-        for driver, part in self._splitter.parts(chunk):
-            self._add(part, driver, self.folding[1])
+        try:
+            for driver, part in self._splitter.parts(chunk):
+                self._add(part, driver, self.folding[1])
+        except TableFull:
+            if self._native is not None:
+                self._native.clear()
+            raise
 
     def merge(self, chunk: Chunk) -> None:
         """Merge (key, state) rows."""
@@ -141,7 +146,7 @@ class KeyedTable:
                     self._add_rows(outputs, *functions, is_odd=is_running)
             if is_running and table is not None and table.arena.nbytes > self._rebuilds_at:
                 self._rebuild(table)
-            if is_running and self._native is table and not self._stays_in_python:
+            if is_running and self._native is table and not self._dict and not self._stays_in_python:
                 table.lend(machine)  # type: ignore[union-attr, arg-type]
             else:
                 driver.gives_up = True

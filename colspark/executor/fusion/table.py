@@ -55,29 +55,33 @@ class NativeTable:
     def __init__(self, layout: TableLayout, no_steps: Chain, task: TaskState, merges: Sequence[Any]) -> None:
         """`merges` are all the functions that will change its states."""
         self.layout = layout
-        self.count = 0
-        # The entries at the last drain. A reducer's next unit will have about as many.
-        self._drained = 0
         self.most_bytes = math.inf
         self._width, self._state_at = layout.width, layout.state_at
         self._no_steps, self._task, self._merges = no_steps, task, merges
-        self._shrink()
-        # The bytes of strings and wide vectors, past ones included.
-        self.arena = Arena()
+        self._locator: Machine | None = None
+        self._reader: Builder | None = None
+        self.clear()
+
+    def clear(self, keeps_room: bool = False) -> None:
+        """Forget the keys. Machines keep the table alive until the task ends, so its memory goes here."""
+        # The entries that the kept arrays held. A reducer's next unit will have about as many.
+        self._drained: int = self.count if keeps_room else 0
+        if not keeps_room:
+            self._entries: np.ndarray = np.zeros((0, self._width), np.int64)
+            self._index: np.ndarray = np.zeros(0, np.uint32)
+            self._fields = [0] * len(FIELDS)
+            # The bytes of strings and wide vectors, past ones included.
+            self.arena = Arena()
+        elif self.count:
+            self._index.fill(0)
+        self.arena.reset()
+        self.count: int = 0
         self._held: list[Any] = []
         # By entry number: the key as it first came, and the state.
         self._moved: dict[int, tuple[Any, Any]] = {}
-        # By key: an entry's number, and a long int to merge with its state, which has started afresh.
-        self._long: dict[Any, tuple[int, int]] = {}
+        # By key: an entry's number, a long int to merge with its state, and what that state starts from.
+        self._long: dict[Any, tuple[int, int, int]] = {}
         self._apart: dict[Any, Any] = {}
-        self._locator: Machine | None = None
-        self._reader: Builder | None = None
-
-    def _shrink(self) -> None:
-        """Let go of the arrays, which machines would keep alive until the task ends."""
-        self._entries: np.ndarray = np.zeros((0, self._width), np.int64)
-        self._index: np.ndarray = np.zeros(0, np.uint32)
-        self._fields = [0] * len(FIELDS)
         # The machine whose frame describes the table as it is.
         self._borrower: Machine | None = None
 
@@ -92,6 +96,7 @@ class NativeTable:
 
     @property
     def misses_cache(self) -> bool:
+        """Never while there is no index, which a kernel that fetches ahead reads before it asks for room."""
         return max(self.count, self._drained) * (8 * self._width + 4 * SLOTS_PER_ENTRY) > CACHED_BYTES
 
     def lend(self, machine: Machine) -> None:
@@ -140,8 +145,11 @@ class NativeTable:
     ) -> None:
         """Fold one row in CPython."""
         if (known := self._long.get(key)) and type(value) is int:
-            number, earlier = known
-            self._long[key] = number, merge(earlier, value)
+            # The kernel's part may be what has overflowed, and then it would at every later row.
+            number, earlier, fresh = known
+            earlier = merge(earlier, self._entries.item(number, self._state_at))
+            self._entries[number, self._state_at] = fresh
+            self._long[key] = number, merge(earlier, value), fresh
             return
         held: list[Any] = []
         packed = words.pack(self.layout.key, key, held) if not _has_nan(key) else None
@@ -169,7 +177,7 @@ class NativeTable:
         packed = None
         if is_own or number < before:
             if (start := self._fresh_start(state)) is not None:
-                self._long[key] = number, state
+                self._long[key] = number, state, start
             packed = words.pack(self.layout.state, state if start is None else start, self._held)
         if packed is None:
             entry[0] |= MOVED
@@ -211,7 +219,7 @@ class NativeTable:
             self._reader = Builder(self._machine(self.layout, sinks.Columns()))
         machine, buffers = self._reader.machine, self._reader.buffers
         self.lend(machine)
-        for number, _ in list(self._long.values()):
+        for number, _, _ in list(self._long.values()):
             self._moved[number] = self._take(number)
             self._entries[number, 0] |= MOVED
         start = 0
@@ -225,13 +233,7 @@ class NativeTable:
             )
             start = stop
         chunks += encode([*self._moved.values(), *self._apart.items()])
-        if not keeps_room:
-            self._shrink()
-        elif self.count:
-            self._index.fill(0)
-        self._drained, self._borrower = self.count, None
-        self.count, self._moved, self._apart, self._held = 0, {}, {}, []
-        self.arena.reset()
+        self.clear(keeps_room)
         return [chunk for chunk in chunks if chunk.length]
 
 
