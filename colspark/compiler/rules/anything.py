@@ -31,6 +31,12 @@ def _itself(out: Emitter, value: Value, /) -> Value:
     return value
 
 
+@rule("items", NONE)
+def _no_items(out: Emitter, _: Value, /) -> Value:
+    # From Python 3.12, each arm of `f(xs if test else None)` may have its own copy of the call.
+    raise out.throw(TypeError)
+
+
 @rule(operator.truth, NONE)
 def _none_is_false(out: Emitter, value: Value, /) -> Value:
     return boolean(False)
