@@ -72,7 +72,7 @@ def table(race):
     rows = [header, ["---"] + ["--:"] * (len(header) - 1)]
     for name, times in warm.items():
         ours, polars = (race["results"][name].get(engine, {}) for engine in ("colspark", "polars"))
-        ratio = speedup(times, DATAFRAME_ENGINES)
+        ratio = speedup(times, DATAFRAME_ENGINES) or speedup(times, ["pyspark"])
         rows.append(
             [f"`{name}`"]
             + [duration(times[engine]) if engine in times else "" for engine in present]
