@@ -287,9 +287,8 @@ class _Writer:
         """Write the steps from `index` on, and the sink."""
         out, kinds = self.out, self.design.kinds
         before, self.step = self.step, index
-        handlers, out.handlers = out.handlers, []
         try:
-            with out.within(("step", index)):
+            with out.handled_by([]), out.within(("step", index)):
                 if index == len(kinds):
                     effects = out.effects
                     self.design.sink.write(out, row, self.feed)
@@ -309,8 +308,6 @@ class _Writer:
         except Diverged:
             self.step = before
             raise
-        finally:
-            out.handlers = handlers
         self.step = before
 
     def _argument(self, index: int, row: Value) -> Value:

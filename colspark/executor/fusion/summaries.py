@@ -92,10 +92,11 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
             and not machine.feed.adds_floats
         ):
             chunk, terms = _skim_ints(driver, chunk, machine)
-            if terms is not None:
+            if terms is None:
+                machine["high"] = machine["low"] = 0
+            else:
                 _take_sum(running, machine)
                 running.total += sum(terms)
-            machine["high"] = machine["low"] = 0
             machine = machine if _lend_sum(running, machine) else None
         for outputs, _ in driver.drive(chunk, machine):
             if machine and not driver.gives_up:

@@ -6,9 +6,8 @@ too large, take another pass, into memory or a spill file.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -72,14 +71,18 @@ class Splitter:
             parts = iter([(0, whole)])
         del whole
         units = deque(unit for _, unit in parts)
-        most = math.inf
-        if self.folds_rows and len(units) >= FEWEST_TO_COMPARE:
-            most = 2 * sorted(map(total_weight, units))[len(units) // 2]
+        all_fit = self.folds_rows and self._usual_unit_fits(units)
         while units:
-            if most <= self.limits.largest_unit_weight:
+            if all_fit:
                 yield units.popleft(), False
             else:
                 yield from self._split(units.popleft(), 1)
+
+    def _usual_unit_fits(self, units: Collection[Unit]) -> bool:
+        if len(units) < FEWEST_TO_COMPARE:
+            return False
+        median = sorted(map(total_weight, units))[len(units) // 2]
+        return 2 * median <= self.limits.largest_unit_weight
 
     def _bits_for(self, weight: int) -> int:
         return (max(weight - 1, 0) // self.limits.unit_weight).bit_length()
