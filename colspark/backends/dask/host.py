@@ -103,6 +103,8 @@ class ExecutorHost(WorkerPlugin):
             except Exception as error:
                 self._channel.send("unfit", str(error))
                 return
+            # It stays a plugin until it has stopped, so a closing worker waits for the files to go.
+            undo.callback(self._worker.plugins.pop, fetch_name, None)
             undo.push_async_callback(self._stop)
             _hosts.append(self)
             shared.set_resolver(_resolve)
@@ -112,7 +114,6 @@ class ExecutorHost(WorkerPlugin):
             self._worker.handlers[fetch_name] = self._serve_peer
             undo.callback(self._worker.handlers.pop, fetch_name)
             await self._worker.plugin_add(self, fetch_name)
-            undo.callback(self._worker.plugins.pop, fetch_name, None)
             self._channel.send("ready", self._executor.budget.task_share)
             async for message in self._channel.receive():
                 if message[0] == "stop":
