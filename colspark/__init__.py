@@ -79,7 +79,7 @@ def _load(name: str) -> Any:
         return importlib.import_module(f"colspark.{name}")
     if name == "__pandas_udf__":
         # What pandas looks for in the `engine` of `apply` and `map`.
-        return importlib.import_module("colspark.api.pandas_engine").PandasEngine
+        return importlib.import_module("colspark.dataframes.pandas_engine").PandasEngine
     for module, names in _MODULES.items():
         if name in names:
             return globals().setdefault(name, getattr(_load(module), name))

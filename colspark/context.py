@@ -1,6 +1,6 @@
 """The context."""
 
 from colspark.api.conf import SparkConf
-from colspark.api.context import SparkContext
+from colspark.api.context.context import SparkContext
 
 __all__ = ["SparkConf", "SparkContext"]

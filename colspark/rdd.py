@@ -1,9 +1,9 @@
 """The RDD, and the types that its methods take and return."""
 
-from colspark.api.estimates import BoundedFloat
-from colspark.api.jobs import JobHandle
-from colspark.api.narrow import RDDBarrier
-from colspark.api.rdd import RDD
+from colspark.api.rdd.approximate import BoundedFloat
+from colspark.api.rdd.narrow import RDDBarrier
+from colspark.api.rdd.rdd import RDD
+from colspark.api.submission.jobs import JobHandle
 from colspark.plan.partitioners import Partitioner, portable_hash
 
 # PySpark's class for the result of a narrow transformation, which programs name in annotations.

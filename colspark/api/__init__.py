@@ -1,6 +1,8 @@
 """What users call. It builds plan nodes and submits jobs, and computes nothing itself.
 
-`rdd.py` and `context.py` list the methods, which are written as functions in one module per topic.
-Tasks import `row_functions`, `samplers` and `piping`, so this file and those three stay light.
-May import `ui` and the layers below it.
+`rdd/` and `context/` hold the two main classes, `submission/` turns their calls into jobs, and `steps/` has
+the functions that built-in methods run in tasks. Tasks import that last one, so this file stays light.
+
+The modules directly here define values that users may have saved in pickle files, which name a class by its
+module: they must not move. May import `ui` and the layers below it.
 """

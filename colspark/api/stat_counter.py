@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from colspark.api.row_functions import update_spread
+from colspark.api.steps.row_functions import update_spread
 
 # When one side has this many times the other's values, its mean is nudged rather than recomputed.
 _LOPSIDED = 10

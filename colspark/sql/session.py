@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NoReturn, Self
 
 from colspark.api.conf import SparkConf
-from colspark.api.context import SparkContext
-from colspark.api.inputs import Path
-from colspark.api.rdd import RDD
+from colspark.api.context.context import SparkContext
+from colspark.api.context.inputs import Path
+from colspark.api.rdd.rdd import RDD
 from colspark.core.row import Row
 from colspark.plan.steps import Kind
 from colspark.sql._absent import missing_attribute

@@ -18,7 +18,7 @@ from colspark.api import unsupported
 MODULES = [
     module.name
     for package in (colspark.api, colspark.core, colspark.sql)
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
 ]
 EXAMPLES = [
     test

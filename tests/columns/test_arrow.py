@@ -11,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from colspark.api import inputs, outputs
+from colspark.api.context import inputs
+from colspark.api.rdd import outputs
 from colspark.columns.batches import map_batches, to_reader
 from colspark.columns.column import LazyColumn
 from colspark.columns.decode import decode

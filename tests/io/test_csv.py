@@ -7,7 +7,7 @@ from datetime import date, datetime
 
 import pytest
 
-from colspark.api import inputs
+from colspark.api.context import inputs
 from colspark.columns.decode import decode
 from colspark.core.row import Row
 from colspark.io import csv

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from colspark.api.inputs import parallelize
+from colspark.api.context.inputs import parallelize
 from colspark.columns.decode import decode
 from colspark.columns.shapes import NONE, STR, List, NumpyScalar, Struct, Vector, union
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from colspark.api import inputs
+from colspark.api.context import inputs
 from colspark.columns.decode import decode
 from colspark.columns.shapes import describe
 from colspark.core.row import Row

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from colspark.api import inputs
+from colspark.api.context import inputs
 from colspark.columns.decode import decode
 from colspark.io import text
 

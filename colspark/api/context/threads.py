@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from colspark.api.context import SparkContext
+from colspark.api.context.context import SparkContext
 
 
 def inheritable_thread_target(f: Any = None) -> Any:

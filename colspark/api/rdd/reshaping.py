@@ -6,13 +6,13 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api.shuffles import share_partitioner
+from colspark.api.rdd.shuffles import share_partitioner
 from colspark.plan.lineage import Axis, NarrowDependency, Neighbours, Offset, ShuffleDependency
 from colspark.plan.operations import Cartesian, Concatenate, Zip
 from colspark.plan.partitioners import RoundRobinPartitioner
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -9,8 +9,9 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from colspark.api import outputs, row_functions
-from colspark.api.jobs import gather
+from colspark.api.rdd import outputs
+from colspark.api.steps import row_functions
+from colspark.api.submission.jobs import gather
 from colspark.columns.column import Chunk
 from colspark.plan.steps import Kind
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
     from colspark.columns.batches import Expected
 
 
@@ -102,7 +103,7 @@ def __arrow_c_stream__(self: RDD[Any], requested_schema: object = None) -> objec
 
 
 def _expected(rdd: RDD[Any]) -> Expected:
-    from colspark.api.explaining import row_shape
+    from colspark.api.rdd.explaining import row_shape
 
     return lambda: row_shape(rdd._recipe.snapshot())
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import row_functions
-from colspark.api.row_functions import identity
-from colspark.api.shuffles import by_key, partition_count, within_partitions
+from colspark.api.rdd.shuffles import by_key, partition_count, within_partitions
+from colspark.api.steps import row_functions
+from colspark.api.steps.row_functions import identity
 from colspark.plan.lineage import ShuffleDependency
 from colspark.plan.operations import Sort
 from colspark.plan.partitioners import RangePartitioner, portable_hash
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 K = TypeVar("K")

@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from colspark.api.row_functions import identity
 from colspark.api.status import StatusTracker
+from colspark.api.steps.row_functions import identity
 from colspark.core.events import Event
 
 if TYPE_CHECKING:
-    from colspark.api.context import SparkContext
-    from colspark.api.jobs import JobHandle
-    from colspark.api.rdd import RDD
+    from colspark.api.context.context import SparkContext
+    from colspark.api.rdd.rdd import RDD
+    from colspark.api.submission.jobs import JobHandle
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -10,12 +10,12 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import samplers
+from colspark.api.steps import samplers
 from colspark.executor.sampling import Between, ByKey
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 K = TypeVar("K")

@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
-from colspark.api.inputs import Path
+from colspark.api.context.inputs import Path
 from colspark.core.accumulators import Accumulator, AccumulatorParam
 from colspark.core.broadcast import Broadcast
 from colspark.executor.added_files import FileKind
 
 if TYPE_CHECKING:
-    from colspark.api.context import SparkContext
+    from colspark.api.context.context import SparkContext
 
 T = TypeVar("T")
 

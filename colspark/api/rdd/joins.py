@@ -9,13 +9,13 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import row_functions
-from colspark.api.shuffles import aggregator, by_key
+from colspark.api.rdd.shuffles import aggregator, by_key
+from colspark.api.steps import row_functions
 from colspark.plan.operations import Combine, Group, Join
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
     from colspark.core.result_iterable import ResultIterable
 
 T = TypeVar("T")

@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import inputs
-from colspark.api.call_site import call_site
-from colspark.api.inputs import Path
-from colspark.api.recipes import Input
-from colspark.api.reshaping import concatenated
+from colspark.api.context import inputs
+from colspark.api.context.inputs import Path
+from colspark.api.rdd.reshaping import concatenated
+from colspark.api.submission.call_site import call_site
+from colspark.api.submission.recipes import Input
 from colspark.plan.operations import Source
 
 if TYPE_CHECKING:
-    from colspark.api.context import SparkContext
-    from colspark.api.rdd import RDD
+    from colspark.api.context.context import SparkContext
+    from colspark.api.rdd.rdd import RDD
     from colspark.core.row import Row
 
 T = TypeVar("T")

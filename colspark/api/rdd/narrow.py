@@ -8,13 +8,13 @@ from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from colspark.api import row_functions
+from colspark.api.steps import row_functions
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
     from pyarrow import RecordBatch
 
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -182,7 +182,7 @@ def pipe(
     >>> sc.parallelize(["oak", "ash"]).pipe("tr a-z A-Z").collect()
     ['OAK', 'ASH']
     """
-    from colspark.api.piping import through_command
+    from colspark.api.steps.piping import through_command
 
     return self.mapPartitions(partial(through_command, command, env or {}, checkCode))
 

@@ -21,7 +21,7 @@ import pandas as pd
 import pyarrow as pa
 
 from colspark import backends
-from colspark.api.jobs import gather, rows_of
+from colspark.api.submission.jobs import gather, rows_of
 from colspark.columns.arrow_out import to_array
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
@@ -46,7 +46,8 @@ from colspark.plan.lineage import NarrowDependency, Node
 from colspark.plan.operations import Narrow, Source
 from colspark.plan.steps import Kind, Step
 
-log = logging.getLogger(__name__)
+# The manual gives this name, and programs configure it.
+log = logging.getLogger("colspark.api.pandas_engine")
 
 # pandas is through fewer rows than this before a kernel could be loaded.
 MIN_ROWS = 10_000

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from colspark.api.inputs import Path
+from colspark.api.context.inputs import Path
 from colspark.columns.column import Chunk
 from colspark.columns.numpy_out import to_ndarray
 from colspark.plan.stage import Consume

@@ -8,8 +8,8 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from colspark.api.call_site import CallSite, call_site
-from colspark.api.checkpoints import Checkpoints
+from colspark.api.submission.call_site import CallSite, call_site
+from colspark.api.submission.checkpoints import Checkpoints
 from colspark.backends import Driver, JobFuture
 from colspark.columns.column import Chunk
 from colspark.columns.decode import decode

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api.checkpoints import Mark
-from colspark.api.recipes import Ready
+from colspark.api.submission.checkpoints import Mark
+from colspark.api.submission.recipes import Ready
 from colspark.core.storage_level import StorageLevel
 from colspark.plan.lineage import Node, ShuffleDependency
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import row_functions
-from colspark.api.actions import reduce_with
+from colspark.api.rdd.actions import reduce_with
 from colspark.api.stat_counter import StatCounter
+from colspark.api.steps import row_functions
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 

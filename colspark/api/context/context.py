@@ -12,12 +12,13 @@ from typing import Any, ClassVar, NoReturn, Self
 from weakref import WeakKeyDictionary
 
 from colspark import backends
-from colspark.api import job_control, reading, sharing, unsupported
-from colspark.api.call_site import call_site
+from colspark.api import unsupported
 from colspark.api.conf import SparkConf, system_properties
-from colspark.api.jobs import Jobs
-from colspark.api.rdd import RDD
-from colspark.api.recipes import Ready, Recipe
+from colspark.api.context import job_control, reading, sharing
+from colspark.api.rdd.rdd import RDD
+from colspark.api.submission.call_site import call_site
+from colspark.api.submission.jobs import Jobs
+from colspark.api.submission.recipes import Ready, Recipe
 from colspark.core.errors import ColsparkError
 from colspark.core.events import ListenerBus
 from colspark.core.pyspark_alias import SPARK_VERSION

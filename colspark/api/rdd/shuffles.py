@@ -6,14 +6,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from colspark.api.call_site import call_site
+from colspark.api.submission.call_site import call_site
 from colspark.core.frozen import Frozen
 from colspark.plan.lineage import Dependency, NarrowDependency, ShuffleDependency
 from colspark.plan.operations import Aggregator, Combine, Group, Join, Operation
 from colspark.plan.partitioners import Partitioner, by_function, portable_hash
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 Function = Callable[..., Any]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import colspark
-from colspark.api import pandas_engine
+from colspark.dataframes import pandas_engine
 
 N = 200
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import row_functions
-from colspark.api.shuffles import aggregator, by_key, partition_count, partitioned
+from colspark.api.rdd.shuffles import aggregator, by_key, partition_count, partitioned
+from colspark.api.steps import row_functions
 from colspark.plan.operations import Combine, Concatenate, Group
 from colspark.plan.partitioners import (
     HashPartitioner,
@@ -22,7 +22,7 @@ from colspark.plan.partitioners import (
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
     from colspark.core.result_iterable import ResultIterable
 
 T = TypeVar("T")

@@ -11,15 +11,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import row_functions
-from colspark.api.jobs import JobHandle
-from colspark.api.shuffles import aggregator, within_partitions
+from colspark.api.rdd.shuffles import aggregator, within_partitions
+from colspark.api.steps import row_functions
+from colspark.api.submission.jobs import JobHandle
 from colspark.columns.decode import decode
 from colspark.plan.operations import Combine
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 U = TypeVar("U")

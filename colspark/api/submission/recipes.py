@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from colspark.api.call_site import CallSite
+from colspark.api.submission.call_site import CallSite
 from colspark.core.frozen import Frozen
 from colspark.plan.lineage import NarrowDependency, Node
 from colspark.plan.operations import Narrow, Source

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from colspark.api import (
+from colspark.api import unsupported
+from colspark.api.rdd import (
     actions,
-    estimates,
+    approximate,
     inspection,
     joins,
     keyed,
@@ -17,15 +18,14 @@ from colspark.api import (
     saving,
     sorting,
     statistics,
-    unsupported,
 )
-from colspark.api.call_site import call_site
-from colspark.api.recipes import Recipe
+from colspark.api.submission.call_site import call_site
+from colspark.api.submission.recipes import Recipe
 from colspark.plan.partitioners import Partitioner
 from colspark.plan.steps import Kind, Step
 
 if TYPE_CHECKING:
-    from colspark.api.context import SparkContext
+    from colspark.api.context.context import SparkContext
 
 T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
@@ -204,10 +204,10 @@ class RDD(Generic[T_co]):
     stdev = statistics.stdev
     sampleStdev = statistics.sampleStdev
     histogram = statistics.histogram
-    countApprox = estimates.countApprox
-    sumApprox = estimates.sumApprox
-    meanApprox = estimates.meanApprox
-    countApproxDistinct = estimates.countApproxDistinct
+    countApprox = approximate.countApprox
+    sumApprox = approximate.sumApprox
+    meanApprox = approximate.meanApprox
+    countApproxDistinct = approximate.countApproxDistinct
 
     # Files and other libraries
     saveAsTextFile = saving.saveAsTextFile

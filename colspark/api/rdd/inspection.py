@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from colspark.api import lineage_text
+from colspark.api.rdd import lineage_text
 
 if TYPE_CHECKING:
-    from colspark.api.rdd import RDD
+    from colspark.api.rdd.rdd import RDD
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def explain(self: RDD[Any]) -> str:
       compiled and fused: map, filter -> float
     A stage of under 10,000 rows is interpreted, as compiling it would not pay.
     """
-    from colspark.api.explaining import explanation
+    from colspark.api.rdd.explaining import explanation
 
     return explanation(self._recipe.snapshot(), self.ctx._settings)
 

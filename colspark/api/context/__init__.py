@@ -1,0 +1,1 @@
+"""`SparkContext`. `context.py` lists its methods, which are written as functions in one module per topic."""
