@@ -1,5 +1,5 @@
-"""Bytecode, to typed values, to LLVM IR, to cached machine code.
+"""Bytecode, to typed values, to LLVM IR.
 
-May import `plan`, `columns`, `core` and `colspark_kernels`. It knows nothing of tasks: the executor's
-`fusion` package gives kernels their memory and runs the rows that they step aside from.
+May import `native`, `plan`, `columns`, `core` and `colspark_kernels`. It knows nothing of tasks: whoever
+calls a kernel gives it its memory, and runs the rows that it steps aside from.
 """

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from colspark import native
 from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import BYTES, STR, Binary
-from colspark.compiler import native
 from colspark.io.decoding import Decoding, is_utf8
 from colspark.io.paths import Location, Path, byte_ranges, list_files, split_size
 from colspark.plan.operations import Source

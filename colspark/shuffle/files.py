@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from colspark.compiler.native import address_of, allow, call
+from colspark.native import address_of, allow, call
 from colspark_kernels import gather
 
 # A smaller file is quicker to read than to map, and a process may have only so many mappings.

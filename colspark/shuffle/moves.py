@@ -21,7 +21,7 @@ from colspark.columns.shapes import (
     Vector,
     children,
 )
-from colspark.compiler.native import call
+from colspark.native import call
 from colspark_kernels import gather
 
 # NumPy takes fewer words than this sooner than a routine can be called, let alone compiled.

@@ -14,7 +14,7 @@ from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Shape, Union, Vector, children
-from colspark.compiler.native import call
+from colspark.native import call
 from colspark.shuffle.files import bytes_at, copy_spans
 from colspark.shuffle.repeats import Repeats, restore_repeats
 from colspark.shuffle.tags import Role, Tag

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from colspark.compiler.native import address_of, allow
 from colspark.core import pickling
 from colspark.core.errors import FetchFailed, TaskKilled
+from colspark.native import address_of, allow
 from colspark.shuffle.catalog import Unreadable
 from colspark.shuffle.files import OpenFile
 from colspark.shuffle.output import FetchReply, FetchRequest, Summary

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import NONE, Binary, NumpyScalar, Scalar, Shape, Struct, Vector
-from colspark.compiler.native import address_of
+from colspark.native import address_of
 
 # The field numbers that lead from a row to one of its parts.
 Path = tuple[int, ...]

@@ -2,7 +2,7 @@
 
 A routine takes and returns 64-bit ints and floats, as its annotations say; addresses are ints. It never
 raises or allocates, its integer arithmetic wraps, and it reaches memory only through `memory`. It may call
-other routines, though not itself, and may read module-level numbers. `colspark.compiler.native` compiles
+other routines, though not itself, and may read module-level numbers. `colspark.native` compiles
 it with Numba, and either calls it from Python or links it into a stage's kernel.
 """
 

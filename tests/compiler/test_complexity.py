@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from colspark.compiler.rules.rescans import FAR_BYTES
+from colspark.compiler.rules.text.rescans import FAR_BYTES
 
 LONG = 3 * FAR_BYTES
 
@@ -20,7 +20,7 @@ def test_views_of_a_dict(kernels):
 
 
 def test_views_are_searched_by_hash(kernels, monkeypatch):
-    from colspark.compiler.rules import lookups
+    from colspark.compiler.rules.containers import lookups
 
     indexed, index_of = [], lookups._index_of
     monkeypatch.setattr(lookups, "_index_of", lambda column: indexed.append(len(column)) or index_of(column))

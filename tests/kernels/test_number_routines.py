@@ -11,7 +11,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from colspark.compiler.native import call
+from colspark.native import call
 from colspark_kernels import calendar, decimals, parsing, printing, text
 
 # Random cases of each kind; raise it for a long run.

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from colspark.compiler.native import call
+from colspark.native import call
 from colspark_kernels import case, splitting, text
 
 SPACES = [c for c in map(chr, range(0x3100)) if c.isspace()]

@@ -9,7 +9,7 @@ from itertools import groupby, islice
 from colspark.columns.column import Column
 from colspark.columns.reshape import unify_all
 from colspark.columns.shapes import NONE, List, Shape, Struct, describe, union
-from colspark.compiler.stage.kernel import Refusal
+from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.sinks import Keyed
 from colspark.core.settings import Settings
 from colspark.executor import sampling
@@ -145,7 +145,7 @@ def _of_combine(title: str, aggregator: Aggregator, shape: Shape) -> _Account:
         program = chain.program(shape, Keyed(None), functions)
         if isinstance(program, Refusal):
             return _Account([f"{title}: not compiled: {program.reason}"], None)
-        if table := program.kernel.feed.table:
+        if table := program.kernel.sink_plan.table:
             shape = Struct((table.key, table.state))
     return _Account([_with_rows(f"{title}: compiled", shape)], shape)
 

@@ -8,22 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from colspark.compiler.ir.graph import Block, Effect, Graph, Instruction, Operand, Variable
+from colspark.compiler.refusals import TooLarge
 
 # A kernel of this many instructions takes LLVM about a second.
 MAX_INSTRUCTIONS = 12_000
 
 SIZES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8}
-
-
-class Unsupported(Exception):
-    """The code cannot be compiled. The message names the construct."""
-
-    # The function and line that hold it, once known.
-    place: str | None = None
-
-
-class TooLarge(Unsupported):
-    pass
 
 
 class Diverged(Exception):

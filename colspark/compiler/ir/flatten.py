@@ -31,7 +31,7 @@ def flatten(graph: Graph) -> None:
         if head not in absorbed and len(head.targets) == 2 and not head.is_rare:
             region, exits = _find_region(head, sources)
             if region:
-                _Merger(graph, head).merge(region, exits)
+                _Flattener(graph, head).merge(region, exits)
                 absorbed.update(region)
                 for block in exits:
                     sources[block] = sources[block].difference(region) | {head}
@@ -65,7 +65,7 @@ def _can_speculate(block: Block) -> bool:
     return not unsafe and not block.is_rare and block.status is None
 
 
-class _Merger:
+class _Flattener:
     def __init__(self, graph: Graph, head: Block) -> None:
         self.graph = graph
         self.head = head

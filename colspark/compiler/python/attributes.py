@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from colspark.compiler import captures
-from colspark.compiler.captures import MISSING, Ref
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported
-from colspark.compiler.python.objects import from_ref
-from colspark.compiler.rules import table
-from colspark.compiler.rules.table import HostType, call_method
-from colspark.compiler.values import (
+from colspark.compiler.emit import dispatch
+from colspark.compiler.emit.dispatch import HostType, call_method
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.model import captures
+from colspark.compiler.model.captures import MISSING, Ref
+from colspark.compiler.model.values import (
     Choice,
     Marker,
     Record,
     Value,
     describe,
 )
+from colspark.compiler.python.objects import from_ref
+from colspark.compiler.refusals import Unsupported
 from colspark.core.broadcast import Broadcast
 from colspark.core.row import Row
 
@@ -42,17 +42,17 @@ class Bound(Value):
 def get_attribute(out: Emitter, value: Value, name: str) -> Value:
     if isinstance(value, Choice):
         has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
-        if table.has_method(name) and not has_fields and not table.has_attribute(name):
+        if dispatch.has_method(name) and not has_fields and not dispatch.has_attribute(name):
             for option in value.options:
-                if not table.has_method(name, option):
+                if not dispatch.has_method(name, option):
                     out.step_aside_if(out.holds(value, option.type))
             return Bound(value, name)
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
         return value.items[value.type.names.index(name)]
-    if (found := table.find_attribute(out, value, name)) is not None:
+    if (found := dispatch.find_attribute(out, value, name)) is not None:
         return found
-    if table.has_method(name, value):
+    if dispatch.has_method(name, value):
         return Bound(value, name)
     if isinstance(value.type, HostType) and value.type.ref:
         return _captured_attribute(out, value, value.type.ref, name)

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.refusals import Unsupported
 
 NEWEST_KNOWN = (3, 15)
 VERSION = sys.version_info[:2]
 
 
 class Instruction(NamedTuple):
-    # A method of `Frame`, without its "do_".
+    # A method of `InlinedCall`, without its "do_".
     name: str
     argument: Any
     offset: int

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
 
-from colspark.compiler.ir.builder import TooLarge
 from colspark.compiler.python import bytecode
 from colspark.compiler.python.bytecode import ENDINGS, JUMPS, Handler, Instruction
+from colspark.compiler.refusals import TooLarge
 
 # Longer code would pass the limit on a kernel's instructions anyway, so it is refused unread.
 MAX_CODE_BYTES = 60_000

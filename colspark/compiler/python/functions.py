@@ -9,16 +9,18 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from colspark.compiler import captures, lengths
-from colspark.compiler.captures import MISSING, Ref
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Diverged, Unsupported
-from colspark.compiler.iteration import Stream
+from colspark.compiler.emit import lengths
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import Stream
+from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.model import captures
+from colspark.compiler.model.captures import MISSING, Ref
+from colspark.compiler.model.values import UNBOUND, Marker, Record, Value
 from colspark.compiler.python import objects, purity
 from colspark.compiler.python.control_flow import keeps_every_item, runs_of
-from colspark.compiler.python.frames import Frame
+from colspark.compiler.python.inlined_call import InlinedCall
 from colspark.compiler.python.walker import OnYield
-from colspark.compiler.values import UNBOUND, Marker, Record, Value
+from colspark.compiler.refusals import Unsupported
 
 # Each level of inlining takes a dozen frames of the compiler's own stack.
 MAX_DEPTH = 24
@@ -116,7 +118,7 @@ class Function(Value):
     def _inline(self, out: Emitter, variables: dict[str, Value], on_yield: OnYield | None) -> Value:
         if len(out.handlers) > MAX_DEPTH:
             raise Unsupported("recursion")
-        frame = Frame(out, self, variables, on_yield)
+        frame = InlinedCall(out, self, variables, on_yield)
         try:
             result = frame.walk()
         except Diverged:

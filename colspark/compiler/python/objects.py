@@ -9,14 +9,12 @@ from typing import Any
 
 from colspark.columns.column import Column
 from colspark.columns.encode import encode
-from colspark.compiler import captures
-from colspark.compiler.captures import Ref
-from colspark.compiler.column_reads import ColumnList, ColumnPlace
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported
-from colspark.compiler.python.purity import READS_CONTAINER
-from colspark.compiler.rules.table import HostType
-from colspark.compiler.values import (
+from colspark.compiler.emit.column_reads import ColumnList, ColumnPlace
+from colspark.compiler.emit.dispatch import HostType
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.model import captures
+from colspark.compiler.model.captures import Ref
+from colspark.compiler.model.values import (
     INT_MAX,
     INT_MIN,
     Record,
@@ -28,6 +26,8 @@ from colspark.compiler.values import (
     none,
     real,
 )
+from colspark.compiler.python.purity import READS_CONTAINER
+from colspark.compiler.refusals import Unsupported
 from colspark.core.row import Row, field_names
 
 # How a captured object of a class becomes a value, where that is more than a `HostType`. Rules add to this.

@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from colspark.compiler.ir.builder import Unsupported
-from colspark.compiler.values import Record, Value
+from colspark.compiler.model.values import Record, Value
+from colspark.compiler.refusals import Unsupported
 
 if TYPE_CHECKING:
-    from colspark.compiler.emitter import Emitter
+    from colspark.compiler.emit.emitter import Emitter
     from colspark.compiler.python.control_flow import Run
 
 _SHARED = "assigning to an item of a dict or list that something else may hold"

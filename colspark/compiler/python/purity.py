@@ -17,12 +17,12 @@ import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.column import Column
-from colspark.compiler import captures
-from colspark.compiler.captures import MISSING, Ref
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.model import captures
+from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.python.bytecode import Instruction
 from colspark.compiler.python.control_flow import Run, runs_of
+from colspark.compiler.refusals import Unsupported
 from colspark.core.accumulators import Accumulator
 from colspark.core.broadcast import Broadcast
 

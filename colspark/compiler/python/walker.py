@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.ir.builder import Diverged, TooLarge, Unsupported
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block, Operand, Phi
+from colspark.compiler.model.values import NULL, UNBOUND, Raised, Value, common_type, kinds_of
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.compiler.python.ownership import Ownership
-from colspark.compiler.values import NULL, UNBOUND, Raised, Value, join, kinds_of
+from colspark.compiler.refusals import TooLarge, Unsupported
 
 if TYPE_CHECKING:
     from colspark.compiler.python.functions import Function
@@ -24,7 +25,7 @@ _UNBOUND = Value(UNBOUND)
 
 
 class Walker:
-    """The control flow of one call. `Frame` adds what each instruction does."""
+    """The control flow of one call. `InlinedCall` adds what each instruction does."""
 
     def __init__(
         self,
@@ -138,7 +139,7 @@ class Walker:
         carried = {}
         for name in sorted(assigned & self.variables.keys()):
             value = self.variables[name]
-            type = join(out.knowledge.types.get((self._site, self.run.offset, name)), value.type)
+            type = common_type(out.knowledge.types.get((self._site, self.run.offset, name)), value.type)
             out.carried.append(type)
             parts = zip(kinds_of(type), out.convert(value, type).parts, strict=True)
             phis = [Phi(out.graph.new_name(), kind, {before: part}) for kind, part in parts]

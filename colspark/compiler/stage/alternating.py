@@ -8,11 +8,11 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, NamedTuple
 
-from colspark.compiler import native
-from colspark.compiler.frame_layout import Status
+from colspark import native
 from colspark.compiler.ir.builder import Builder
 from colspark.compiler.ir.graph import Effect, Operand
 from colspark.compiler.ir.text import to_text
+from colspark.compiler.model.frame import Status
 
 
 class Side(NamedTuple):

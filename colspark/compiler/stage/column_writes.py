@@ -26,13 +26,13 @@ from colspark.columns.shapes import (
     Union,
     Vector,
 )
-from colspark.compiler.column_reads import store_element
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.emit.column_reads import store_element
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.ir.graph import Effect, Operand, Variable
-from colspark.compiler.iteration import for_each
+from colspark.compiler.model.frame import Request
+from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, none
 from colspark.compiler.stage.storing import shape_for
-from colspark.compiler.values import REGISTER_VECTOR_WIDTH, Value, none
 from colspark_kernels.memory import copy_bytes
 
 Path = tuple[int, ...]

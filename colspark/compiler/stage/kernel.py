@@ -10,26 +10,22 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from colspark import native
 from colspark.columns.shapes import NumpyScalar, Scalar, Shape
-from colspark.compiler import native, rules, sequences
-from colspark.compiler.captures import Recipe, Ref
-from colspark.compiler.column_reads import INPUT, ColumnPlace
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.frame_layout import FrameLayout, Request, Status
-from colspark.compiler.ir.builder import Diverged, TooLarge, Unsupported
+from colspark.compiler import rules
+from colspark.compiler.emit import sequences
+from colspark.compiler.emit.column_reads import INPUT, ColumnPlace
+from colspark.compiler.emit.dispatch import call, truth
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import GATHERS_EARLY, PartitionRows, for_each
+from colspark.compiler.emit.merging import Knowledge, Retry
+from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.flatten import flatten
 from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.text import to_text
-from colspark.compiler.iteration import GATHERS_EARLY, PartitionRows, for_each
-from colspark.compiler.joins import Knowledge, Retry
-from colspark.compiler.native.routines import Routine
-from colspark.compiler.python import objects, ownership, purity
-from colspark.compiler.rules.randomness import DRAWS
-from colspark.compiler.rules.table import call, truth
-from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
-from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Feed, Sink
-from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
-from colspark.compiler.values import (
+from colspark.compiler.model.captures import CaptureTrace, Ref
+from colspark.compiler.model.frame import FrameLayout, Request, Status
+from colspark.compiler.model.values import (
     INT_MAX,
     Record,
     SequenceType,
@@ -40,6 +36,13 @@ from colspark.compiler.values import (
     leaves_of,
     type_of,
 )
+from colspark.compiler.python import objects, ownership, purity
+from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
+from colspark.compiler.rules.numbers.randomness import DRAWS
+from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
+from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
+from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
+from colspark.native.routines import Routine
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -60,7 +63,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Design:
+class KernelSpec:
     """All that a kernel depends on besides its functions: one for each step, and then the sink's."""
 
     # A table's rows are its (key, state) pairs.
@@ -72,27 +75,11 @@ class Design:
 
 
 @dataclass
-class Refusal:
-    # The function that stopped it; the sink's comes after the steps'.
-    step: int
-    construct: str
-    place: str | None
-
-    @property
-    def reason(self) -> str:
-        return (
-            f"{self.place}: cannot compile {self.construct}"
-            if self.place
-            else f"cannot compile {self.construct}"
-        )
-
-
-@dataclass
 class Kernel:
     text: str
     routines: frozenset[Routine]
     layout: FrameLayout
-    feed: Feed
+    sink_plan: SinkPlan
     notes: set[Hashable]
     # The arguments that it reads.
     arguments: list[Any] = field(default_factory=list)
@@ -109,15 +96,15 @@ def _load(text: str, routines: frozenset[Routine], checks_bounds: bool) -> Any:
     return native.load(text, routines, "i64", ["i64"])
 
 
-def write(design: Design, root: Ref) -> tuple[Recipe, list[Ref], Kernel | Refusal]:
-    """The kernel for the functions in `root`, or why there is none, with the recipe that either holds for."""
+def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel | Refusal]:
+    """The kernel for the functions in `root`, or why there is none, with the trace that either holds for."""
     rules.load()
     knowledge = Knowledge([root])
     effort = 0
     for _ in range(MAX_ATTEMPTS):
-        writer = _Writer(design, knowledge)
+        writer = _Writer(spec, knowledge)
         try:
-            return knowledge.recipe, knowledge.refs, writer.write()
+            return knowledge.trace, knowledge.refs, writer.write()
         except Retry:
             if (effort := effort + writer.out.size) > MAX_EFFORT:
                 refusal = Refusal(writer.step, "code too large to compile promptly", None)
@@ -134,13 +121,13 @@ def write(design: Design, root: Ref) -> tuple[Recipe, list[Ref], Kernel | Refusa
             break
     else:
         refusal = Refusal(writer.step, "a value whose type keeps changing", None)
-    return knowledge.recipe, knowledge.refs, refusal
+    return knowledge.trace, knowledge.refs, refusal
 
 
 class _Writer:
-    def __init__(self, design: Design, knowledge: Knowledge) -> None:
-        self.design = design
-        self.out = Emitter(knowledge, design.checks_bounds)
+    def __init__(self, spec: KernelSpec, knowledge: Knowledge) -> None:
+        self.spec = spec
+        self.out = Emitter(knowledge, spec.checks_bounds)
         self.root = knowledge.refs[0]
         # The step being written.
         self.step = 0
@@ -148,11 +135,11 @@ class _Writer:
         self._sieving: tuple[RowPicker, Block, Block] | None = None
 
     def write(self) -> Kernel:
-        out, kinds = self.out, self.design.kinds
+        out, kinds = self.out, self.spec.kinds
         expands = Kind.FLAT_MAP in kinds or Kind.MAP_PARTITIONS in kinds
         self.step = len(kinds)
         functions = [self._function(i) for i in range(len(kinds), len(self.root.object))]
-        self.feed = Feed(functions, Kind.FILTER in kinds, expands)
+        self.plan = SinkPlan(functions, Kind.FILTER in kinds, expands)
         self.step = 0
         out.graph.entry.targets = (out.graph.new_block(),)
         out.block = out.graph.entry.targets[0]
@@ -171,7 +158,7 @@ class _Writer:
     def _row_by_row(self) -> None:
         out = self.out
         row, stop = out.shared("row"), out.shared("stop")
-        is_sieved = Kind.FILTER in self.design.kinds and _UNSIEVED not in out.knowledge.facts
+        is_sieved = Kind.FILTER in self.spec.kinds and _UNSIEVED not in out.knowledge.facts
         picker = RowPicker(out) if is_sieved else None
         with out.loop() as finished:
             if picker:
@@ -269,15 +256,15 @@ class _Writer:
         return carries or Request.SCRATCH in self.out.notes
 
     def _read(self, row: Operand) -> Value:
-        out, source = self.out, self.design.source
+        out, source = self.out, self.spec.source
         if isinstance(source, TableLayout):
             table = Table(out, source)
             return Record([table.key(table.entry(row)), table.state(table.entry(row))])
         if isinstance(source, Backlog):
-            sink: Any = self.design.sink
-            self.feed.key, value = read_backlog(out, source, Table(out, sink.least), row)
-            self.feed.shares_values = source.expands
-            return Record([self.feed.key.value, value])
+            sink: Any = self.spec.sink
+            self.plan.key, value = read_backlog(out, source, Table(out, sink.least), row)
+            self.plan.shares_values = source.expands
+            return Record([self.plan.key.value, value])
         if isinstance(source, Given):
             type = type_of(source.shape)
             return assemble(type, (out.argument(("given", i), kind) for i, kind in enumerate(kinds_of(type))))
@@ -285,19 +272,19 @@ class _Writer:
 
     def _run(self, index: int, row: Value) -> None:
         """Write the steps from `index` on, and the sink."""
-        out, kinds = self.out, self.design.kinds
+        out, kinds = self.out, self.spec.kinds
         before, self.step = self.step, index
         try:
             with out.handled_by([]), out.within(("step", index)):
                 if index == len(kinds):
                     effects = out.effects
-                    self.design.sink.write(out, row, self.feed)
+                    self.spec.sink.write(out, row, self.plan)
                     if out.effects != effects and DRAWS in out.notes:
                         raise Unsupported("drawing random numbers while combining rows")
-                    if out.effects != effects and self.feed.expands:
+                    if out.effects != effects and self.plan.expands:
                         # A row that steps aside takes back its additions, but not the outputs that made them.
                         raise Unsupported("adding to an accumulator while combining the rows of a flatMap")
-                    if self.feed.expands:
+                    if self.plan.expands:
                         out.increase(out.shared("emitted"))
                 else:
                     self._step(index, call(out, self._function(index), self._argument(index, row)), row)
@@ -312,7 +299,7 @@ class _Writer:
 
     def _argument(self, index: int, row: Value) -> Value:
         """A map may change a dict that no other row, and nothing captured, can hold."""
-        *before, kind = self.design.kinds[: index + 1]
+        *before, kind = self.spec.kinds[: index + 1]
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or purity.READS_CONTAINER not in self.out.notes
@@ -320,7 +307,7 @@ class _Writer:
         return ownership.hand_over(self.out, row) if is_dict and is_own else row
 
     def _step(self, index: int, result: Value, row: Value) -> None:
-        out, kind = self.out, self.design.kinds[index]
+        out, kind = self.out, self.spec.kinds[index]
         if kind is Kind.MAP:
             self._run(index + 1, result)
         elif kind is Kind.FILTER:
@@ -347,7 +334,7 @@ class _Writer:
         changes = [i for block in graph.blocks() for i in block.instructions if i.effect not in _HARMLESS]
         branches = sum(len(block.targets) != 1 for block in graph.blocks())
         # The three blocks that do not jump are the loop's test and the two exits.
-        is_idle = not changes and branches == 3 and not out.journal and self.feed.output is not None
+        is_idle = not changes and branches == 3 and not out.journal and self.plan.output is not None
         for block, status in ((out.done, Status.DONE), (graph.aside, Status.STEP_ASIDE)):
             with out.at(block):
                 out.save()
@@ -363,7 +350,7 @@ class _Writer:
         used = graph.prune()
         text = "\n".join([to_text(graph), *sorted(out.declarations)])
         arguments = list({name: None for load, name in out.layout.loads.items() if load in used})
-        return Kernel(text, frozenset(out.routines), out.layout, self.feed, out.notes, arguments, is_idle)
+        return Kernel(text, frozenset(out.routines), out.layout, self.plan, out.notes, arguments, is_idle)
 
 
 _NOWHERE = " "

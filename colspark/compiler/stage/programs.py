@@ -13,17 +13,18 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import FLOAT
-from colspark.compiler import words
-from colspark.compiler.captures import Recipe, Ref
-from colspark.compiler.column_reads import INPUT
-from colspark.compiler.stage.kernel import Design, Kernel, Refusal, write
+from colspark.compiler.emit.column_reads import INPUT
+from colspark.compiler.model import words
+from colspark.compiler.model.captures import CaptureTrace, Ref
+from colspark.compiler.refusals import Refusal
+from colspark.compiler.stage.kernel import Kernel, KernelSpec, write
 
 # Enough for the stages of a long script; an entry holds some text, and code objects and classes.
-MAX_DESIGNS = 1024
+MAX_SPECS = 1024
 # Versions of one function that differ in the types that it captures.
 MAX_VARIANTS = 16
 
-_known: OrderedDict[Hashable, list[tuple[Recipe, Kernel | Refusal]]] = OrderedDict()
+_known: OrderedDict[Hashable, list[tuple[CaptureTrace, Kernel | Refusal]]] = OrderedDict()
 _lock = threading.RLock()
 
 
@@ -67,20 +68,20 @@ def column_word(column: Column, name: tuple[Any, ...], held: list[Any]) -> int:
     return words.hold(column.buffers[name[3]], held)
 
 
-def find(design: Design, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
+def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
     """`conversions` keeps the columns made of captured containers, for these functions' other kernels."""
     root = Ref(0, tuple(functions), conversions)
-    key = design, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
+    key = spec, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
     with _lock:
         variants = _known.setdefault(key, [])
         _known.move_to_end(key)
-        for recipe, outcome in variants:  # noqa: B007
-            if (refs := recipe.replay(root)) is not None:
+        for trace, outcome in variants:  # noqa: B007
+            if (refs := trace.replay(root)) is not None:
                 break
         else:
-            recipe, refs, outcome = write(design, root)
-            variants[:] = [(recipe, outcome), *variants[: MAX_VARIANTS - 1]]
-            if len(_known) > MAX_DESIGNS:
+            trace, refs, outcome = write(spec, root)
+            variants[:] = [(trace, outcome), *variants[: MAX_VARIANTS - 1]]
+            if len(_known) > MAX_SPECS:
                 _known.popitem(last=False)
     if isinstance(outcome, Refusal):
         return outcome

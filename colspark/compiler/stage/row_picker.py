@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from colspark.compiler.emitter import Emitter
+from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.graph import Block, Effect, Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
 from colspark_kernels.memory import CACHE_LINE, prefetch

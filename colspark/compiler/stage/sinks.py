@@ -8,21 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape
-from colspark.compiler.array_ownership import as_own_state
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.frame_layout import Request
-from colspark.compiler.ir.builder import Diverged, Unsupported
+from colspark.compiler.emit import keys
+from colspark.compiler.emit.array_ownership import as_own_state
+from colspark.compiler.emit.dispatch import apply, as_int, call, truth
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import unpack
+from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Effect
-from colspark.compiler.iteration import unpack
-from colspark.compiler.python.ownership import hand_over
-from colspark.compiler.python.purity import READS_CONTAINER
-from colspark.compiler.rules import floats
-from colspark.compiler.rules.table import apply, as_int, call, truth
-from colspark.compiler.stage import keys
-from colspark.compiler.stage.column_writes import Output, Writer
-from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
-from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
-from colspark.compiler.values import (
+from colspark.compiler.model.frame import Request
+from colspark.compiler.model.values import (
     ChoiceType,
     Record,
     RecordType,
@@ -39,12 +33,19 @@ from colspark.compiler.values import (
     options_of,
     type_of,
 )
+from colspark.compiler.python.ownership import hand_over
+from colspark.compiler.python.purity import READS_CONTAINER
+from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.numbers import floats
+from colspark.compiler.stage.column_writes import Output, Writer
+from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
+from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
 
 KEEPS_SCRATCH = "keeps scratch"
 
 
 @dataclass
-class Feed:
+class SinkPlan:
     """What a sink is told about the steps before it, and what it tells the executor."""
 
     # The sink's own functions.
@@ -66,7 +67,7 @@ class Feed:
 
 
 class Sink:
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         raise NotImplementedError
 
 
@@ -76,27 +77,27 @@ class Columns(Sink):
 
     is_limited: bool = False
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         shape = settle(out, "output", row.type)
-        if feed.output is None:
-            feed.output = Output(shape)
-            if not (feed.drops or feed.expands or self.is_limited):
-                feed.output.borrow(out, row, shape)
-            feed.output.plan(shape)
+        if plan.output is None:
+            plan.output = Output(shape)
+            if not (plan.drops or plan.expands or self.is_limited):
+                plan.output.borrow(out, row, shape)
+            plan.output.plan(shape)
         mutables = _mutables(out, row.type)
-        is_shared = feed.expands or READS_CONTAINER in out.notes
-        feed.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
+        is_shared = plan.expands or READS_CONTAINER in out.notes
+        plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
         # With room for every input row, a row can be written before it is known to stay.
         writer = Writer(
-            out, feed.output, Effect.WRITE if feed.expands or self.is_limited else Effect.TENTATIVE
+            out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE
         )
 
         def is_full() -> str:
             return out.compare("eq", out.get(writer.filled(0)), out.get(writer.room(0)))
 
-        if feed.expands and not self.is_limited:
+        if plan.expands and not self.is_limited:
             with out.when(is_full(), is_rare=True):
-                levels = range(len(feed.output.levels))
+                levels = range(len(plan.output.levels))
                 out.ask(
                     Request.FLUSH, 0, [variable for level in levels for variable in writer.variables(level)]
                 )
@@ -121,7 +122,7 @@ def _mutables(out: Emitter, type: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Count(Sink):
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         out.increase(out.shared("count"))
 
 
@@ -131,21 +132,21 @@ class Sum(Sink):
 
     is_float: bool
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         types = set(options_of(row.type)) - {NONE}
         if not types <= {BOOL, INT, FLOAT}:
             raise Unsupported(f"sum of {describe(row.type)}")
         if types != {FLOAT} and "sum of ints" not in out.knowledge.facts and not self.is_float:
-            if feed.adds_floats:
+            if plan.adds_floats:
                 raise out.learn("sum of ints")
             out.knowledge.facts.add("sum of ints")
-        feed.meets_floats |= FLOAT in types
-        feed.adds_floats = self.is_float or "sum of ints" not in out.knowledge.facts
+        plan.meets_floats |= FLOAT in types
+        plan.adds_floats = self.is_float or "sum of ints" not in out.knowledge.facts
 
         def add(term: Value) -> Value:
-            if term.type == NONE or (term.type == FLOAT and not feed.adds_floats):
+            if term.type == NONE or (term.type == FLOAT and not plan.adds_floats):
                 raise out.step_aside()
-            if feed.adds_floats:
+            if plan.adds_floats:
                 self._add_float(out, term)
             else:
                 low, high, word = out.shared("low"), out.shared("high"), as_int(out, term).word
@@ -173,11 +174,11 @@ class Fold(Sink):
     least: Shape | None
     may_be_empty: bool
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         if self.may_be_empty:
             as_state(out, "state", row, self.least)
         shape: Any = out.knowledge.types.setdefault("state", self.least)
-        feed.state, type = shape, type_of(shape)
+        plan.state, type = shape, type_of(shape)
         variables = [out.shared(("state", i), kind) for i, kind in enumerate(kinds_of(type))]
 
         def change(state: Value, old: Value | None) -> Value:
@@ -195,9 +196,9 @@ class Fold(Sink):
         def later() -> Value:
             old = assemble(type, iter([out.get(variable) for variable in variables]))
             # A state that began as a row, or was taken from a captured table, may be held there too.
-            is_own = not self.may_be_empty and not feed.expands and READS_CONTAINER not in out.notes
-            state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, feed.expands)
-            return change(call(out, feed.functions[0], state, row), old)
+            is_own = not self.may_be_empty and not plan.expands and READS_CONTAINER not in out.notes
+            state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, plan.expands)
+            return change(call(out, plan.functions[0], state, row), old)
 
         is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else "false"
         out.branch(is_empty, first, later, is_rare=True)
@@ -209,10 +210,10 @@ class Top(Sink):
 
     largest: bool
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
-        (function,) = feed.functions
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
+        (function,) = plan.functions
         key = as_state(out, "state", row if function.type == NONE else call(out, function, row), None)
-        feed.state = shape_for(out, key.type)
+        plan.state = shape_for(out, key.type)
         bound = assemble(key.type, (out.argument(("state", i), k) for i, k in enumerate(kinds_of(key.type))))
 
         def beats() -> Value:
@@ -220,12 +221,12 @@ class Top(Sink):
                 truth(out, apply(out, operator.lt, *((bound, key) if self.largest else (key, bound))))
             )
 
-        feed.drops = True
+        plan.drops = True
         passes = out.branch(
             out.compare("eq", out.argument("count"), 0), lambda: boolean(True), beats, is_rare=True
         )
         with out.when(passes.word, is_rare=True):
-            Columns().write(out, Record([key, row]), feed)
+            Columns().write(out, Record([key, row]), plan)
 
 
 @dataclass(frozen=True)
@@ -234,11 +235,11 @@ class Keyed(Sink):
 
     least: TableLayout | None
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
-        create, merge = feed.functions
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
+        create, merge = plan.functions
         raw_key, value = unpack(out, row, 2)
         stored_key = as_state(out, "key", raw_key, self.least.key if self.least else None)
-        key = feed.key or keys.prepare(out, stored_key)
+        key = plan.key or keys.prepare(out, stored_key)
         if "state" not in out.knowledge.types:
             as_state(
                 out,
@@ -247,8 +248,8 @@ class Keyed(Sink):
                 self.least.state if self.least else None,
             )
             raise out.learn("state")
-        feed.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
-        table = Table(out, feed.table)
+        plan.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
+        table = Table(out, plan.table)
         table.make_room()
         found, entry, cell = table.find(key)
 
@@ -265,7 +266,7 @@ class Keyed(Sink):
             merged = call(
                 out,
                 merge,
-                as_own_state(out, old, firsts[-1], value, feed.expands or feed.shares_values),
+                as_own_state(out, old, firsts[-1], value, plan.expands or plan.shares_values),
                 value,
             )
             table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
@@ -286,14 +287,14 @@ class Deferred(Sink):
 
     key: Shape
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         out.notes.add(KEEPS_SCRATCH)
         raw_key, raw_value = unpack(out, row, 2)
         key, value = (
             keys.prepare(out, as_state(out, "key", raw_key, self.key)),
             as_state(out, "state", raw_value, None),
         )
-        feed.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
+        plan.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
         count = out.shared("count")
         with out.when(out.compare("eq", out.get(count), out.argument("backlog room")), is_rare=True):
             out.ask(Request.FLUSH, 0, [count])
@@ -309,7 +310,7 @@ class Locate(Sink):
 
     layout: TableLayout
 
-    def write(self, out: Emitter, row: Value, feed: Feed) -> None:
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         key, table = keys.prepare(out, row), Table(out, self.layout)
         table.make_room()
         found, entry, cell = table.find(key)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from colspark.compiler import native
+from colspark import native
 
 _TEXT = """
 define i64 @entry(ptr %kernel, ptr %frame, ptr %row, ptr %filled, i64 %gap, ptr %notes, i64 %room) {

@@ -22,13 +22,12 @@ from colspark.columns.shapes import (
     Shape,
     Vector,
 )
-from colspark.compiler.array_ownership import Owned, leaves
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.frame_layout import Request
-from colspark.compiler.ir.builder import Unsupported
+from colspark.compiler.emit.array_ownership import Owned, leaves
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.merging import Retry
 from colspark.compiler.ir.graph import Operand
-from colspark.compiler.joins import Retry
-from colspark.compiler.values import (
+from colspark.compiler.model.frame import Request
+from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     Choice,
     ChoiceType,
@@ -41,6 +40,7 @@ from colspark.compiler.values import (
     leaves_of,
     type_of,
 )
+from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
 _SCALARS = (shapes.BOOL, shapes.INT, shapes.FLOAT, DATE, DATETIME)

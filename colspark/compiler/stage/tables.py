@@ -11,13 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from colspark.columns.shapes import Shape
-from colspark.compiler import words
-from colspark.compiler.emitter import Emitter
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.keys import SHORT_BYTES, Key, strings_in, summary_words
 from colspark.compiler.ir.graph import Block, Operand
-from colspark.compiler.stage.keys import SHORT_BYTES, Key, strings_in, summary_words
+from colspark.compiler.model import words
+from colspark.compiler.model.frame import Request
+from colspark.compiler.model.values import Value, type_of
 from colspark.compiler.stage.storing import keep
-from colspark.compiler.values import Value, type_of
 from colspark_kernels.memory import CACHE_LINE, prefetch
 
 MOVED = 1

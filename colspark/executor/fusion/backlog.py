@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from colspark import native
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
-from colspark.compiler import native, words
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.model import words
+from colspark.compiler.model.frame import Request
+from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.alternating import FOLDED_AT, Turns, alternate
-from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, Backlog, TableLayout
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, ROWS_PER_ODD_ROW, Driver
 from colspark.executor.fusion.machine import Machine
@@ -61,12 +62,12 @@ class Backlogger:
     ) -> Backlogger | None:
         """None if the chunk's values are of a kind that only a kernel's registers hold."""
         filler = driver.machine(chunk, sinks.Deferred(table.layout.key))
-        if filler is None or (layout := filler.feed.table) is None or layout.key != table.layout.key:
+        if filler is None or (layout := filler.sink_plan.table) is None or layout.key != table.layout.key:
             return None
         program = no_steps.chain.program(
-            Backlog(layout, filler.feed.expands), sinks.Keyed(table.layout), functions
+            Backlog(layout, filler.sink_plan.expands), sinks.Keyed(table.layout), functions
         )
-        if isinstance(program, Refusal) or program.kernel.feed.table != table.layout:
+        if isinstance(program, Refusal) or program.kernel.sink_plan.table != table.layout:
             return None
         return cls(filler, Machine(program, driver.task), layout, table, driver, functions)
 

@@ -10,7 +10,7 @@ from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, copy_of
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as, pickle_rows
 from colspark.columns.shapes import Binary, List, Shape, children
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.model.frame import Request
 from colspark.executor.fusion.machine import Machine
 from colspark.executor.fusion.output import OutputBuffers
 
@@ -21,9 +21,9 @@ MAX_WAITING_BYTES = 128 << 20
 
 class Builder:
     def __init__(self, machine: Machine) -> None:
-        assert machine.feed.output is not None
+        assert machine.sink_plan.output is not None
         self.machine = machine
-        self.output = output = machine.feed.output
+        self.output = output = machine.sink_plan.output
         self.buffers = OutputBuffers(machine, output)
         # Finished chunks that have not been handed on.
         self.waiting: list[Chunk] = []
@@ -45,7 +45,7 @@ class Builder:
         if more:
             self._rows_per_row = min(4 * self._rows_per_row, BATCH_ROWS)
         rows = source.length - start
-        if self.machine.feed.expands:
+        if self.machine.sink_plan.expands:
             row_bytes = 1 + sum(8 * buffer.width for buffer in self.output.levels[0])
             rows = max(64, min(int(rows * self._rows_per_row), BATCH_ROWS, BATCH_BYTES // row_bytes))
         self.buffers.begin(rows)

@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from colspark.compiler.native import bounds
 from colspark.core.frozen import Frozen
 from colspark.executor.interpret import BoundStep
+from colspark.native import bounds
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
-    from colspark.compiler.stage.kernel import Refusal
+    from colspark.compiler.refusals import Refusal
     from colspark.compiler.stage.programs import Program
     from colspark.compiler.stage.sinks import Sink
 
@@ -61,13 +61,13 @@ class Chain:
     def program(self, source: Any, sink: Sink, sink_functions: Sequence[Any] = ()) -> Program | Refusal:
         from colspark.compiler.stage import programs
 
-        design = programs.Design(source, self.kinds, sink, bounds.enabled())
+        spec = programs.KernelSpec(source, self.kinds, sink, bounds.enabled())
         functions = [*self._functions, *sink_functions]
-        key = design, *map(id, functions)
+        key = spec, *map(id, functions)
         if (known := self._owner.programs.get(key)) is None:
             # The functions are kept so that their ids stay theirs.
             known = self._owner.programs[key] = (
-                programs.find(design, functions, self._owner.conversions),
+                programs.find(spec, functions, self._owner.conversions),
                 functions,
             )
         return known[0]

@@ -34,7 +34,7 @@ def build(
     driver: Driver, chunk: Chunk, machine: Machine | None, builders: dict[Machine, Builder]
 ) -> Iterator[Chunk]:
     """The chunk's outputs. An error comes only after the rows before it, and only if more are asked for."""
-    if machine is None or machine.feed.output is None or not isinstance(chunk, Column):
+    if machine is None or machine.sink_plan.output is None or not isinstance(chunk, Column):
         for outputs, _ in driver.drive(chunk, machine):
             yield from encoded(driver, outputs)
         return
@@ -115,7 +115,7 @@ class Splitter:
         is_due = self._pays and driver.odd_rows > max(FEW_ODD_ROWS, self._rows // _ROWS_PER_WAIT)
         self._rows += chunk.length
         machine = driver.machine(chunk, Columns()) if is_due else None
-        if machine is None or not machine.can_run_past or machine.feed.may_alias:
+        if machine is None or not machine.can_run_past or machine.sink_plan.may_alias:
             yield driver, chunk
             return
         self._sink = self._sink or driver.without_steps()
@@ -146,7 +146,7 @@ def first_rows(driver: Driver, chunks: Iterable[Chunk], wanted: int) -> Iterator
     chunks = iter(chunks)
     while wanted > 0 and (chunk := next(chunks, None)) is not None:
         machine = driver.machine(chunk, Columns(is_limited=True)) if wanted <= BATCH_ROWS else None
-        if wanted > BATCH_ROWS or machine is None or machine.feed.output is None:
+        if wanted > BATCH_ROWS or machine is None or machine.sink_plan.output is None:
             whole = driver.machine(chunk, Columns()) if wanted > BATCH_ROWS else None
             parts = build(driver, chunk, whole, {}) if whole else _interpreted(driver, chunk, wanted)
         else:

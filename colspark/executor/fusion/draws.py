@@ -10,7 +10,7 @@ import random
 import types
 from typing import Any
 
-from colspark.compiler.rules.randomness import INCREMENT, ROUNDS
+from colspark.compiler.rules.numbers.randomness import INCREMENT, ROUNDS
 
 _WORD = 2**64
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column, LazyColumn
 from colspark.columns.decode import decode, row_reader
-from colspark.compiler.rules.randomness import DRAWS
-from colspark.compiler.stage.kernel import Refusal
+from colspark.compiler.refusals import Refusal
+from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.sinks import Sink
 from colspark.core.errors import TaskKilled
 from colspark.executor import interpret

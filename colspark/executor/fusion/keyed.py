@@ -12,8 +12,8 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Shape
+from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
-from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.tables import TableLayout
 from colspark.core.pairs import plain_pairs
 from colspark.executor.fusion.backlog import Backlogger
@@ -127,7 +127,7 @@ class KeyedTable:
         machine = self._prepare(chunk, driver, functions)
         table = self._native
         if machine and table is not None and isinstance(chunk, Column):
-            if machine.feed.expands and not machine.kernel.layout.accumulators:
+            if machine.sink_plan.expands and not machine.kernel.layout.accumulators:
                 table.most_bytes = self.task.memory_share
             if table.misses_cache and self._add_deferred(chunk, table, driver, functions):
                 return
@@ -181,13 +181,13 @@ class KeyedTable:
         while not self._stays_in_python and len(self._dict) <= MAX_PROMOTED_KEYS:
             # Most chunks give the layout that the table has without being told, and so share one kernel.
             machine = driver.machine(chunk, _ANY_LAYOUT, functions)
-            if machine and self._layout and machine.feed.table not in (None, self._layout):
+            if machine and self._layout and machine.sink_plan.table not in (None, self._layout):
                 machine = driver.machine(chunk, sinks.Keyed(self._layout), functions)
-            if machine is None or machine.feed.table is None:
+            if machine is None or machine.sink_plan.table is None:
                 return None
-            if machine.feed.table == self._layout and self._native is not None and not self._dict:
+            if machine.sink_plan.table == self._layout and self._native is not None and not self._dict:
                 return machine
-            self._lay_out(machine.feed.table)
+            self._lay_out(machine.sink_plan.table)
         return None
 
     def _lay_out(self, layout: TableLayout) -> None:

@@ -10,7 +10,7 @@ import operator
 from types import FunctionType
 from typing import Any
 
-from colspark.compiler.values import INT_MAX, INT_MIN
+from colspark.compiler.model.values import INT_MAX, INT_MIN
 
 _SUMS = {f.__code__.co_code for f in (lambda a, b: a + b, lambda a, b: b + a)}
 

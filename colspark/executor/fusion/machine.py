@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from colspark import native
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import INT
-from colspark.compiler import native
-from colspark.compiler.column_reads import INPUT
-from colspark.compiler.frame_layout import Request, Status
-from colspark.compiler.native import bounds
+from colspark.compiler.emit.column_reads import INPUT
+from colspark.compiler.model.frame import Request, Status
 from colspark.compiler.stage.alternating import Side
 from colspark.compiler.stage.programs import Program, column_word
 from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.executor.fusion.draws import Stream
+from colspark.native import bounds
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -75,7 +75,7 @@ class Machine:
         self.stream = stream
         self.program = program
         self.kernel = kernel = program.kernel
-        self.feed = kernel.feed
+        self.sink_plan = kernel.sink_plan
         self.task = task
         self._slots = slots = kernel.layout.slots
         self._frame = program.frame.copy()
@@ -170,7 +170,7 @@ class Machine:
     @property
     def can_run_past(self) -> bool:
         """Whether an odd row's whole effect is its one output, if any, so that it can be done out of turn."""
-        return not (self.feed.expands or self._accumulators or self.stream)
+        return not (self.sink_plan.expands or self._accumulators or self.stream)
 
     def run_past(self, start: int, stop: int, gap: int, most: int) -> tuple[int, list[list[int]]]:
         """As `run`, but past up to `most` odd rows. Gives each, with the number of output rows before it."""

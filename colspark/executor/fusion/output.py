@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from colspark import native
 from colspark.columns import shapes
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import List, Shape, Vector
-from colspark.compiler import native
 from colspark.compiler.stage.column_writes import Buffer, Output, Path
 from colspark.executor.fusion.machine import Machine
 

@@ -16,7 +16,7 @@ from typing import Any
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.reshape import cast, unify
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.model.frame import Request
 from colspark.compiler.stage.kernel import HOLDS_ROWS
 from colspark.compiler.stage.sinks import Columns
 from colspark.executor.fusion.builder import Builder
@@ -69,7 +69,7 @@ def run(driver: Driver, chunks: Iterator[Chunk], restart: Callable[[], Iterator[
     first = source.next()
     machine = driver.machine(first, Columns()) if first else None
     skipped: int | None = 0
-    if machine and machine.feed.output and isinstance(first, Column):
+    if machine and machine.sink_plan.output and isinstance(first, Column):
         machine["partition"] = driver.chain.steps[0].partition
         skipped = yield from _in_kernel(machine, first, source)
     if skipped is None:

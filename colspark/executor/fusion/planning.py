@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import INT, Shape, Struct
-from colspark.compiler import words
+from colspark.compiler.model import words
+from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
-from colspark.compiler.stage.kernel import Refusal
 from colspark.compiler.stage.programs import Program
 from colspark.core.errors import NotCompiled
 from colspark.executor.fusion.chain import Chain, arguments_of
@@ -122,7 +122,7 @@ def _try(segment: Segment, shape: Shape, drains: bool) -> tuple[Shape | None, bo
         return program
     if program.kernel.layout.accumulators and not drains:
         return Refusal(0, "adding to an accumulator when only some of the rows may be asked for", None)
-    feed = program.kernel.feed
+    feed = program.kernel.sink_plan
     is_rows = kind in (None, Kind.TAKE) and feed.output is not None
     return feed.output.shape if is_rows and feed.output else None, feed.may_alias and is_rows
 

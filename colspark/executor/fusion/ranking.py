@@ -13,7 +13,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.reshape import select
 from colspark.columns.shapes import FLOAT, INT, NumpyScalar
-from colspark.compiler import words
+from colspark.compiler.model import words
 from colspark.compiler.stage import sinks
 from colspark.executor.fusion import columns
 from colspark.executor.fusion.builder import Builder
@@ -44,8 +44,10 @@ def _candidates(
     for chunk in _growing(chunks, max(_FIRST_RANKED, 4 * n)):
         held: list[Any] = []
         machine = driver.machine(chunk, sinks.Top(largest), [key])
-        if machine and machine.feed.state:
-            bound = words.pack(machine.feed.state, best[-1], held) if is_ordered and len(best) == n else None
+        if machine and machine.sink_plan.state:
+            bound = (
+                words.pack(machine.sink_plan.state, best[-1], held) if is_ordered and len(best) == n else None
+            )
             machine["count"] = bound is not None
             machine.set_words("state", bound or [])
         for part in filter(len, columns.build(driver, chunk, machine, builders)):

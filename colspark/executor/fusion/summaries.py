@@ -12,9 +12,9 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.shapes import INT
-from colspark.compiler import words
-from colspark.compiler.frame_layout import Request
-from colspark.compiler.rules.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
+from colspark.compiler.model import words
+from colspark.compiler.model.frame import Request
+from colspark.compiler.rules.numbers.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
 from colspark.compiler.stage import sinks
 from colspark.executor.fusion import columns
 from colspark.executor.fusion.driver import Driver
@@ -88,8 +88,8 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
         if (
             machine
             and machine.can_run_past
-            and not machine.feed.meets_floats
-            and not machine.feed.adds_floats
+            and not machine.sink_plan.meets_floats
+            and not machine.sink_plan.adds_floats
         ):
             chunk, terms = _skim_ints(driver, chunk, machine)
             if terms is None:
@@ -128,7 +128,7 @@ def _until_float(driver: Driver, chunks: Iterable[Chunk], running: RunningSum) -
         size = _FIRST_MIXED
         while isinstance(chunk, Column) and chunk.length > size and type(running.total) is int:
             machine = driver.machine(chunk, sinks.Sum(False))
-            if machine is None or machine.feed.adds_floats or not machine.feed.meets_floats:
+            if machine is None or machine.sink_plan.adds_floats or not machine.sink_plan.meets_floats:
                 break
             yield chunk.slice(0, size)
             chunk, size = chunk.slice(size, chunk.length), 8 * size
@@ -146,7 +146,7 @@ def _adder(running: RunningSum) -> Callable[[Any, Iterable[Any]], Any]:
 
 def _lend_sum(running: RunningSum, machine: Machine) -> bool:
     kind = type(running.total)
-    if not machine.feed.adds_floats:
+    if not machine.sink_plan.adds_floats:
         return kind is int
     # An int zero adds to a float as 0.0 does.
     if running.is_plain or not (kind is float or (kind is int and running.total == 0)):
@@ -157,7 +157,7 @@ def _lend_sum(running: RunningSum, machine: Machine) -> bool:
 
 
 def _take_sum(running: RunningSum, machine: Machine) -> None:
-    if not machine.feed.adds_floats:
+    if not machine.sink_plan.adds_floats:
         running.total += (machine["high"] << 64) + machine["low"] % 2**64
         machine["high"] = machine["low"] = 0
     elif machine["count"]:
@@ -199,7 +199,7 @@ def fold(
             and is_unordered
             and machine.can_run_past
             and type(state) is int
-            and machine.feed.state == INT
+            and machine.sink_plan.state == INT
         ):
             chunk, terms = _skim_ints(driver, chunk, machine)
             if terms is not None:
@@ -218,7 +218,7 @@ def fold(
 
 
 def _take_state(machine: Machine, function: Any, lent: Any) -> Any:
-    if (shape := machine.feed.state) is None:
+    if (shape := machine.sink_plan.state) is None:
         return lent
     taken = words.unpack(shape, iter(machine.get_words("state", words.count(shape))))
     return taken if fresh_start(function, lent) is None else function(lent, taken)
@@ -237,9 +237,9 @@ def _lend_state(machine: Machine, function: Any, state: Any, arena: Arena, held:
     machine.lend(Request.KEEP, arena)
     machine.handlers[Request.KEEP] = grow
     machine["count"] = state is not EMPTY
-    if state is EMPTY or machine.feed.state is None:
+    if state is EMPTY or machine.sink_plan.state is None:
         return True
-    start = fresh_start(function, state) if machine.feed.state == INT else None
-    packed = words.pack(machine.feed.state, state if start is None else start, held)
+    start = fresh_start(function, state) if machine.sink_plan.state == INT else None
+    packed = words.pack(machine.sink_plan.state, state if start is None else start, held)
     machine.set_words("state", packed or [])
     return packed is not None

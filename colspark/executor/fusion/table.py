@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from colspark import native
 from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Chunk
 from colspark.columns.encode import encode
 from colspark.columns.reshape import select
 from colspark.columns.shapes import INT, Binary, Shape, Struct, Union
-from colspark.compiler import native, words
-from colspark.compiler.frame_layout import Request
+from colspark.compiler.model import words
+from colspark.compiler.model.frame import Request
+from colspark.compiler.model.values import python_class
+from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
-from colspark.compiler.stage.kernel import Given, Refusal
+from colspark.compiler.stage.kernel import Given
 from colspark.compiler.stage.tables import FIELDS, KEY_AT, MOVED, TableLayout
-from colspark.compiler.values import python_class
 from colspark.core.row import make_row
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.chain import Chain

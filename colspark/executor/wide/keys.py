@@ -24,7 +24,7 @@ from colspark.columns.shapes import (
     Union,
     children,
 )
-from colspark.compiler.native import call
+from colspark.native import call
 from colspark.plan.key_hash import TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.shuffle.moves import take_array
 from colspark_kernels import hashing, sorting, tables

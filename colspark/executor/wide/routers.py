@@ -18,11 +18,11 @@ from colspark.columns.column import Column, PickledRows
 from colspark.columns.encode import encode_as
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT, Shape
-from colspark.compiler.native import call
 from colspark.core import pickling
 from colspark.core.pairs import plain_pairs
 from colspark.executor.wide.keys import Bounds, Keys, as_pairs, for_ordering, hashes_of, is_hashable
 from colspark.executor.wide.plain import plain_rows
+from colspark.native import call
 from colspark.plan.key_hash import portable_hash
 from colspark.plan.operations import Combine, Group, Join, Sort
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner

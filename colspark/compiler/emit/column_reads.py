@@ -1,0 +1,139 @@
+"""Reads values from columns. Only the buffers that end up being read are asked of the executor."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.shapes import (
+    BOOL,
+    NONE,
+    Binary,
+    List,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    Struct,
+    Union,
+    Vector,
+)
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.ir.graph import Effect, Operand
+from colspark.compiler.model.values import (
+    REGISTER_VECTOR_WIDTH,
+    Choice,
+    Record,
+    SequenceType,
+    Type,
+    Value,
+    element_kind,
+    none,
+)
+
+# The root of the columns that a kernel loops over. Any other root is the index of a captured column.
+INPUT = "input"
+
+
+@dataclass(frozen=True)
+class ColumnPlace:
+    """A column in a tree of them: `path` holds the index of each child on the way down from `root`."""
+
+    shape: Shape
+    root: Hashable
+    path: tuple[int, ...]
+
+    def child(self, index: int) -> ColumnPlace:
+        return ColumnPlace(shapes.children(self.shape)[index], self.root, (*self.path, index))
+
+    def buffer(self, out: Emitter, index: int) -> Operand:
+        read = out.current if out.streams_input and self.root == INPUT else out.argument
+        return read(("buffer", self.root, self.path, index))
+
+    def length(self, out: Emitter) -> Operand:
+        return out.argument(("length", self.root, self.path))
+
+    def read(self, out: Emitter, row: Operand, always_valid: bool = False) -> Value:
+        """The value in a row, which must exist."""
+        value = self._read(out, row, always_valid)
+        if always_valid and not isinstance(self.shape, shapes.Nothing):
+            out.layout.whole_columns[id(value)] = self.path, value
+        return value
+
+    def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:
+        shape = self.shape
+        match shape:
+            case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
+                dtype = "bool" if shape == BOOL else dtype
+                address = out.offset(self.buffer(out, 0), row, np.dtype(dtype).itemsize)
+                return Value(shape, [load_element(out, dtype, address, always_valid)])
+            case Vector(dtype=dtype, width=width):
+                size = np.dtype(dtype).itemsize
+                address = out.offset(self.buffer(out, 0), row, size * width)
+                if width > REGISTER_VECTOR_WIDTH:
+                    return Value(shape, [address])
+                elements = (out.add(address, size * i) for i in range(width))
+                return Value(shape, [load_element(out, dtype, at, always_valid) for at in elements])
+            case Binary() | List():
+                address = out.offset(self.buffer(out, 0), row, 8)
+                start, stop = (out.load("i64", out.add(address, at), always_valid) for at in (0, 8))
+                length = out.op("sub", stop, start)
+                if isinstance(shape, List):
+                    return Value(ColumnList(self.child(0), shape.kind), [start, length])
+                return Value(shape, [out.add(self.buffer(out, 1), start), length])
+            case Struct():
+                items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
+                return Record(items, shape.kind, shape.names, shape.cls)
+            case Union():
+                tag = load_element(out, "uint8", out.offset(self.buffer(out, 0), row, 1), always_valid)
+                return Choice(
+                    tag, [self.child(i)._read(out, row, always_valid) for i in range(len(shape.options))]
+                )
+        return none()
+
+
+@dataclass(frozen=True)
+class ColumnList(SequenceType):
+    """A run of a column's rows, which cannot be changed. Its parts are the first row and the length."""
+
+    place: ColumnPlace
+    kind: str
+    kinds = ("i64", "i64")
+
+    def item_type(self, out: Emitter) -> Type | None:
+        if self.place.shape == NONE and self.place.root == INPUT:
+            return None
+        with out.at(out.graph.new_block()):
+            return self.place.read(out, 0).type
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        return value.parts[1]
+
+    def item(self, out: Emitter, value: Value, index: Operand) -> Value:
+        if self.place.shape == NONE and self.place.root == INPUT:
+            raise out.step_aside()
+        return self.place.read(out, out.add(index, value.parts[0]))
+
+
+def load_element(out: Emitter, dtype: str, address: Operand, always_valid: bool = False) -> Operand:
+    """An element of a NumPy array, in the kind of register that `element_kind` gives."""
+    kind, info = element_kind(dtype), np.dtype(dtype)
+    if info.kind == "f" or info.itemsize == 8:
+        return out.load(kind, address, always_valid)
+    narrow = f"i{8 * info.itemsize}"
+    element = out.load(narrow, address, always_valid)
+    if kind == "i1":
+        return out.let(f"icmp ne i8 {element}, 0")
+    return out.let(f"{'sext' if info.kind == 'i' else 'zext'} {narrow} {element} to i64")
+
+
+def store_element(
+    out: Emitter, dtype: str, address: Operand, value: Operand, effect: Effect = Effect.WRITE
+) -> None:
+    kind, info = element_kind(dtype), np.dtype(dtype)
+    if info.kind != "f" and info.itemsize < 8:
+        narrow = f"i{8 * info.itemsize}"
+        kind, value = narrow, out.from_word(narrow, out.to_word(kind, value))
+    out.store(kind, address, value, effect)

@@ -1,0 +1,148 @@
+"""The lists that a kernel makes: in scratch memory, or in registers while their length is fixed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from colspark.compiler.emit import lengths
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.ir.graph import Operand
+from colspark.compiler.model.values import (
+    LOST,
+    Record,
+    SequenceType,
+    Type,
+    Value,
+    describe,
+    kinds_of,
+    leaves_of,
+)
+from colspark.compiler.python.purity import MAY_MUTATE
+from colspark.compiler.refusals import Unsupported
+from colspark_kernels.memory import copy_bytes
+
+# Learned when the kernel changes a list in place. From then on, no list that it makes is fixed or a view.
+LISTS_CHANGE = "lists change"
+# The note that a list, or a variable that a closure sees, changes after it is made.
+CHANGES_IN_PLACE = "changes in place"
+# A list's header is three words: the address of its items, their number, and the room for them.
+_ITEMS, _LENGTH, _ROOM, _HEADER_BYTES = 0, 8, 16, 24
+
+
+@dataclass(frozen=True)
+class ScratchList(SequenceType):
+    """Its one part is the address of a header. The items' type is that of all that `site` is ever given."""
+
+    site: Hashable
+    kind: str = "list"
+    kinds = ("i64",)
+
+    def item_type(self, out: Emitter) -> Type | None:
+        return out.knowledge.types.get(self.site)
+
+    def stride(self, out: Emitter) -> int:
+        return 8 * len(kinds_of(self.item_type(out)))
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        return out.load("i64", out.add(value.word, _LENGTH))
+
+    def address(self, out: Emitter, value: Value, index: Operand = 0) -> Operand:
+        return out.offset(out.load("i64", value.word), index, self.stride(out))
+
+    def item(self, out: Emitter, value: Value, index: Operand) -> Value:
+        if (type := self.item_type(out)) is None:
+            raise out.step_aside()
+        return out.load_value(self.address(out, value, index), type)
+
+    def admit(self, out: Emitter, item: Value) -> Value:
+        """The item in the type of this list's items, which widens to hold it."""
+        out.widen(self.site, self.item_type(out), item.type)
+        if LOST in leaves_of(self.item_type(out)):
+            raise Unsupported(f"a list of {describe(item.type)}")
+        return out.convert(item, self.item_type(out))
+
+    def set_item(self, out: Emitter, value: Value, index: Operand, item: Value) -> None:
+        out.store_value(self.address(out, value, index), self.admit(out, item))
+
+    def set_length(self, out: Emitter, value: Value, length: Operand) -> None:
+        out.store("i64", out.add(value.word, _LENGTH), length)
+
+    def append(self, out: Emitter, value: Value, item: Value) -> None:
+        item = self.admit(out, item)
+        length, stride = self.length(out, value), self.stride(out)
+        with out.when(out.compare("eq", length, out.load("i64", out.add(value.word, _ROOM))), is_rare=True):
+            room = out.add(out.op("mul", length, 2), 4)
+            items = out.allocate(out.op("mul", room, stride))
+            out.run(copy_bytes, items, out.load("i64", value.word), out.op("mul", length, stride))
+            out.store("i64", value.word, items)
+            out.store("i64", out.add(value.word, _ROOM), room)
+        self.set_item(out, value, length, item)
+        self.set_length(out, value, out.add(length, 1))
+
+
+def new_list(out: Emitter, room: int = 16, kind: str = "list") -> Value:
+    """An empty list."""
+    own = ScratchList(out.site(), kind)
+    header = out.allocate(_HEADER_BYTES + room * own.stride(out))
+    return _headed(out, own, header, out.add(header, _HEADER_BYTES), 0, room)
+
+
+def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
+    """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
+    own = ScratchList(out.site(), kind)
+    if out.knowledge.types.setdefault(own.site, item_type) == item_type:
+        return _headed(out, own, out.allocate(_HEADER_BYTES), items, length, length)
+    # Something else is put into it later, so its items are wider than the routine's.
+    result = _headed(out, own, out.allocate(_HEADER_BYTES), 0, 0, 0)
+    with out.count(0, length) as index:
+        item = out.load_value(out.offset(items, index, 8 * len(kinds_of(item_type))), item_type)
+        own.append(out, result, item)
+    return result
+
+
+def _headed(out: Emitter, own: ScratchList, header: Operand, *words: Operand) -> Value:
+    for at, word in zip((_ITEMS, _LENGTH, _ROOM), words, strict=True):
+        out.store("i64", out.add(header, at), word)
+    return Value(own, [header])
+
+
+def list_of(out: Emitter, items: Sequence[Value]) -> Value:
+    """A new list of these items."""
+    site = out.site()
+    if LISTS_CHANGE not in out.knowledge.facts and (site, "grows") not in out.knowledge.facts:
+        return FixedList(items, site)
+    result = new_list(out, len(items) or 16)
+    for item in items:
+        result.type.append(out, result, item)
+    return result
+
+
+class FixedList(Record):
+    """A list as its display made it."""
+
+    __slots__ = ("site",)
+
+    def __init__(self, items: Sequence[Value], site: Hashable) -> None:
+        super().__init__(items, "list")
+        self.site = site
+
+
+def changeable(out: Emitter, value: Value) -> ScratchList:
+    """The type of a list that the user's code is about to change in place."""
+    out.notes.add(CHANGES_IN_PLACE)
+    lengths.expect(out, value, lambda: None)
+    return growable(out, value)
+
+
+def growable(out: Emitter, value: Value) -> ScratchList:
+    if isinstance(value.type, ScratchList):
+        return value.type
+    if LISTS_CHANGE in out.knowledge.facts:
+        # If this is one option of several, its rows step aside, and CPython makes the change.
+        out.notes.add(MAY_MUTATE)
+        raise Unsupported("changing a list that the function did not make")
+    if isinstance(value, FixedList) and not value.items:
+        # An empty display has no other use, and is how comprehensions begin; other lists can stay fixed.
+        raise out.learn((value.site, "grows"))
+    raise out.learn(LISTS_CHANGE)

@@ -1,0 +1,4 @@
+"""What the compiler knows apart from any code: values and their types, captured objects, and the frame.
+
+May import `ir`.
+"""

@@ -1,0 +1,335 @@
+"""What the compiler knows about a Python value: its type, and the machine words that hold it.
+
+A type is a shape from `columns.shapes`, for leaves, or one of the classes here. Tuples are taken apart into
+their fields, and strings are views of UTF-8, so a value is a few registers and never an object.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import datetime
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from colspark.columns import shapes
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary, Nothing, NumpyScalar, Scalar, Vector
+from colspark.compiler.ir.builder import double
+from colspark.compiler.ir.graph import Operand
+from colspark.compiler.refusals import Unsupported
+from colspark.core.result_iterable import ResultIterable
+from colspark.core.row import Row
+
+if TYPE_CHECKING:
+    from colspark.compiler.emit.emitter import Emitter
+    from colspark.compiler.model.captures import Ref
+
+Type = Hashable
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+# A wider vector lives in memory, and its value is the address of its elements.
+REGISTER_VECTOR_WIDTH = 16
+# Every operation on a choice is compiled once for each option.
+MAX_OPTIONS = 6
+
+UNKNOWN: Any = type("Unknown", (), {})()
+
+_LEAF_CLASSES: dict[str, type] = {
+    cls.__name__: cls for cls in (bool, int, float, str, bytes, datetime.date, datetime.datetime)
+}
+_CONTAINER_CLASSES: dict[str, type] = {
+    "tuple": tuple,
+    "list": list,
+    "dict": dict,
+    "row": Row,
+    "group": ResultIterable,
+    "range": range,
+    "slice": slice,
+    "set": set,
+    "view": collections.abc.MappingView,
+}
+
+
+class OwnType:
+    """A type that is not a shape. Subclasses are frozen dataclasses."""
+
+    # The kinds of a value's parts.
+    kinds: tuple[str, ...] = ()
+
+    @property
+    def may_have_effects(self) -> bool:
+        """Whether using it in a way that has no rule may run code that the compiler has not read."""
+        return False
+
+    @property
+    def python_class(self) -> type:
+        raise Unsupported(f"the class of {describe(self)}")
+
+    def value(self, parts: Sequence[Operand]) -> Value:
+        return Value(self, parts)
+
+
+@dataclass(frozen=True)
+class RecordType(OwnType):
+    """A `Struct` whose fields may be of any type, or with the kind "list", a list of known length."""
+
+    items: tuple[Type, ...]
+    kind: str = "tuple"
+    names: tuple[str, ...] = ()
+    cls: type | None = None
+
+    @property
+    def outline(self) -> Hashable:
+        return self.kind, self.names, self.cls, len(self.items)
+
+    @property
+    def python_class(self) -> type:
+        return self.cls or _CONTAINER_CLASSES.get(self.kind) or super().python_class
+
+
+@dataclass(frozen=True)
+class ChoiceType(OwnType):
+    options: tuple[Type, ...]
+
+
+class SequenceType(OwnType):
+    """A sequence whose length is known only at run time."""
+
+    # A key of `_CONTAINER_CLASSES`.
+    kind: str
+
+    @property
+    def python_class(self) -> type:
+        return _CONTAINER_CLASSES[self.kind]
+
+    def item_type(self, out: Emitter) -> Type | None:
+        """None if it is always empty."""
+        raise NotImplementedError
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        raise NotImplementedError
+
+    def item(self, out: Emitter, value: Value, index: Operand) -> Value:
+        """The item at an index that is known to be in range."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Marker(OwnType):
+    """The type of values that exist only while compiling, such as closures and iterators."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Raised(OwnType):
+    """An exception, of which only the class is known."""
+
+    error: type[BaseException]
+    name = "an exception object"
+
+
+# An unassigned variable; the slot that CPython's calls leave empty; what differing markers merge into.
+UNBOUND, NULL, LOST = Marker("an unbound variable"), Marker("nothing"), Marker("one of several objects")
+
+
+class Value:
+    """`const` is the Python value when the code spells it out; `ref` says where a captured one came from."""
+
+    __slots__ = ("const", "parts", "ref", "type")
+
+    def __init__(self, type: Any, parts: Sequence[Operand] = (), const: Any = UNKNOWN) -> None:
+        self.type = type
+        self.parts = tuple(parts)
+        self.const = const
+        self.ref: Ref | None = None
+
+    def __str__(self) -> str:
+        """The operand of a value that has one part, so that values can stand in instructions."""
+        (part,) = self.parts
+        return str(part)
+
+    @property
+    def word(self) -> Operand:
+        (part,) = self.parts
+        return part
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        raise Unsupported(f"calling {describe(self.type)}")
+
+
+class Record(Value):
+    __slots__ = ("items",)
+
+    def __init__(
+        self,
+        items: Sequence[Value],
+        kind: str = "tuple",
+        names: tuple[str, ...] = (),
+        cls: type | None = None,
+    ) -> None:
+        self.items = tuple(items)
+        own = RecordType(tuple(item.type for item in items), kind, names, cls)
+        super().__init__(own, [part for item in items for part in item.parts])
+
+    def with_items(self, items: Sequence[Value]) -> Record:
+        return Record(items, self.type.kind, self.type.names, self.type.cls)
+
+
+class Choice(Value):
+    """One of several options, numbered by `tag`. The others' parts are arbitrary."""
+
+    __slots__ = ("options", "tag")
+
+    def __init__(self, tag: Operand, options: Sequence[Value]) -> None:
+        self.tag = tag
+        self.options = tuple(options)
+        own = ChoiceType(tuple(option.type for option in options))
+        super().__init__(own, [tag, *(part for option in options for part in option.parts)])
+
+
+def integer(operand: Operand) -> Value:
+    return Value(INT, [operand], operand if isinstance(operand, int) else UNKNOWN)
+
+
+def real(operand: Operand | float) -> Value:
+    return Value(FLOAT, [double(operand)], operand) if isinstance(operand, float) else Value(FLOAT, [operand])
+
+
+def boolean(operand: Operand) -> Value:
+    text = str(operand).lower() if isinstance(operand, bool) else operand
+    return Value(BOOL, [text], {"true": True, "false": False}.get(str(text), UNKNOWN))
+
+
+def none() -> Value:
+    return Value(NONE, (), None)
+
+
+def element_kind(dtype: str) -> str:
+    """How a NumPy element is held in a register: floats as they are, bools as conditions, ints in 64 bits."""
+    kind = {"float64": "double", "float32": "float", "bool": "i1"}.get(dtype)
+    if kind is None and np.dtype(dtype).kind not in "iu":
+        raise Unsupported(f"NumPy's {dtype}")
+    return kind or "i64"
+
+
+def kinds_of(type: Type) -> tuple[str, ...]:
+    match type:
+        case Scalar():
+            return ("i1",) if type == BOOL else ("double",) if type == FLOAT else ("i64",)
+        case Binary():
+            return ("i64", "i64")
+        case NumpyScalar(dtype=dtype):
+            return (element_kind(dtype),)
+        case Vector(dtype=dtype, width=width):
+            return (element_kind(dtype),) * width if width <= REGISTER_VECTOR_WIDTH else ("i64",)
+        case RecordType(items=items):
+            return tuple(kind for item in items for kind in kinds_of(item))
+        case ChoiceType(options=options):
+            return ("i64", *(kind for option in options for kind in kinds_of(option)))
+    return type.kinds if isinstance(type, OwnType) else ()
+
+
+def assemble(type: Type, parts: Iterator[Operand]) -> Value:
+    """The value of this type that the next few `parts` hold."""
+    match type:
+        case RecordType(items=items):
+            return Record([assemble(item, parts) for item in items], type.kind, type.names, type.cls)
+        case ChoiceType(options=options):
+            return Choice(next(parts), [assemble(option, parts) for option in options])
+        case Nothing():
+            return none()
+    own = [next(parts) for _ in kinds_of(type)]
+    return type.value(own) if isinstance(type, OwnType) else Value(type, own)
+
+
+def zero(kind: str) -> Operand:
+    return "0.0" if kind in ("double", "float") else "false" if kind == "i1" else 0
+
+
+def blank(type: Type) -> Value:
+    return assemble(type, map(zero, kinds_of(type)))
+
+
+def options_of(type: Type) -> tuple[Type, ...]:
+    return type.options if isinstance(type, ChoiceType) else (type,)
+
+
+def is_either_float(type: Type) -> bool:
+    """Whether it is Python's float or NumPy's, as a variable that starts at infinity often is."""
+    return set(options_of(type)) == {FLOAT, NumpyScalar("float64")}
+
+
+def leaves_of(type: Type) -> list[Type]:
+    """The types within records and choices."""
+    if isinstance(type, RecordType | ChoiceType):
+        inner = type.items if isinstance(type, RecordType) else type.options
+        return [leaf for item in inner for leaf in leaves_of(item)]
+    return [type]
+
+
+def outline(type: Type) -> Hashable:
+    """What two types must share to be one option of a choice."""
+    return type.outline if isinstance(type, RecordType) else type
+
+
+def common_type(a: Type | None, b: Type) -> Type:
+    """The narrowest type that holds both. It equals `a` if that holds `b`; None holds nothing."""
+    options = {outline(option): option for option in (() if a is None else options_of(a))}
+    for option in options_of(b):
+        held = options.setdefault(outline(option), option)
+        if isinstance(held, RecordType) and isinstance(option, RecordType) and held != option:
+            options[held.outline] = replace(held, items=tuple(map(common_type, held.items, option.items)))
+    if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
+        return LOST
+    if len(options) > MAX_OPTIONS:
+        raise Unsupported("a value of too many possible types")
+    first, *others = options.values()
+    return ChoiceType((first, *others)) if others else first
+
+
+def type_of(shape: shapes.Shape) -> Type:
+    """The type of a shape that holds no list."""
+    match shape:
+        case shapes.Struct():
+            return RecordType(tuple(map(type_of, shape.items)), shape.kind, shape.names, shape.cls)
+        case shapes.Union():
+            return ChoiceType(tuple(map(type_of, shape.options)))
+        case shapes.List():
+            raise Unsupported("a list that is kept from row to row")
+    return shape
+
+
+def python_class(type: Type) -> type:
+    match type:
+        case Scalar(name=name) | Binary(name=name) if name in _LEAF_CLASSES:
+            return _LEAF_CLASSES[name]
+        case Nothing():
+            return None.__class__
+        case NumpyScalar(dtype=dtype):
+            return np.dtype(dtype).type
+        case Vector():
+            return np.ndarray
+        case OwnType():
+            return type.python_class
+    raise Unsupported(f"the class of {describe(type)}")
+
+
+def is_mutable(type: Type) -> bool:
+    kind = type.kind if isinstance(type, RecordType | SequenceType) else None
+    return (
+        isinstance(type, Vector) or kind in ("list", "dict", "series") or getattr(type, "name", None) == "set"
+    )
+
+
+def describe(type: Any) -> str:
+    match type:
+        case RecordType() | SequenceType():
+            return "Series" if type.kind == "series" else type.python_class.__name__
+        case ChoiceType():
+            return " | ".join(map(describe, type.options))
+        case OwnType():
+            return str(getattr(type, "name", type.__class__.__name__))
+    return shapes.describe(type)

@@ -1,0 +1,163 @@
+"""Python values to and from the words that a kernel holds them in: captured values, and sinks' states."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from colspark import native
+from colspark.columns.encode import shape_of
+from colspark.columns.shapes import (
+    BOOL,
+    DATE,
+    DATETIME,
+    FLOAT,
+    INT,
+    STR,
+    Binary,
+    Nothing,
+    NumpyScalar,
+    Shape,
+    Struct,
+    Union,
+    Vector,
+)
+from colspark.compiler.model.values import INT_MAX, INT_MIN, REGISTER_VECTOR_WIDTH, kinds_of, type_of
+from colspark.core.row import Row, field_names, make_row
+
+_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
+# A longer list would not stay in registers.
+MAX_STATE_ITEMS = 32
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def state_shape(value: Any) -> Shape | None:
+    """The shape of a fold's state. A short list is taken to keep its length, so that it needs no memory."""
+    if type(value) is list and 0 < len(value) <= MAX_STATE_ITEMS:
+        fields = shape_of(tuple(value))
+        return Struct(fields.items, "list") if isinstance(fields, Struct) else None
+    return shape_of(value)
+
+
+def count(shape: Shape) -> int:
+    return len(kinds_of(type_of(shape)))
+
+
+def float_word(value: float) -> int:
+    return int(_WORD.unpack(_DOUBLE.pack(value))[0])
+
+
+def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
+    """The words, or None if the shape does not hold the value. They point into what is added to `held`."""
+    if shape is INT or shape == INT:
+        return [value] if type(value) is int and INT_MIN <= value <= INT_MAX else None
+    if isinstance(shape, Union):
+        for tag, option in enumerate(shape.options):
+            if (chosen := pack(option, value, held)) is not None:
+                before, after = (
+                    sum(map(count, side)) for side in (shape.options[:tag], shape.options[tag + 1 :])
+                )
+                return [tag, *[0] * before, *chosen, *[0] * after]
+        return None
+    if isinstance(shape, Struct):
+        fields = _fields(shape, value)
+        if fields is None:
+            return None
+        words = []
+        for item, field in zip(shape.items, fields, strict=True):
+            if (part := pack(item, field, held)) is None:
+                return None
+            words += part
+        return words
+    return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
+
+
+def _fields(shape: Struct, value: Any) -> Any:
+    cls = type(value)
+    if shape.kind == "dict":
+        return (
+            value.values()
+            if cls is dict and tuple(value) == shape.names and {*map(type, value)} <= {str}
+            else None
+        )
+    if shape.kind == "row":
+        fits = cls is Row and tuple(field_names(value) or ()) == shape.names
+    else:
+        fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.cls or tuple)
+    return value if fits and len(value) == len(shape.items) else None
+
+
+def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
+    match shape:
+        case Nothing():
+            return []
+        case Binary():
+            data = np.frombuffer(value.encode() if shape == STR else value, np.uint8)
+            return [hold(data, held), len(data)]
+        case Vector(width=width) if width > REGISTER_VECTOR_WIDTH:
+            return [hold(np.array(value, order="C"), held)]
+        case NumpyScalar(dtype=dtype) | Vector(dtype=dtype):
+            elements = np.ascontiguousarray(value).ravel()
+            bits = elements.view(f"u{elements.itemsize}") if dtype.startswith("float") else elements
+            return bits.astype(np.int64).tolist()
+    if shape == DATE:
+        return [value.toordinal() - _EPOCH.toordinal()]
+    if shape == DATETIME:
+        return [(value - _EPOCH) // _MICROSECOND]
+    return [float_word(value) if shape == FLOAT else int(value)]
+
+
+def hold(array: np.ndarray, held: list[Any]) -> int:
+    """The array's address, which is good for as long as `held` lives."""
+    native.allow(array)
+    held.append(array)
+    return native.address_of(array)
+
+
+def unpack(shape: Shape, words: Iterator[int]) -> Any:
+    """The value in the next few words."""
+    match shape:
+        case Nothing():
+            return None
+        case Union(options=options):
+            tag = next(words)
+            parts = [[next(words) for _ in range(count(option))] for option in options]
+            return unpack(options[tag], iter(parts[tag]))
+        case Struct(items=items, kind=kind, names=names):
+            fields = [unpack(item, words) for item in items]
+            if kind == "list":
+                return fields
+            if kind == "dict":
+                return dict(zip(names, fields, strict=True))
+            return (
+                make_row(list(names), fields) if kind == "row" else tuple.__new__(shape.cls or tuple, fields)
+            )
+        case Binary():
+            address, length = next(words), next(words)
+            data = ctypes.string_at(address, length) if length else b""
+            return data.decode() if shape == STR else data
+        case Vector(dtype=dtype, width=width) if width > REGISTER_VECTOR_WIDTH:
+            return np.frombuffer(
+                ctypes.string_at(next(words), width * np.dtype(dtype).itemsize), dtype
+            ).copy()
+        case NumpyScalar(dtype=dtype) | Vector(dtype=dtype):
+            raw = np.array([next(words) for _ in range(count(shape))], np.int64)
+            is_float = dtype.startswith("float")
+            elements = (
+                raw.astype(f"u{np.dtype(dtype).itemsize}").view(dtype) if is_float else raw.astype(dtype)
+            )
+            return elements.copy() if isinstance(shape, Vector) else elements[0]
+    word = next(words)
+    if shape == FLOAT:
+        return _DOUBLE.unpack(_WORD.pack(word))[0]
+    if shape == DATE:
+        return date.fromordinal(word + _EPOCH.toordinal())
+    if shape == DATETIME:
+        return _EPOCH + word * _MICROSECOND
+    return bool(word) if shape == BOOL else word

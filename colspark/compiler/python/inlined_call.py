@@ -1,0 +1,349 @@
+"""What each instruction does to a call's stack and variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from colspark.columns.shapes import NONE
+from colspark.compiler.emit import iteration, lengths, sequences
+from colspark.compiler.emit.dispatch import HostType, apply, call, call_method, truth
+from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.model.values import (
+    LOST,
+    NULL,
+    UNBOUND,
+    ChoiceType,
+    Marker,
+    Raised,
+    Record,
+    Value,
+    boolean,
+    none,
+)
+from colspark.compiler.python import objects
+from colspark.compiler.python.attributes import get_attribute
+from colspark.compiler.python.control_flow import cell_key, keeps_every_item
+from colspark.compiler.python.ownership import Borrowed
+from colspark.compiler.python.walker import Walker
+from colspark.compiler.refusals import Unsupported
+
+if TYPE_CHECKING:
+    from colspark.compiler.python.functions import Function
+
+
+class CellRef(Value):
+    """A variable that a closure shares with the frame that made it."""
+
+    def __init__(self, frame: Walker, name: str) -> None:
+        super().__init__(Marker("a cell"))
+        self.frame = frame
+        self.key = cell_key(name)
+
+    def get(self) -> Value:
+        return self.frame.variables.get(self.key) or Value(UNBOUND)
+
+
+def _is_error_class(value: Value) -> bool:
+    found = value.type.object if isinstance(value.type, HostType) else None
+    return isinstance(found, type) and issubclass(found, BaseException)
+
+
+class InlinedCall(Walker):
+    _keywords: tuple[str, ...] = ()
+
+    def pop(self, count: int) -> list[Value]:
+        start = len(self.stack) - count
+        values, self.stack[start:] = self.stack[start:], []
+        return values
+
+    def push(self, value: Value) -> None:
+        self.stack.append(value)
+
+    def do_refuse(self, construct: str) -> None:
+        raise Unsupported(construct)
+
+    # The stack
+
+    def do_pop(self, count: int) -> None:
+        self.pop(count)
+
+    def do_null(self, _: None) -> None:
+        self.push(Value(NULL))
+
+    def do_copy(self, depth: int) -> None:
+        self.push(self.stack[-depth])
+
+    def do_swap(self, depth: int) -> None:
+        self.stack[-1], self.stack[-depth] = self.stack[-depth], self.stack[-1]
+
+    def do_constant(self, constant: Any) -> None:
+        self.push(objects.from_constant(self.out, constant))
+
+    # Variables
+
+    def _bound(self, value: Value | None) -> Value:
+        self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else "true")
+        assert value is not None
+        if value.type == LOST:
+            raise Unsupported("a variable that holds different functions or iterators at different times")
+        return self.out.without(value, UNBOUND)
+
+    def do_load(self, name: str) -> None:
+        value = self._bound(self.variables.get(name))
+        self.push(self.ownership.load(name, value, self.run.loops) if self.sets_items else value)
+
+    def do_take(self, name: str) -> None:
+        self.push(self.variables.pop(name, Value(UNBOUND)))
+
+    def do_store(self, name: str) -> None:
+        value = self.variables[name] = self.stack.pop()
+        self.ownership.store(name, value, self.previous, self.run)
+
+    def do_delete(self, name: str) -> None:
+        self._bound(self.variables.pop(name, Value(UNBOUND)))
+
+    def do_make_cell(self, name: str) -> None:
+        if cell_key(name) in self.variables and not self.run.loops:
+            raise Unsupported("a comprehension whose variable is captured and also used outside it")
+        self.variables[cell_key(name)] = self.variables.get(name) or Value(UNBOUND)
+        self.variables[name] = CellRef(self, name)
+
+    def do_load_cell(self, name: str) -> None:
+        cell: Any = self.variables[name]
+        self.push(self._bound(cell.get()))
+
+    def do_store_cell(self, name: str) -> None:
+        cell: Any = self.variables[name]
+        if isinstance(cell, CellRef) and cell.frame is self:
+            self.variables[cell.key] = self.stack.pop()
+            if self.run.loops or iteration.GATHERS_EARLY in self.out.notes:
+                self.out.notes.add(sequences.CHANGES_IN_PLACE)
+        else:
+            self._rebind(name, cell.get())
+
+    def do_load_global(self, name: str) -> None:
+        self.push(self.function.global_name(self.out, name))
+
+    def do_store_global(self, name: str) -> None:
+        self._rebind(name, self.function.global_name(self.out, name))
+
+    def _rebind(self, name: str, held: Value) -> None:
+        """`accumulator += 1` assigns the object that the variable already holds, which changes nothing."""
+        if not isinstance(held.type, HostType) or self.stack.pop().type != held.type:
+            raise Unsupported(f"assigning to the outer variable {name!r}")
+
+    # Operations
+
+    def do_apply(self, argument: tuple[Callable[..., Any], int]) -> None:
+        function, count = argument
+        if function in (operator.getitem, operator.contains):
+            self.ownership.give_back(self.stack[-count])
+        operands = self.pop(count)
+        self.push(apply(self.out, function, *operands))
+        if function is operator.add:
+            lengths.note_sum(self.out, self.stack[-1], *operands)
+
+    def do_attribute(self, name: str) -> None:
+        if name in ("get", "copy") and self._is_called_here():
+            self.ownership.give_back(self.stack[-1])
+        self.push(get_attribute(self.out, self.stack.pop(), name))
+
+    def _is_called_here(self) -> bool:
+        """Whether the attribute being read is a method that the same expression calls."""
+        return any(i.name == "null" and i.offset == self.offset for i in self.run.instructions)
+
+    def do_store_item(self, _: None) -> None:
+        value, container, index = self.pop(3)
+        if isinstance(container, Borrowed) and self.ownership.can_change(container):
+            self.ownership.change(container, self.run.loops)
+            self.variables[container.name] = apply(self.out, "with item", container, index, value)
+        elif isinstance(container, Record) and container.type.kind == "dict":
+            raise Unsupported("assigning to a key of a dict that something else may hold")
+        else:
+            apply(self.out, operator.setitem, container, index, value)
+
+    def do_tuple(self, count: int) -> None:
+        self.push(Record(self.pop(count)))
+
+    def do_list(self, count: int) -> None:
+        self.push(sequences.list_of(self.out, self.pop(count)))
+
+    def do_set(self, count: int) -> None:
+        # A display of constants starts from an empty set too, and is filled at once.
+        names = [i.name for i in self.run.instructions if i.offset > self.offset]
+        is_display = count or names[:2] == ["constant", "update"]
+        self.push(apply(self.out, "set display" if is_display else set, *self.pop(count)))
+
+    def do_add(self, depth: int) -> None:
+        item = self.stack.pop()
+        apply(self.out, "set comprehension", self.stack[-depth], item)
+
+    def do_string(self, count: int) -> None:
+        self.push(apply(self.out, "f-string", *self.pop(count)))
+
+    def do_dict(self, count: int) -> None:
+        values = self.pop(2 * count)
+        self.push(apply(self.out, "dict display", Record(values[::2]), Record(values[1::2])))
+
+    def do_keyed_dict(self, count: int) -> None:
+        *values, keys = self.pop(count + 1)
+        self.push(apply(self.out, "dict display", keys, Record(values)))
+
+    def do_update(self, depth: int) -> None:
+        more = self.stack.pop()
+        self.stack[-depth] = apply(self.out, "display update", self.stack[-depth], more)
+
+    def do_merge_keywords(self, depth: int) -> None:
+        more = self.stack.pop()
+        self.stack[-depth] = apply(self.out, "** in a call", self.stack[-depth], more)
+
+    def do_append(self, depth: int) -> None:
+        item = self.stack.pop()
+        held = self.stack[-depth]
+        if isinstance(held, Record) and not self.run.loops:
+            self.stack[-depth] = held.with_items([*held.items, item])
+        else:
+            sequences.growable(self.out, held).append(self.out, held, item)
+            cursors = [value for value in self.stack[-depth:] if isinstance(value, iteration.Cursor)]
+            if len(cursors) == 1 and self.run.loops and keeps_every_item(self.runs, self.run.loops[-1]):
+                lengths.inherit(self.out, held, *cursors)
+
+    def do_extend(self, depth: int) -> None:
+        more = self.stack.pop()
+        held = self.stack[-depth]
+        if isinstance(held, Record) and isinstance(more, Record):
+            self.stack[-depth] = held.with_items(held.items + iteration.items_of(self.out, more))
+        else:
+            call_method(self.out, held, "extend", more)
+
+    def do_unpack(self, count: int) -> None:
+        self.stack += reversed(iteration.unpack(self.out, self.stack.pop(), count))
+
+    def do_unpack_star(self, argument: tuple[int, int]) -> None:
+        self.stack += reversed(iteration.unpack_around(self.out, self.stack.pop(), *argument))
+
+    # Calls
+
+    def do_keywords(self, names: tuple[str, ...] | None) -> None:
+        self._keywords = self.out.constant(self.stack.pop()) if names is None else names
+
+    def do_call(self, count: int) -> None:
+        # Below the arguments lie the callable and an empty place, in either order, or it and one more.
+        function, *arguments = [value for value in self.pop(count + 2) if value.type != NULL]
+        names, self._keywords = self._keywords, ()
+        if arguments and isinstance(rows := arguments[0], iteration.PartitionRows) and self._skips(function):
+            arguments[0] = rows.unread(self.out)
+        keywords = dict(zip(names, arguments[len(arguments) - len(names) :], strict=True))
+        self.push(call(self.out, function, *arguments[: len(arguments) - len(names)], **keywords))
+
+    def _skips(self, function: Value) -> bool:
+        """Whether the call being written is of `next`, and nothing reads its result."""
+        after = next((i for i in self.run.instructions if i.offset > self.offset), None)
+        if not after or not isinstance(function.type, HostType) or function.type.object is not next:
+            return False
+        if after.name != "store":
+            return after.name == "pop" and after.argument > 0
+        instructions = (i for run in self.runs.values() for i in run.instructions)
+        return not any(i.name in ("load", "take") and i.argument == after.argument for i in instructions)
+
+    def do_call_unpacked(self, has_keywords: bool) -> None:
+        function, arguments, *named = [value for value in self.pop(3 + has_keywords) if value.type != NULL]
+        keywords: dict[str, Value] = {}
+        for mapping in named:
+            if not isinstance(mapping, Record) or mapping.type.kind != "dict":
+                raise Unsupported("** on anything but a dict with constant keys")
+            keywords.update(zip(mapping.type.names, mapping.items, strict=True))
+        if isinstance(arguments, Record):
+            self.push(call(self.out, function, *iteration.items_of(self.out, arguments), **keywords))
+        else:
+            self.push(apply(self.out, "* in a call", function, arguments, **keywords))
+
+    def do_function(self, _: None) -> None:
+        self.push(self.function.inner(self.stack.pop().type.object))
+
+    def do_function_part(self, part: str) -> None:
+        function: Function
+        value, function = self.pop(2)  # type: ignore[assignment]
+        function.set_part(part, value)
+        self.push(function)
+
+    # Control
+
+    def do_jump(self, target: int) -> None:
+        self.go(target)
+
+    def do_return(self, _: None) -> None:
+        self.ownership.give_back(self.stack[-1])
+        self.leave(self.stack.pop())
+
+    def do_branch(self, argument: tuple[int, bool, bool, bool]) -> None:
+        target, is_none_test, jumps_if, keeps_value = argument
+        out, value = self.out, self.stack.pop()
+        condition = truth(out, apply(out, operator.is_, value, none()) if is_none_test else value)
+        # On the side where it is true, or not None, an optional value is no longer optional.
+        present = out.without(value, NONE)
+        if condition in ("true", "false"):
+            if (condition == "true") == jumps_if:
+                self.go(target, self.stack + [value] * keeps_value)
+                del self.unread[self.run.offset]
+                raise Diverged
+            return
+        yes, no = out.fork(condition)
+        variables, stack = self.variables, self.stack
+        for out.block, holds in ((yes, True), (no, False))[:: 1 if jumps_if else -1]:  # noqa: B020
+            known = present if holds != is_none_test else none() if is_none_test else value
+            self.variables = {name: known if held is value else held for name, held in variables.items()}
+            self.stack = [known if held is value else held for held in stack]
+            if holds == jumps_if:
+                self.go(target, self.stack + [known] * keeps_value)
+
+    def do_next(self, argument: tuple[int, int, int]) -> None:
+        target, depth, change = argument
+        out, cursor = self.out, self.stack[-depth]
+        if not isinstance(cursor, iteration.Cursor):
+            raise Unsupported("a loop over one of several iterators")
+        done = out.graph.new_block()
+        with out.at(done):
+            self.go(target, self.stack[:-1] if change < 0 else [*self.stack, Value(NULL)])
+        self.push(cursor.next(out, done))
+
+    def _yield(self, value: Value) -> None:
+        assert self.on_yield is not None
+        self.on_yield(value, self.is_within_try)
+
+    def do_yield(self, _: None) -> None:
+        self._yield(self.stack.pop())
+        self.push(none())
+
+    def do_yield_from(self, argument: tuple[int, int, bool]) -> None:
+        target, depth, pops_source = argument
+        iteration.for_each(self.out, self.stack[-depth], self._yield)
+        if self.runs[target].instructions[0 if pops_source else 2].name != "pop":
+            raise Unsupported("the result of yield from")
+        self.go(target, [*self.stack[:-depth], none()] if pops_source else self.stack)
+
+    def do_raise(self, count: int) -> None:
+        if count != 1:
+            raise self.out.step_aside()
+        error = self.stack.pop()
+        self.push(call(self.out, error) if _is_error_class(error) else error)
+        self.do_reraise(None)
+
+    def do_reraise(self, _: None) -> None:
+        def throw(error: Value) -> Value:
+            raise (
+                self.out.throw(error.type.error) if isinstance(error.type, Raised) else self.out.step_aside()
+            )
+
+        self.out.cases(self.stack.pop(), throw)
+
+    def do_match_exception(self, _: None) -> None:
+        wanted, error = self.stack.pop(), self.stack[-1]
+        is_tuple = isinstance(wanted, Record) and wanted.type.kind == "tuple"
+        named = wanted.items if isinstance(wanted, Record) and is_tuple else [wanted]
+        if not all(map(_is_error_class, named)) or not isinstance(error.type, ChoiceType | Raised):
+            raise self.out.step_aside()
+        classes = tuple(value.type.object for value in named)
+        self.push(self.out.cases(error, lambda raised: boolean(issubclass(raised.type.error, classes))))

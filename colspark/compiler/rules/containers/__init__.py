@@ -1,0 +1,1 @@
+"""Tuples and other records, lists, sets, and captured dicts."""

@@ -1,0 +1,397 @@
+"""Lookups in captured or broadcast dicts and sets, which become indexed columns, and in set displays."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from colspark import native
+from colspark.columns.column import Column, LazyColumn
+from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Struct
+from colspark.compiler.emit import keys
+from colspark.compiler.emit.column_reads import INPUT, ColumnList
+from colspark.compiler.emit.dispatch import (
+    ANY,
+    WHOLE,
+    HostType,
+    apply,
+    call_method,
+    host,
+    method,
+    record,
+    rule,
+    truth,
+)
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.model import captures, words
+from colspark.compiler.model.captures import MISSING
+from colspark.compiler.model.values import (
+    UNKNOWN,
+    Marker,
+    Record,
+    RecordType,
+    Type,
+    Value,
+    blank,
+    boolean,
+    describe,
+    integer,
+    none,
+    options_of,
+    type_of,
+)
+from colspark.compiler.python import objects
+from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.containers.records import same_item
+from colspark.compiler.rules.numbers.integers import exact_float
+from colspark.compiler.stage import programs
+from colspark.compiler.stage.sinks import Sink, SinkPlan
+
+# Reading a missing key adds it to a defaultdict, so nothing but reading keys is compiled for those.
+DICT = host(dict, OrderedDict, Counter)
+SET = host(set, frozenset)
+# A set display with more items than this is not worth a comparison for each.
+MAX_DISPLAY_ITEMS = 64
+_SLOT = NumpyScalar("uint32")
+
+
+@dataclass(frozen=True)
+class _Indexing(Sink):
+    """Enters each row's number, counted from one, into an open-addressed index of distinct keys."""
+
+    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
+        cell = search(
+            out, keys.prepare(out, row).hash, out.argument("index"), out.argument("slots"), lambda _: None
+        )
+        out.store("i32", cell, out.from_word("i32", out.add(out.get(out.shared("row")), 1)))
+
+
+def search(
+    out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
+) -> Operand:
+    """Visit each row on the hash's path, and give the address of the empty cell at its end."""
+    bits = out.let(f"call i64 @llvm.cttz.i64(i64 {slots}, i1 true)")
+    slot = out.variable(out.op("lshr", hash, out.op("sub", 64, bits)))
+    with out.loop() as empty:
+        cell = out.offset(index, out.op("and", out.increase(slot), out.add(slots, -1)), 4)
+        number = out.to_word("i32", out.load("i32", cell))
+        out.jump_if(out.compare("eq", number, 0), empty)
+        visit(out.add(number, -1))
+    return cell
+
+
+def _index_of(column: Column) -> Column:
+    index = np.zeros(_slots_for(column), np.uint32)
+    spec = programs.KernelSpec(column.shape, (), _Indexing(), native.bounds.enabled())
+    program = programs.find(spec, (), {})
+    assert isinstance(program, programs.Program), program
+    frame, slots = program.frame.copy(), program.kernel.layout.slots
+    held: list[Any] = []
+    for name in program.kernel.arguments:
+        if isinstance(name, tuple) and name[1] == INPUT:
+            frame[slots[name]] = programs.column_word(column, name, held)
+    frame[[slots["index"], slots["slots"], slots["stop"]]] = words.hold(index, held), len(index), len(column)
+    # The kernel steps aside from a NaN, which no key that it looks up can be.
+    while program.kernel.entry(native.address_of(frame)):
+        frame[slots["row"]] += 1
+    return Column(_SLOT, len(index), (index,))
+
+
+def _slots_for(column: Column) -> int:
+    return 1 << (4 * column.length).bit_length()
+
+
+@captures.conversion
+def _keys(container: Any, _: None) -> Column | None:
+    return objects.as_column(list(container))
+
+
+@captures.conversion
+def _values(mapping: Any, _: None) -> Column | None:
+    return objects.as_column(list(mapping.values()))
+
+
+@captures.conversion
+def _index(column: Column, _: None) -> Column:
+    return LazyColumn(_SLOT, _slots_for(column), lambda: _index_of(column))
+
+
+@captures.conversion
+def _items(mapping: Any, _: None) -> Column | None:
+    column = objects.as_column(list(mapping.items()))
+    return column if column is not None and isinstance(column.shape, Struct) else None
+
+
+_is_empty = captures.pinned(lambda container: not container)
+
+
+def _plain_item(mapping: Any, key: Any) -> Any:
+    return dict.get(mapping, key, MISSING)
+
+
+def _as_list(out: Emitter, container: Value, convert: captures.Getter) -> Value:
+    column = out.fetch(container.type.ref, convert)
+    if column.object is None:
+        raise Unsupported(f"a captured {describe(container.type)} whose keys or values are not of one type")
+    place, length = objects.captured_column(out, column)
+    return Value(ColumnList(place, "view"), [0, length])
+
+
+def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
+    """The key in the type of a container's keys, or None if it equals none of that type."""
+    for option in options_of(type):
+        if isinstance(key, Record) and isinstance(option, RecordType):
+            if len(key.items) != len(option.items):
+                return None
+            fields = [_as_key(out, item, held) for item, held in zip(key.items, option.items, strict=True)]
+            items = [field for field in fields if field]
+            own = Record(items, option.kind, option.names, option.cls)
+            return out.convert(own, type) if len(items) == len(fields) else None
+        if key.type == option:
+            return out.convert(key, type)
+        is_numpy_int = isinstance(key.type, NumpyScalar) and key.type.dtype.startswith("int")
+        if option == INT and (key.type == BOOL or is_numpy_int):
+            return out.convert(apply(out, int, key), type)
+        if option == FLOAT and key.type == INT:
+            return out.convert(exact_float(out, key), type)
+    if hasattr(key, "options") and all(option.type in options_of(type) for option in key.options):
+        return out.convert(key, type)
+    if key.type == BOOL:
+        return _as_key(out, apply(out, int, key), type)
+    if all(apply(out, operator.eq, key, blank(option)).const is False for option in options_of(type)):
+        return None
+    raise Unsupported(f"looking {describe(key.type)} up among keys of type {describe(type)}")
+
+
+def _look_up(
+    out: Emitter, container: Value, key: Value, found: Callable[[Operand], Value], absent: Callable[[], Value]
+) -> Value:
+    keys.check_key(key.type)
+    ref = container.type.ref
+    if out.fetch(ref, _is_empty).object.value:
+        return absent()
+    stored = _as_list(out, container, _keys)
+    type = type_of(stored.type.place.shape)
+    keys.check_key(type)
+
+    def look(wanted: Value) -> Value:
+        index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), _index))
+        return probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
+
+    return with_key(out, key, type, look, absent)
+
+
+def with_key(
+    out: Emitter, key: Value, type: Type, look: Callable[[Value], Value], absent: Callable[[], Value]
+) -> Value:
+    """`look` for the key in the type of a container's keys, unless it equals none of that type."""
+    if key.type == FLOAT and INT in options_of(type):
+        is_whole = call_method(out, key, "is_integer").word
+        return out.branch(is_whole, lambda: with_key(out, apply(out, int, key), type, look, absent), absent)
+    wanted = _as_key(out, key, type)
+    return absent() if wanted is None else look(wanted)
+
+
+def probe(
+    out: Emitter,
+    stored: Value,
+    index: Operand,
+    slots: Operand,
+    wanted: Value,
+    found: Callable[[Operand], Value],
+    absent: Callable[[Operand], Value],
+) -> Value:
+    """`found` gets the key's place among the stored ones, and `absent` the cell that it would take."""
+    hits: list[tuple[Block, Operand]] = []
+
+    def visit(row: Operand) -> None:
+        hit, out.block = out.fork(
+            truth(out, apply(out, operator.eq, stored.type.item(out, stored, row), wanted))
+        )
+        hits.append((hit, row))
+
+    cell = search(out, keys.prepare(out, wanted).hash, index, slots, visit)
+    arrivals = []
+    for out.block, place, arm in ((out.block, cell, absent), (*hits[0], found)):  # noqa: B020
+        try:
+            value = arm(place)
+            arrivals.append((out.block, [value]))
+        except Diverged:
+            continue
+    return out.meet(arrivals)[0]
+
+
+def _get(out: Emitter, mapping: Value, key: Value, absent: Callable[[], Value]) -> Value:
+    # A dict of settings has values of all types, and is read by constant keys.
+    if key.const is not UNKNOWN and key.type in (STR, INT):
+        out.notes.add(objects.READS_CONTAINER)
+        ref = out.fetch(mapping.type.ref, _plain_item, key.const)
+        return absent() if ref.object is MISSING else objects.from_ref(out, ref)
+
+    def found(row: Operand) -> Value:
+        values = _as_list(out, mapping, _values)
+        return values.type.item(out, values, row)
+
+    return _look_up(out, mapping, key, found, absent)
+
+
+_factory = captures.pinned(lambda mapping: mapping.default_factory in (int, float, str, list, None))
+
+
+@rule(operator.getitem, (DICT, host(defaultdict)), ANY)
+def _item(out: Emitter, mapping: Value, key: Value, /) -> Any:
+    kind = type(mapping.type.object)
+    if kind is defaultdict and not out.fetch(mapping.type.ref, _factory).object.value:
+        return NotImplemented
+
+    def absent() -> Value:
+        if kind is Counter:
+            return integer(0)
+        raise out.step_aside() if kind is defaultdict else out.throw(KeyError)
+
+    return _get(out, mapping, key, absent)
+
+
+@method("get", DICT, ANY, WHOLE)
+def _item_or_default(out: Emitter, mapping: Value, key: Value, default: Value | None = None, /) -> Value:
+    return _get(out, mapping, key, lambda: default or none())
+
+
+@rule(operator.contains, (DICT, SET), ANY)
+def _contains(out: Emitter, container: Value, key: Value, /) -> Value:
+    if container.type.ref is None:
+        return _in_display(out, _with_constants(out, Record((), "set"), container), key)
+    return _look_up(out, container, key, lambda _: boolean(True), lambda: boolean(False))
+
+
+@rule(len, (DICT, SET))
+def _length(out: Emitter, container: Value, /) -> Value:
+    out.notes.add(objects.READS_CONTAINER)
+    return objects.from_ref(out, out.fetch(container.type.ref, captures.size))
+
+
+@rule(operator.truth, (DICT, SET))
+def _truth(out: Emitter, container: Value, /) -> Value:
+    return apply(out, operator.truth, _length(out, container))
+
+
+@dataclass(frozen=True)
+class _KeyView(ColumnList):
+    mapping: HostType
+
+
+@dataclass(frozen=True)
+class _ItemView(ColumnList):
+    mapping: HostType
+
+
+@rule("items", DICT)
+@method("keys", DICT)
+def _key_view(out: Emitter, mapping: Value, /) -> Value:
+    listed = _as_list(out, mapping, _keys)
+    return Value(_KeyView(listed.type.place, "view", mapping.type), listed.parts)
+
+
+@rule(operator.contains, _KeyView, ANY, is_first=True)
+def _among_keys(out: Emitter, view: Value, key: Value, /) -> Value:
+    return _contains(out, Value(view.type.mapping), key)
+
+
+@method("values", DICT)
+def _value_view(out: Emitter, mapping: Value, /) -> Value:
+    return _as_list(out, mapping, _values)
+
+
+@method("items", DICT)
+def _item_view(out: Emitter, mapping: Value, /) -> Value:
+    listed = _as_list(out, mapping, _items)
+    return Value(_ItemView(listed.type.place, "view", mapping.type), listed.parts)
+
+
+@rule(operator.contains, _ItemView, ANY, is_first=True)
+def _among_items(out: Emitter, view: Value, pair: Value, /) -> Value:
+    if not isinstance(pair, Record) or pair.type.kind not in ("tuple", "named") or len(pair.items) != 2:
+        raise Unsupported(f"looking for {describe(pair.type)} among a dict's items")
+    key, value = pair.items
+
+    def found(row: Operand) -> Value:
+        return boolean(same_item(out, view.type.item(out, view, row).items[1], value))
+
+    return _look_up(out, Value(view.type.mapping), key, found, lambda: boolean(False))
+
+
+class DictDisplay(Value):
+    """A dict that the code spells out, with keys that are not all constant strings."""
+
+    def __init__(self, pairs: list[tuple[Value, Value]]) -> None:
+        super().__init__(Marker("a dict whose keys are not all constant strings"))
+        self.pairs = pairs
+
+    def find(
+        self, out: Emitter, key: Value, found: Callable[[Value], Value], absent: Callable[[], Value]
+    ) -> Value:
+        keys.check_key(key.type)
+
+        # The last of equal keys wins.
+        def among(count: int) -> Value:
+            if not count:
+                return absent()
+            held, value = self.pairs[count - 1]
+            return out.branch(same_item(out, held, key), lambda: found(value), lambda: among(count - 1))
+
+        return among(len(self.pairs))
+
+
+@rule("dict display", ANY, ANY)
+def _dict_display(out: Emitter, given: Record, values: Record) -> Value:
+    keys.check_key(given.type)
+    return DictDisplay(list(zip(given.items, values.items, strict=True)))
+
+
+@rule(operator.getitem, DictDisplay, ANY)
+def _item_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
+    def absent() -> Value:
+        raise out.throw(KeyError)
+
+    return display.find(out, key, lambda value: value, absent)
+
+
+@method("get", DictDisplay, ANY, WHOLE)
+def _get_from_display(
+    out: Emitter, display: DictDisplay, key: Value, default: Value | None = None, /
+) -> Value:
+    return display.find(out, key, lambda value: value, lambda: default or none())
+
+
+@rule(operator.contains, DictDisplay, ANY)
+def _is_key_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
+    return display.find(out, key, lambda _: boolean(True), lambda: boolean(False))
+
+
+@rule("set display", rest=ANY)
+def _set_display(out: Emitter, *items: Value) -> Value:
+    for item in items:
+        keys.check_key(item.type)
+    return Record(items, "set")
+
+
+@rule("display update", record("set"), HostType)
+def _with_constants(out: Emitter, held: Record, more: Value) -> Record:
+    if more.type.ref is not None or len(more.type.object) > MAX_DISPLAY_ITEMS:
+        raise Unsupported("a large set display, or one that unpacks a set")
+    # Sorted, as a set's own order changes from process to process, and with it the kernel's text.
+    constants = [objects.from_constant(out, item) for item in sorted(more.type.object, key=repr)]
+    return held.with_items([*held.items, *constants])
+
+
+@rule(operator.contains, record("set"), ANY)
+def _in_display(out: Emitter, items: Record, key: Value, /) -> Value:
+    keys.check_key(key.type)
+    return apply(out, operator.contains, Record(items.items), key)

@@ -1,0 +1,268 @@
+"""Sorting, reversing, searching and comparing whole sequences."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+from typing import Any
+
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
+from colspark.compiler.emit import lengths, sequences
+from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, call, method, record, rule, truth
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import as_expected, for_each, gather, indexed
+from colspark.compiler.emit.merging import WideningVariable
+from colspark.compiler.ir.graph import Operand
+from colspark.compiler.model.values import Choice, Record, SequenceType, Value, boolean, integer, none
+from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, sequence, slice_bounds
+from colspark.compiler.rules.containers.records import TUPLE, position, same_item
+
+TUPLES = (TUPLE, sequence("tuple"))
+SEARCHABLE = (sequence("list", "tuple"), record("list", "tuple"))
+
+
+def _by_index(out: Emitter, value: Value) -> Value:
+    return gather(out, value) if isinstance(value, Record) else value
+
+
+def _refuse_nans(out: Emitter, value: Value) -> Value:
+    """With a NaN among the keys, the order depends on the very comparisons that CPython's sort makes."""
+    if isinstance(value, Choice):
+        out.cases(value, lambda option: _refuse_nans(out, option))
+    elif isinstance(value, Record) or isinstance(value.type, SequenceType):
+        for_each(out, value, lambda item: _refuse_nans(out, item))
+    elif value.type == FLOAT or isinstance(value.type, NumpyScalar):
+        out.step_aside_if(truth(out, apply(out, operator.ne, value, value)))
+    return none()
+
+
+@rule(sorted, WHOLE, ANY, (BOOL, INT))
+def _sorted(
+    out: Emitter, source: Value, /, *, key: Value | None = None, reverse: Value | None = None
+) -> Value:
+    items = gather(out, source)
+    ranks = items
+    if key is not None and key.type != NONE:
+        ranks = sequences.new_list(out)
+        for_each(out, items, lambda item: ranks.type.append(out, ranks, call(out, key, item)))
+    for_each(out, ranks, lambda rank: _refuse_nans(out, rank))
+    length = items.type.length(out, items)
+    order = _stable_order(out, ranks, length, truth(out, reverse) if reverse else "false")
+    result = sequences.new_list(out)
+    with out.count(0, length) as i:
+        result.type.append(out, result, items.type.item(out, items, out.load("i64", out.offset(order, i, 8))))
+    return lengths.inherit(out, result, source)
+
+
+def _stable_order(out: Emitter, ranks: Value, length: Operand, is_reversed: Operand) -> Operand:
+    """The address of the ranks' indexes in sorted order, by merging runs that double in length."""
+    size = out.op("shl", length, 3)
+    source = out.variable(out.allocate(out.op("shl", size, 1)))
+    target, width = out.variable(out.add(out.get(source), size)), out.variable(1)
+    with out.count(0, length) as i:
+        out.store("i64", out.offset(out.get(source), i, 8), i)
+
+    def at(position: Operand) -> Operand:
+        return out.load("i64", out.offset(out.get(source), position, 8))
+
+    def is_before(a: Operand, b: Operand) -> Value:
+        x, y = (
+            ranks.type.item(out, ranks, index)
+            for index in (out.select(is_reversed, b, a), out.select(is_reversed, a, b))
+        )
+        # An error here may not be the one that CPython's order of comparisons meets first.
+        with out.uncaught():
+            return boolean(truth(out, apply(out, operator.lt, x, y)))
+
+    with out.loop() as finished:
+        out.jump_if(out.compare("sge", out.get(width), length), finished)
+        out.poll()
+        left, middle, right, end = (out.variable(0) for _ in range(4))
+        with out.count(0, length) as place:
+            with out.when(out.compare("eq", place, out.get(end))):
+                out.set(left, place)
+                out.set(middle, out.intrinsic("smin", "i64", out.add(place, out.get(width)), length))
+                out.set(right, out.get(middle))
+                out.set(end, out.intrinsic("smin", "i64", out.add(out.get(middle), out.get(width)), length))
+            a, b = out.get(left), out.get(right)
+            has_right = out.compare("slt", b, out.get(end))
+            has_both = out.both(out.compare("slt", a, out.get(middle)), has_right)
+            takes_right = out.branch(
+                has_both, lambda: is_before(at(b), at(a)), lambda: boolean(has_right)
+            ).word
+            out.store("i64", out.offset(out.get(target), place, 8), at(out.select(takes_right, b, a)))
+            out.increase(right, out.to_word("i1", takes_right))
+            out.increase(left, out.to_word("i1", out.negate(takes_right)))
+        done = out.get(target)
+        out.set(target, out.get(source))
+        out.set(source, done)
+        out.increase(width, out.get(width))
+    return out.get(source)
+
+
+def _refill(out: Emitter, value: Value, items: Value) -> Value:
+    own = sequences.changeable(out, value)
+    own.set_length(out, value, 0)
+    for_each(out, items, lambda item: own.append(out, value, item))
+    return none()
+
+
+@method("sort", LIST, ANY, (BOOL, INT))
+def _sort(out: Emitter, value: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Value:
+    own, items = sequences.changeable(out, value), gather(out, value)
+    # The key function sees the list empty. If it raises or changes the list, CPython puts things right.
+    own.set_length(out, value, 0)
+    with out.uncaught():
+        result = _sorted(out, items, key=key, reverse=reverse)
+    out.step_aside_if(out.compare("ne", own.length(out, value), 0))
+    return _refill(out, value, result)
+
+
+@rule(reversed, (INDEXABLE, record("list", "tuple", "named")))
+def _reversed(out: Emitter, value: Value, /) -> Value:
+    value = _by_index(out, value)
+    length = value.type.length(out, value)
+
+    def item(count: Operand) -> Value:
+        index = out.op("sub", out.add(length, -1), count)
+        out.step_aside_if(out.compare("sge", index, value.type.length(out, value)))
+        return value.type.item(out, value, index)
+
+    return lengths.inherit(out, indexed(out, lambda: length, item), value)
+
+
+@method("reverse", LIST)
+def _reverse(out: Emitter, value: Value, /) -> Value:
+    return _refill(out, value, gather(out, _reversed(out, value)))
+
+
+@method("clear", LIST)
+def _clear(out: Emitter, value: Value, /) -> Value:
+    return _refill(out, value, Record(()))
+
+
+@method("copy", LIST)
+def _copy(out: Emitter, value: Value, /) -> Value:
+    return apply(out, list, value)
+
+
+@method("pop", LIST, INT)
+def _pop(out: Emitter, value: Value, index: Value | None = None, /) -> Value:
+    own = sequences.changeable(out, value)
+    last = out.add(own.length(out, value), -1)
+    place = position(out, index.word if index else -1, own.length(out, value))
+    item = own.item(out, value, place)
+    with out.count(place, last) as i:
+        own.set_item(out, value, i, own.item(out, value, out.add(i, 1)))
+    own.set_length(out, value, last)
+    return item
+
+
+@method("count", SEARCHABLE, ANY)
+def _count(out: Emitter, value: Value, item: Value, /) -> Value:
+    total = out.variable(0)
+    for_each(out, value, lambda held: out.increase(total, out.to_word("i1", same_item(out, held, item))))
+    return integer(out.get(total))
+
+
+@method("index", SEARCHABLE, ANY)
+def _index(out: Emitter, value: Value, item: Value, /) -> Value:
+    place = out.variable(0)
+
+    def visit(held: Value) -> None:
+        out.jump_if(same_item(out, held, item), found)
+        out.increase(place)
+
+    with out.loop() as found:
+        for_each(out, value, visit)
+        raise out.throw(ValueError)
+    return integer(out.get(place))
+
+
+@method("remove", LIST, ANY)
+def _remove(out: Emitter, value: Value, item: Value, /) -> Value:
+    _pop(out, value, _index(out, value, item))
+    return none()
+
+
+@method("insert", LIST, INT, WHOLE)
+def _insert(out: Emitter, value: Value, index: Value, item: Value, /) -> Value:
+    own = sequences.changeable(out, value)
+    _, later, _ = slice_bounds(out, Record([index, none(), none()]), length := own.length(out, value))
+    own.append(out, value, item)
+    with out.count(0, later) as i:
+        place = out.op("sub", length, i)
+        own.set_item(out, value, place, own.item(out, value, out.add(place, -1)))
+    own.set_item(out, value, out.op("sub", length, later), item)
+    return none()
+
+
+def _define_bisection(function: Any) -> None:
+    @rule(function, (INDEXABLE, record("list", "tuple")), ANY)
+    def write(out: Emitter, value: Value, item: Value, /) -> Value:
+        items = _by_index(out, value)
+        low, high = out.variable(0), out.variable(items.type.length(out, items))
+        with out.loop() as found:
+            out.jump_if(out.compare("sge", out.get(low), out.get(high)), found)
+            middle = out.op("lshr", out.add(out.get(low), out.get(high)), 1)
+            held = items.type.item(out, items, middle)
+            if function is bisect.bisect_left:
+                is_above = truth(out, apply(out, operator.lt, held, item))
+            else:
+                is_above = out.negate(truth(out, apply(out, operator.lt, item, held)))
+            out.set(low, out.select(is_above, out.add(middle, 1), out.get(low)))
+            out.set(high, out.select(is_above, out.get(high), middle))
+        return integer(out.get(low))
+
+
+_define_bisection(bisect.bisect_left)
+_define_bisection(bisect.bisect_right)
+
+
+@rule(tuple, ANY)
+def _to_tuple(out: Emitter, source: Value, /) -> Value:
+    return as_expected(out, source) or gather(out, source, "tuple")
+
+
+@rule(operator.add, TUPLES, TUPLES)
+def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
+    result = gather(out, a, "tuple")
+    for_each(out, b, lambda item: result.type.append(out, result, item))
+    return result
+
+
+@rule(operator.mul, (LIST, TUPLES), INT)
+def _repeat(out: Emitter, value: Value, times: Value, /) -> Value:
+    result = sequences.new_list(out, kind="list" if value.type.kind == "list" else "tuple")
+    with out.count(0, out.select(truth(out, value), times.word, 0)):
+        for_each(out, value, lambda item: result.type.append(out, result, item))
+    return result
+
+
+@rule(operator.mul, INT, (LIST, TUPLES))
+def _repeat_reflected(out: Emitter, times: Value, value: Value, /) -> Value:
+    return apply(out, operator.mul, value, times)
+
+
+def _define_comparison(function: Any) -> None:
+    @rule(function, LIST, LIST)
+    @rule(function, TUPLES, TUPLES)
+    def write(out: Emitter, a: Value, b: Value, /) -> Value:
+        a, b = _by_index(out, a), _by_index(out, b)
+        sizes = [integer(side.type.length(out, side)) for side in (a, b)]
+        result = WideningVariable(out, apply(out, function, *sizes))
+        with out.loop() as decided:
+            with out.count(0, out.intrinsic("smin", "i64", *(size.word for size in sizes))) as i:
+                x, y = a.type.item(out, a, i), b.type.item(out, b, i)
+                with out.when(out.negate(same_item(out, x, y))):
+                    is_equality = function in (operator.eq, operator.ne)
+                    result.set(
+                        boolean(function is operator.ne) if is_equality else apply(out, function, x, y)
+                    )
+                    raise out.jump(decided)
+            raise out.jump(decided)
+        return result.get()
+
+
+for _function in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+    _define_comparison(_function)

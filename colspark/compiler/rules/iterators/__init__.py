@@ -1,0 +1,1 @@
+"""Functions that make iterators, or reduce one to a value."""

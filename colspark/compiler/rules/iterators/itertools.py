@@ -1,0 +1,136 @@
+"""The functions of `itertools` that chain and cut iterators, and make a row's pairs and combinations."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from colspark.columns.shapes import INT
+from colspark.compiler.emit.dispatch import ANY, WHOLE, method, rule, the_class
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import (
+    Adapter,
+    Body,
+    Stream,
+    cursor_of,
+    for_each,
+    for_some,
+    gather,
+    opened,
+)
+from colspark.compiler.emit.merging import WideningVariable
+from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.model.values import INT_MAX, Record, Value
+from colspark.compiler.rules.containers.records import slice_end
+
+# Each place in a combination is a loop inside the last.
+MAX_PLACES = 4
+
+
+@rule(itertools.chain, rest=WHOLE)
+def _chain(out: Emitter, *sources: Value) -> Value:
+    def feed(body: Body) -> None:
+        for i, source in enumerate(sources):
+            with out.within(i):
+                for_each(out, source, body)
+
+    return Stream(out, feed)
+
+
+@method("from_iterable", the_class(itertools.chain), ANY)
+def _flatten(out: Emitter, _: Value, sources: Value, /) -> Value:
+    sources = opened(out, sources)
+    return Stream(out, lambda body: for_each(out, sources, lambda source: for_each(out, source, body)))
+
+
+@rule(itertools.islice, WHOLE, WHOLE, WHOLE)
+def _islice(out: Emitter, source: Value, first: Value, second: Value | None = None, /) -> Value:
+    start = slice_end(out, first if second else None, 0, lambda word: word)
+    stop = slice_end(out, second or first, INT_MAX, lambda word: word)
+    out.raise_if(out.compare("slt", out.op("or", start, stop), 0), ValueError)
+    # The items before the start are read even if the stop comes sooner.
+    end, count = out.intrinsic("smax", "i64", start, stop), out.variable(0)
+    if isinstance(source, Stream):
+
+        def feed(body: Body) -> None:
+            def visit(item: Value) -> None:
+                with out.when(out.compare("sge", out.increase(count), start)):
+                    body(item)
+                out.jump_if(out.compare("sge", out.get(count), end), done)
+
+            done = out.graph.new_block()
+            out.jump_if(out.compare("eq", end, 0), done)
+            with suppress(Diverged):
+                for_some(out, source, visit)
+                out.jump(done)
+            out.block = done
+
+        return Stream(out, feed)
+    cursor = cursor_of(out, source)
+
+    def advance(done: Block) -> Value:
+        item = None
+        with out.loop() as found:
+            out.poll()
+            out.jump_if(out.compare("sge", place := out.get(count), end), done)
+            # If the source ends or raises, this has ended for good.
+            out.set(count, INT_MAX)
+            item = cursor.next(out, done)
+            out.set(count, out.add(place, 1))
+            out.jump_if(out.compare("sge", place, start), found)
+        if item is None:
+            raise Diverged
+        return item
+
+    return Adapter(advance)
+
+
+@rule(itertools.pairwise, WHOLE)
+def _pairwise(out: Emitter, source: Value, /) -> Value:
+    source = opened(out, source)
+
+    def feed(body: Body) -> None:
+        last, has_last = WideningVariable(out), out.variable("false", "i1")
+
+        def visit(item: Value) -> None:
+            with out.when(out.get(has_last)):
+                body(Record([last.get(), item]))
+            last.set(item)
+            out.set(has_last, "true")
+
+        for_each(out, source, visit)
+
+    return Stream(out, feed)
+
+
+def _tuples(out: Emitter, pools: Sequence[Value], start: Callable[[Operand], Operand]) -> Value:
+    """An item of each pool. `start` gives a place's first index from the index of the place before."""
+    out.notes.add("long loops")
+
+    def loop(body: Body, items: list[Value], first: Operand) -> None:
+        if len(items) == len(pools):
+            body(Record(items))
+            return
+        pool = pools[len(items)]
+        with out.count(first, pool.type.length(out, pool)) as index:
+            out.poll()
+            loop(body, [*items, pool.type.item(out, pool, index)], start(index))
+
+    return Stream(out, lambda body: loop(body, [], 0))
+
+
+@rule(itertools.combinations, WHOLE, INT)
+def _combinations(out: Emitter, iterable: Value, r: Value) -> Any:
+    if (count := out.constant(r)) not in range(MAX_PLACES + 1):
+        return NotImplemented
+    return _tuples(out, [gather(out, iterable)] * count, lambda index: out.add(index, 1))
+
+
+@rule(itertools.product, rest=WHOLE)
+def _product(out: Emitter, *sources: Value) -> Any:
+    if len(sources) > MAX_PLACES:
+        return NotImplemented
+    return _tuples(out, [gather(out, source) for source in sources], lambda _: 0)

@@ -1,0 +1,1 @@
+"""Ints, floats, `math` and `random`."""

@@ -1,0 +1,288 @@
+"""Operators and NumPy's element-wise functions, on its scalars and arrays.
+
+NumPy itself says which dtypes each takes and gives. Wherever it might warn, the row steps aside.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Vector
+from colspark.compiler.emit import array_ownership
+from colspark.compiler.emit.dispatch import WHOLE, apply, matches, method, rule
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.ir.builder import double
+from colspark.compiler.ir.graph import Operand
+from colspark.compiler.model.values import (
+    LOST,
+    UNKNOWN,
+    Record,
+    Value,
+    describe,
+    element_kind,
+    integer,
+    is_either_float,
+    real,
+)
+from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.numpy import elements
+from colspark.compiler.rules.numpy.elements import COMPARISONS, cast, convert, dtype_of, letter, scalar
+from colspark.compiler.rules.numpy.storage import (
+    MATRIX,
+    NUMBER,
+    VECTOR,
+    VECTOR_LIKE,
+    Elements,
+    Rows,
+    compute,
+    elements_of,
+    new_vector,
+    require_finite,
+    rows_of,
+)
+
+FLOAT64 = NumpyScalar("float64")
+OPERAND = (NUMBER, VECTOR_LIKE, MATRIX)
+_OPERATORS: dict[str, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
+    "mod": np.mod, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+}  # fmt: skip
+_UNARY: dict[Any, np.ufunc] = {
+    operator.neg: np.negative, operator.pos: np.positive, operator.invert: np.invert,
+    operator.abs: np.absolute, abs: np.absolute,
+}  # fmt: skip
+# The powers that NumPy computes without `pow` when one exponent serves a whole array.
+_QUICK_POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+# Their result is finite only if their operands are.
+_SPREADING = (np.add, np.subtract, np.multiply, np.square, np.sqrt)
+
+Side = Value | Elements
+
+
+def _sides(out: Emitter, values: Sequence[Value]) -> list[Side]:
+    return [value if matches(NUMBER, value) else elements_of(out, value) for value in values]
+
+
+def _promotable(sides: Sequence[Side]) -> list[Any]:
+    """Each operand's dtype, or the class of one of Python's numbers, which yields to NumPy's types."""
+    weak = [None if isinstance(s, Elements) else {INT: int, FLOAT: float}.get(s.type) for s in sides]
+    strong = [np.dtype(s.dtype if isinstance(s, Elements) else dtype_of(s)) for s in sides]
+    return strong if all(weak) else [cls or dtype for cls, dtype in zip(weak, strong, strict=True)]
+
+
+def _result_dtype(sides: Sequence[Side]) -> str:
+    return np.result_type(*(d() if isinstance(d, type) else d for d in _promotable(sides))).name
+
+
+def _width(out: Emitter, sides: Sequence[Side]) -> int | None:
+    widths = {side.length for side in sides if isinstance(side, Elements)}
+    if len(widths - {1}) > 1:
+        raise out.throw(ValueError)
+    return max(widths, default=None)
+
+
+def _reader(out: Emitter, side: Side, dtype: str) -> Callable[[Operand], Operand]:
+    """A function from an index to the operand's element there, in `dtype`."""
+    if isinstance(side, Elements) and side.length > 1:
+        return lambda index: cast(out, side.at(out, index), side.dtype, dtype)
+    only = convert(out, scalar(side.dtype, side.at(out, 0)) if isinstance(side, Elements) else side, dtype)
+    return lambda _: only
+
+
+def _by_rows(out: Emitter, values: Sequence[Value], function: Callable[..., Value]) -> Rows:
+    sides = [rows_of(out, value) if matches(MATRIX, value) else value for value in values]
+    counts = {side.count for side in sides if isinstance(side, Rows)}
+    if len(counts) > 1:
+        raise Unsupported("arithmetic on matrices of different shapes")
+
+    def row(index: Operand) -> Value:
+        with out.uncaught():
+            return function(*(side.row(index) if isinstance(side, Rows) else side for side in sides))
+
+    # Shapes and types that do not fit are an error here, whether or not the rows are ever read.
+    row(0)
+    return Rows(counts.pop(), row)
+
+
+def _resolve(ufunc: np.ufunc, sides: Sequence[Side]) -> tuple[str, str]:
+    """The dtype that the operands are cast to, and that of the result."""
+    given = _promotable(sides)
+    if ufunc in COMPARISONS and all(np.dtype(dtype).kind in "biu" for dtype in given):
+        # Ints compare by their values, whatever their types.
+        return "uint64" if all(np.dtype(dtype).kind in "bu" for dtype in given) else "int64", "bool"
+    if ufunc.__name__.startswith("logical"):
+        return "bool", "bool"
+    try:
+        *inputs, result = ufunc.resolve_dtypes((*given, None))
+    except TypeError:
+        inputs = []
+    if len(set(inputs)) != 1 or (ufunc is np.power and given[0] == np.dtype(bool)):
+        raise Unsupported(f"np.{ufunc.__name__} of {', '.join(np.dtype(dtype).name for dtype in given)}")
+    return inputs[0].name, result.name
+
+
+def elementwise(ufunc: np.ufunc, out: Emitter, *values: Value, is_operator: bool = False) -> Value:
+    if any(matches(MATRIX, value) for value in values):
+        return _by_rows(out, values, partial(elementwise, ufunc, out, is_operator=is_operator))
+    sides = _sides(out, values)
+    dtype, result_dtype = _resolve(ufunc, sides)
+    width = _width(out, sides)
+    # Scalars have operators of their own, which warn of overflow and take no short cuts.
+    is_scalar_operator = is_operator and width is None
+    write = elements.loop_for(ufunc, dtype)
+    if ufunc is np.power and letter(dtype) == "f" and not is_scalar_operator and matches(NUMBER, values[1]):
+        if values[1].const in _QUICK_POWERS:
+            ufunc, sides = _QUICK_POWERS[values[1].const], sides[:1]
+            write = elements.loop_for(ufunc, dtype)
+        elif values[1].const is UNKNOWN:
+            write = _any_power
+    readers = [_reader(out, side, dtype) for side in sides]
+    unsigned = [i for i, given in enumerate(_promotable(sides)) if given == np.dtype("uint64")]
+
+    def operands_at(index: Operand) -> list[Operand]:
+        operands = [read(index) for read in readers]
+        for i in unsigned if dtype == "int64" else ():
+            elements.signed(out, "uint64", operands[i])
+        return operands
+
+    may_warn = letter(dtype) == "f" and ufunc in elements.MAY_WARN
+    if width is not None:
+        result = compute(out, result_dtype, width, lambda i: write(out, dtype, *operands_at(i)))
+        if may_warn:
+            require_finite(out, result, [s for s in sides if isinstance(s, Elements) and ufunc in _SPREADING])
+        return new_vector(out, result)
+    operands = operands_at(0)
+    if is_scalar_operator and letter(dtype) in "iu":
+        out.step_aside_if(elements.overflows(out, ufunc, dtype, *operands))
+    word = write(out, dtype, *operands)
+    if may_warn:
+        # A NaN, which is how data frames spell a missing value, passes through in silence.
+        has_no_nan = elements.float_test(out, "ord", dtype, operands[0], operands[-1])
+        out.step_aside_if(out.both(elements.is_not_finite(out, dtype, word), has_no_nan))
+    return scalar(result_dtype, word)
+
+
+def _any_power(out: Emitter, dtype: str, base: Operand, exponent: Operand) -> Operand:
+    result = elements.loop_for(np.power, dtype)(out, dtype, base, exponent)
+    for known, ufunc in _QUICK_POWERS.items():
+        is_it = elements.float_test(out, "oeq", dtype, exponent, double(known))
+        quick = elements.loop_for(ufunc, dtype)(out, dtype, base)
+        result = out.select(is_it, quick, result, element_kind(dtype))
+    return result
+
+
+def _define_operator(function: Any, ufunc: np.ufunc) -> None:
+    @rule(function, (VECTOR, MATRIX), OPERAND)
+    @rule(function, OPERAND, (VECTOR, MATRIX))
+    @rule(function, NumpyScalar, NUMBER)
+    @rule(function, NUMBER, NumpyScalar)
+    def write(out: Emitter, a: Value, b: Value, /) -> Value:
+        return elementwise(ufunc, out, a, b, is_operator=True)
+
+    @rule(function, FLOAT64, WHOLE)
+    @rule(function, WHOLE, FLOAT64)
+    def write_either(out: Emitter, a: Value, b: Value, /) -> Any:
+        """Beside a float64, it does not matter whether a float is Python's or NumPy's."""
+        if not is_either_float(a.type) and not is_either_float(b.type):
+            return NotImplemented
+        return write(out, *(scalar("float64", out.share_floats(side).parts[-1]) for side in (a, b)))
+
+
+def _define_in_place(function: Any, ufunc: np.ufunc) -> None:
+    @rule(function, (VECTOR, MATRIX), OPERAND)
+    def write(out: Emitter, a: Value, b: Value, /) -> Value:
+        if not array_ownership.is_unseen(out, a):
+            raise Unsupported("changing in place an array that other code may see")
+        result = elementwise(ufunc, out, a, b, is_operator=True)
+        fits = isinstance(result.type, Vector) and result.type.width == a.type.width
+        if not fits or not np.can_cast(result.type.dtype, a.type.dtype, "same_kind"):
+            raise Unsupported(f"storing {describe(result.type)} in {describe(a.type)}")
+        result = new_vector(out, elements_of(out, result, dtype=a.type.dtype))
+        # The statement rebinds the one name that the old value had. After a call, that name must not be read.
+        a.type = LOST
+        return result
+
+
+def _define_function(ufunc: np.ufunc) -> None:
+    if ufunc.nin == 1:
+        rule(ufunc, OPERAND)(lambda out, x, /: elementwise(ufunc, out, x))
+    else:
+        rule(ufunc, OPERAND, OPERAND)(lambda out, a, b, /: elementwise(ufunc, out, a, b))
+
+
+def _define_unary(function: Any, ufunc: np.ufunc) -> None:
+    rule(function, (NumpyScalar, VECTOR, MATRIX))(
+        lambda out, x, /: elementwise(ufunc, out, x, is_operator=True)
+    )
+
+
+for _name, _ufunc in _OPERATORS.items():
+    _define_operator(getattr(operator, f"__{_name}__"), _ufunc)
+    _define_in_place(getattr(operator, f"__i{_name}__"), _ufunc)
+_define_operator(pow, np.power)
+for _ufunc, _function in COMPARISONS.items():
+    _define_operator(_function, _ufunc)
+for _function, _ufunc in _UNARY.items():
+    _define_unary(_function, _ufunc)
+for _ufunc in dict.fromkeys(ufunc for ufunc, _ in elements.LOOPS):
+    _define_function(_ufunc)
+
+
+@rule(divmod, NumpyScalar, NUMBER)
+@rule(divmod, NUMBER, NumpyScalar)
+def _divmod(out: Emitter, a: Value, b: Value, /) -> Value:
+    return Record([apply(out, function, a, b) for function in (operator.floordiv, operator.mod)])
+
+
+@rule(np.where, VECTOR, (NUMBER, VECTOR_LIKE), (NUMBER, VECTOR_LIKE))
+def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
+    sides = _sides(out, [condition, x, y])
+    dtype = _result_dtype(sides[1:])
+    holds, yes, no = (_reader(out, side, d) for side, d in zip(sides, ("bool", dtype, dtype), strict=True))
+    width, kind = _width(out, sides), element_kind(dtype)
+    assert width is not None
+    return new_vector(out, compute(out, dtype, width, lambda i: out.select(holds(i), yes(i), no(i), kind)))
+
+
+@rule(np.clip, (NUMBER, VECTOR_LIKE), (NUMBER, VECTOR, NONE), (NUMBER, VECTOR, NONE))
+@method("clip", (NumpyScalar, VECTOR), (NUMBER, VECTOR, NONE), (NUMBER, VECTOR, NONE))
+def _clip(out: Emitter, value: Value, low: Value, high: Value, /) -> Value:
+    if low.type == high.type == NONE:
+        raise Unsupported("clipping without bounds")
+    value = _as_numpy(out, value)
+    dtype = _result_dtype(_sides(out, [side for side in (value, low, high) if side.type != NONE]))
+    value = apply(out, ("method", "astype"), value, out.text(dtype))
+    for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
+        value = value if bound.type == NONE else elementwise(ufunc, out, value, bound)
+    return value
+
+
+def _as_numpy(out: Emitter, value: Value) -> Value:
+    return (
+        scalar(dtype_of(value), value.word) if matches(NUMBER, value) else elements_of(out, value).view(out)
+    )
+
+
+@rule(np.round, (NUMBER, VECTOR_LIKE), INT)
+@rule(np.around, (NUMBER, VECTOR_LIKE), INT)
+@method("round", (NumpyScalar, VECTOR), INT)
+def round_to(out: Emitter, value: Value, /, decimals: Value = integer(0)) -> Value:  # noqa: B008
+    """NumPy scales, rounds and scales back, so this is not Python's correctly rounded `round`."""
+    value, digits = _as_numpy(out, value), out.constant(decimals)
+    kind = letter(value.type.dtype)
+    # Greater powers of ten are not floats.
+    if digits is UNKNOWN or abs(digits) > 22 or kind == "b" or (kind != "f" and digits < 0):
+        raise Unsupported(f"rounding {describe(value.type)} to this many digits")
+    if kind != "f":
+        return value
+    if digits == 0:
+        return elementwise(np.rint, out, value)
+    there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)
+    scale = real(float(10 ** abs(digits)))
+    return elementwise(back, out, elementwise(np.rint, out, elementwise(there, out, value, scale)), scale)

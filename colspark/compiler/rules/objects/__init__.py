@@ -1,0 +1,1 @@
+"""What applies to any value, and calls of objects that stay in Python."""

@@ -1,0 +1,1 @@
+"""`str` and `bytes`, and values to and from text."""

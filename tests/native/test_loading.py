@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from colspark import native
+from colspark.native import bounds, cache
+from colspark_kernels.memory import compare_bytes, equal_mask16, load_f64, load_i64, load_u8, store_i64
+from colspark_kernels.routine import routine, table
+
+LIMIT = 40
+
+
+@table
+def squares():
+    return bytes(i * i for i in range(16))
+
+
+@routine
+def capped_square(n: int) -> int:
+    return min(load_u8(squares() + n), LIMIT)
+
+
+@routine
+def square_all(values: int, count: int) -> None:
+    for i in range(count):
+        store_i64(values + 8 * i, capped_square(load_i64(values + 8 * i)))
+
+
+@routine
+def scaled(address: int, factor: float) -> float:
+    return load_f64(address) * factor
+
+
+def test_routines_call_each_other_and_read_tables_and_numbers():
+    values = np.arange(8)
+    native.call(square_all, values, 8)
+    assert values.tolist() == [0, 1, 4, 9, 16, 25, 36, 40]
+    assert native.call(scaled, np.array([1.5]), 3.0) == 4.5
+
+
+def test_primitives():
+    text = np.frombuffer(b"a,b,,cdefghijklm", np.uint8)
+    assert native.call(equal_mask16, text, ord(",")) == 0b11010
+    assert native.call(compare_bytes, text, text[2:], 2) < 0
+
+
+def test_bounds_checks_notice_one_element_too_many(monkeypatch):
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
+    values = np.zeros(9, np.int64)
+    native.call(square_all, values[:8], 8)
+    with pytest.raises(bounds.OutOfBounds):
+        native.call(square_all, values[:8], 9)
+
+
+def test_a_damaged_entry_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path))
+    assert cache.fetch("recipe", lambda: b"first") == b"first"
+    assert cache.fetch("recipe", lambda: b"second") == b"first"
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1] + b"!")
+    assert cache.fetch("recipe", lambda: b"third") == b"third"
+
+
+def test_the_cache_is_bounded_and_spares_other_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_BYTES", 1000)
+    monkeypatch.setattr(cache, "TRIM_EVERY", 1)
+    (tmp_path / "notes.txt").write_bytes(bytes(5000))
+    for number in range(20):
+        cache.fetch(str(number), lambda: bytes(200))
+    assert 0 < sum(path.stat().st_size for path in tmp_path.glob("*.kernel")) <= 1000
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path / "file" / "below"))
+    assert cache.fetch("recipe", lambda: b"code") == b"code"
+
+
+def test_cached_routines_load_without_numba(tmp_path):
+    script = (
+        "import sys\n"
+        "from colspark import native\n"
+        "from colspark_kernels.routine import routine\n"
+        "@routine\n"
+        "def double(x: int) -> int: return 2 * x\n"
+        "print(native.call(double, 21), 'numba' in sys.modules)\n"
+    )
+    environment = os.environ | {"COLSPARK_CACHE_DIR": str(tmp_path)}
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) for _ in "12"
+    ]
+    assert outputs == ["42 True\n", "42 False\n"]
