@@ -81,10 +81,27 @@ PAIRS = [
 ]  # fmt: skip
 
 
+# NumPy raises these to a power in its array loop, whose last bits depend on the processor.
+PROMOTED_TO_FLOAT = [("uint64", "int64"), ("int32", "float32"), ("float", "int64")]
+
+
+@pytest.mark.parametrize(("left", "right"), PROMOTED_TO_FLOAT)
+def test_powers_of_scalars_that_numpy_promotes(kernels, left, right):
+    rows = [(a, b) for a in numbers(left)[:5] for b in numbers(right)[:6] if a > 0]
+    compare(kernels, lambda row: row[0] ** row[1], rows, same=close)
+
+
+@pytest.mark.parametrize("exponent", [0.5, -1.0, 2.0])
+def test_promoted_scalars_take_the_short_cuts_of_arrays(kernels, exponent):
+    # `pow` and `sqrt` differ for about one of these in a thousand.
+    compare(kernels, lambda x: x**exponent, list(np.random.default_rng(1).integers(1, 10**9, 10_000)))
+
+
 @pytest.mark.parametrize(("left", "right"), PAIRS)
 def test_scalar_operators(kernels, left, right):
     functions = [operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod]
-    functions += [operator.lt, operator.eq, operator.ge] + [operator.pow] * (left != "bool")
+    functions += [operator.lt, operator.eq, operator.ge]
+    functions += [operator.pow] * (left != "bool" and (left, right) not in PROMOTED_TO_FLOAT)
     rows = [(i, a, b) for i in range(len(functions)) for a in numbers(left) for b in numbers(right)]
     add, sub, mul, div, floor, mod, lt, eq, ge, power = [*functions, operator.add][:10]
 

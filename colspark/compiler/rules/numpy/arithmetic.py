@@ -133,8 +133,7 @@ def elementwise(ufunc: np.ufunc, out: Emitter, *values: Value, is_operator: bool
     sides = _sides(out, values)
     dtype, result_dtype = _resolve(ufunc, sides)
     width = _width(out, sides)
-    # Scalars have operators of their own, which warn of overflow and take no short cuts.
-    is_scalar_operator = is_operator and width is None
+    is_scalar_operator = is_operator and width is None and _has_own_operator(values, dtype)
     write = elements.loop_for(ufunc, dtype)
     if ufunc is np.power and letter(dtype) == "f" and not is_scalar_operator and matches(NUMBER, values[1]):
         if values[1].const in _QUICK_POWERS:
@@ -166,6 +165,14 @@ def elementwise(ufunc: np.ufunc, out: Emitter, *values: Value, is_operator: bool
         has_no_nan = elements.float_test(out, "ord", dtype, operands[0], operands[-1])
         out.step_aside_if(out.both(elements.is_not_finite(out, dtype, word), has_no_nan))
     return scalar(result_dtype, word)
+
+
+def _has_own_operator(scalars: Sequence[Value], dtype: str) -> bool:
+    """Scalars have operators of their own, which warn of overflow and take no short cuts.
+
+    NumPy uses its array loops instead after a bool, and where the result's type is that of neither operand.
+    """
+    return scalars[0].type != NumpyScalar("bool") and any(s.type == NumpyScalar(dtype) for s in scalars)
 
 
 def _any_power(out: Emitter, dtype: str, base: Operand, exponent: Operand) -> Operand:
