@@ -15,6 +15,10 @@ _LOCAL_CLUSTER = re.compile(r"local-cluster\[\s*([1-9]\d*)\s*,\s*([1-9]\d*)\s*,\
 _DASK = re.compile(r"dask(?:://(.+))?")
 
 
+def is_offered(master: str) -> bool:
+    return any(pattern.fullmatch(master) for pattern in (_LOCAL, _LOCAL_CLUSTER, _DASK))
+
+
 def open_backend(settings: Settings) -> tuple[Backend, Settings]:
     """The backend that `spark.master` names, and the settings as that master amends them."""
     master = settings["spark.master"]
@@ -28,7 +32,8 @@ def open_backend(settings: Settings) -> tuple[Backend, Settings]:
         raise ValueError(
             f"Could not parse the master {master!r}. Use local, local[N], local[*], local[N,F], "
             "local-cluster[N,cores,MB], dask or dask://host:port, with numbers of 1 or more. "
-            "Clusters are Dask's: Spark's own, YARN and Kubernetes masters are not offered."
+            "Clusters are Dask's: Spark's own, YARN and Kubernetes masters are not offered. "
+            "To run a script that names one of those, use: colspark run --master 'local[*]' SCRIPT"
         )
     if importlib.util.find_spec("distributed") is None:
         raise ImportError(

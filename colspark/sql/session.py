@@ -49,6 +49,10 @@ class Builder:
         """Name the application."""
         return self.config("spark.app.name", name)
 
+    def enableHiveSupport(self) -> Builder:
+        """Accepted, and has no effect."""
+        return self
+
     def getOrCreate(self) -> SparkSession:
         """The session of the running context. Only if none is running do the settings start a new one."""
         context = SparkContext.getOrCreate(self._conf)

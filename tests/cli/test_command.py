@@ -107,3 +107,44 @@ def test_a_logged_run_becomes_a_report(colspark, tmp_path):
 def test_report_names_a_missing_log(colspark):
     done = colspark("report", "absent.log")
     assert done.returncode == 1 and "absent.log" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "used", "is_replaced"),
+    [
+        ("yarn", "local[1]", True),
+        ("spark://127.0.0.1:7077", "local[1]", True),
+        ("local[2]", "local[2]", False),
+    ],
+)
+def test_master_flag_replaces_only_a_master_that_is_not_offered(colspark, written, used, is_replaced):
+    job = f"""
+        from pyspark.sql import SparkSession
+        sc = SparkSession.builder.master({written!r}).enableHiveSupport().getOrCreate().sparkContext
+        print(sc.master, sc.range(4).sum())
+    """
+    done = colspark("run", "--master", "local[1]", "job.py", job=job)
+    assert done.stdout == f"{used} 6\n"
+    assert (f"{written!r} is not offered" in done.stderr) == is_replaced
+
+
+def test_forked_child_gets_a_context_of_its_own(colspark):
+    job = """
+        import multiprocessing
+        from pyspark import SparkContext
+
+        def child():
+            parent.stop()
+            with SparkContext.getOrCreate("") as own:
+                print(own is parent, own.range(10).map(lambda x: x % 3).distinct().count(), flush=True)
+
+        parent = SparkContext("local[1]")
+        keys = parent.range(20_000).map(lambda x: x % 5).distinct()
+        keys.count()
+        process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        process.start()
+        process.join(100)
+        print(keys.count())
+    """
+    done = colspark("run", "job.py", job=job)
+    assert done.stdout.splitlines() == ["False 3", "5"], done.stderr

@@ -19,6 +19,7 @@ from colspark.api.rdd.rdd import RDD
 from colspark.api.submission.call_site import call_site
 from colspark.api.submission.jobs import Jobs
 from colspark.api.submission.recipes import Ready, Recipe
+from colspark.backends import masters
 from colspark.core.errors import ColsparkError
 from colspark.core.events import ListenerBus
 from colspark.core.pyspark_alias import SPARK_VERSION
@@ -28,6 +29,8 @@ from colspark.plan.lineage import Dependency, Node
 from colspark.plan.operations import Operation
 from colspark.plan.partitioners import Partitioner
 from colspark.ui.monitor import Monitor
+
+log = logging.getLogger(__name__)
 
 _LOG_LEVELS = {
     "ALL": 1,
@@ -74,10 +77,11 @@ class SparkContext:
             raise RuntimeError(_DRIVER_ONLY)
         if isinstance(master, SparkConf):
             raise TypeError("The first argument is the master. Write SparkContext(conf=conf).")
-        self._conf = SparkConf().setAll(conf.getAll() if conf is not None else ())
+        self._conf = SparkConf().setAll(conf.getAll() if conf else ())
         named = {"spark.master": master, "spark.app.name": appName, "spark.home": sparkHome}
         self._conf.setAll((key, value) for key, value in named.items() if value)
         self._conf.setExecutorEnv(pairs=(environment or {}).items())
+        self._replace_foreign_master()
         self._settings = Settings(self._conf.getAll())
         self.master: str = self._settings["spark.master"]
         self.appName: str = self._settings["spark.app.name"]
@@ -94,6 +98,13 @@ class SparkContext:
         except BaseException:
             self.stop()
             raise
+
+    def _replace_foreign_master(self) -> None:
+        """A script that names Spark's own cluster can run unchanged, where the command line says."""
+        written, given = self._conf.get("spark.master"), system_properties.get("spark.master")
+        if written and given and not masters.is_offered(written) and masters.is_offered(given):
+            log.warning("The master %r is not offered, so tasks run on %r, as --master says.", written, given)
+            self._conf.setMaster(given)
 
     def _start(self) -> None:
         if (other := SparkContext._active_spark_context) is not None:
@@ -134,7 +145,8 @@ class SparkContext:
         6
         """
         with SparkContext._lock:
-            if self._is_stopped:
+            # In a forked child, this may be the parent's context, which is not the child's to stop.
+            if self._is_stopped or SparkContext._active_spark_context is not self:
                 return
             self._is_stopped = True
         atexit.unregister(self.stop)
@@ -347,3 +359,11 @@ class SparkContext:
     show_profiles = unsupported.profiler("show_profiles")
     _jvm = unsupported.jvm_handle("_jvm")
     _jsc = unsupported.jvm_handle("_jsc")
+
+
+def _forget_parents_context() -> None:
+    """A forked child has none of its parent's threads, so it needs a context of its own."""
+    SparkContext._active_spark_context, SparkContext._lock = None, threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_parents_context)
