@@ -4,7 +4,8 @@ from colspark.api.rdd.approximate import BoundedFloat
 from colspark.api.rdd.narrow import RDDBarrier
 from colspark.api.rdd.rdd import RDD
 from colspark.api.submission.jobs import JobHandle
-from colspark.plan.partitioners import Partitioner, portable_hash
+from colspark.keys.hashing import portable_hash
+from colspark.plan.partitioners import Partitioner
 
 # PySpark's class for the result of a narrow transformation, which programs name in annotations.
 PipelinedRDD = RDD

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import itertools
 import mmap
 import os
@@ -12,6 +11,8 @@ from collections import deque
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from colspark.native import address_of
 
 # Python's cost per chunk is paid under the GIL, so chunks are large; these still fit the outer caches.
 BATCH_ROWS = 131072
@@ -26,8 +27,6 @@ DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (40 << 20), 256 << 20)
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
 HUGE_PAGE = 2 << 20
-
-_FIRST_FIELD, _word_at = object.__basicsize__, ctypes.c_int64.from_address
 
 
 class Pool:
@@ -116,13 +115,6 @@ def _map(size: int) -> mmap.mmap:
 
 
 POOL = Pool(DEFAULT_IDLE_LIMIT)
-
-
-def address_of(array: np.ndarray) -> int:
-    """The address of an array's first element."""
-    assert isinstance(array, np.ndarray)
-    # NumPy's C interface fixes it as the object's first field. `array.ctypes` takes twenty times as long.
-    return _word_at(id(array) + _FIRST_FIELD).value
 
 
 def allocate(count: int, dtype: DTypeLike) -> np.ndarray:

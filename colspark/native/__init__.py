@@ -1,9 +1,9 @@
 """Machine code: builds it from LLVM IR and hand-written routines, caches it on disk, and calls it.
 
-The compiler, the shuffle and the readers all stand on it. May import `columns` and `core`.
+The compiler, the shuffle and the readers all stand on it. May import `core`.
 """
 
-from colspark.columns.buffers import address_of
+from colspark.native.addresses import address_of
 from colspark.native.bounds import allow
 from colspark.native.loader import call, load
 

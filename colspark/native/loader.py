@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from colspark.columns.buffers import address_of
 from colspark.native import bounds
 from colspark.native import cache as disk
+from colspark.native.addresses import address_of
 from colspark.native.routines import Routine, describe, with_callees
 
 _C_TYPES: dict[str, Any] = {"i64": ctypes.c_int64, "double": ctypes.c_double, "void": None}

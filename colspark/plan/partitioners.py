@@ -9,18 +9,8 @@ from itertools import accumulate, filterfalse
 from typing import Any
 
 from colspark.core.frozen import Frozen
-from colspark.plan.key_hash import is_portable, portable_hash
-
-__all__ = [
-    "FunctionPartitioner",
-    "HashPartitioner",
-    "Partitioner",
-    "RangePartitioner",
-    "RoundRobinPartitioner",
-    "by_function",
-    "is_portable",
-    "portable_hash",
-]
+from colspark.keys.hashing import portable_hash
+from colspark.keys.nan import holds_nan
 
 # PySpark samples this many keys per output partition, so with no more rows its bounds are exact.
 _KEYS_PER_PARTITION = 20
@@ -153,7 +143,7 @@ class RangePartitioner(Partitioner):
         # A NaN is neither before nor after anything, so it would leave the bounds out of order.
         keys, weights = list[Any](), list[float]()
         for count, sample in sketches:
-            keys += filterfalse(_holds_nan, sample)
+            keys += filterfalse(holds_nan, sample)
             weights += [count / max(len(sample), 1)] * (len(keys) - len(weights))
         if not keys:
             return []
@@ -172,12 +162,6 @@ class RangePartitioner(Partitioner):
     def _place(self, key: Any) -> int:
         place = bisect_left(self._coarse, self._key(key) if self._key else key)
         return place if self.ascending else self.num_partitions - 1 - place
-
-
-def _holds_nan(key: Any) -> bool:
-    if isinstance(key, tuple):
-        return any(map(_holds_nan, key))
-    return (isinstance(key, float) or getattr(key, "shape", None) == ()) and bool(key != key)
 
 
 class RoundRobinPartitioner(Partitioner):

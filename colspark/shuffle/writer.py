@@ -13,12 +13,12 @@ import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.column import Column, PickledRows
+from colspark.columns.gather import CountingSort, is_words
 from colspark.columns.reshape import offsets_from
 from colspark.columns.shapes import Binary, List
 from colspark.core.errors import DamagedFile
 from colspark.native import address_of, allow
 from colspark.shuffle.files import OpenFile, copy_spans
-from colspark.shuffle.moves import CountingSort, is_words
 from colspark.shuffle.pieces import (
     BUCKET,
     BYTES,

@@ -1,21 +1,15 @@
-"""Key hashes that agree with `colspark.plan.key_hash`, and the buckets that they choose."""
+"""CPython's hashes of numbers, bytes, text and dates, and the buckets that hashes choose."""
 
-import struct
-import zlib
-
-from colspark_kernels.memory import (
-    divide_unsigned,
-    load_i64,
-    load_u8,
-    load_u32,
-    shift_right,
-)
-from colspark_kernels.routine import routine, table
+from colspark_kernels.calendar import FIRST_DAY, MONTH_SHIFT, YEAR_SHIFT, civil_date
+from colspark_kernels.memory import byte_swap, divide_unsigned, load_i64, load_u8, shift_right, store_u32
+from colspark_kernels.routine import routine
+from colspark_kernels.text import char_width, code_point
 from colspark_kernels.words import set_word, word_at
 
 # CPython hashes a number to its value modulo this prime.
 PRIME = 2**61 - 1
 INFINITY_HASH = 314159
+MICROSECONDS_PER_DAY = 86_400_000_000
 # Odd numbers with well-spread bits. Hash tables use others, as a bucket's keys agree on these products.
 MIX_FIRST = 0x2545F4914F6CDD1D
 MIX_SECOND = 0x5851F42D4C957F2D
@@ -44,37 +38,107 @@ def hash_numbers(values: int, count: int, are_floats: int, hashes: int) -> None:
         set_word(hashes, i, -2 if size == -1 else size)
 
 
-@table
-def crc_steps() -> bytes:
-    """Eight tables of 256: what a byte adds to a CRC-32 when 0 to 7 more bytes follow it."""
-    ones = 2**32 - 1
-    steps = [
-        zlib.crc32(bytes([byte]) + bytes(after), ones) ^ ones for after in range(8) for byte in range(256)
-    ]
-    return struct.pack("=2048I", *steps)
+@routine
+def rotate(value: int, bits: int) -> int:
+    return value << bits | shift_right(value, 64 - bits)
+
+
+@routine
+def last_bytes(at: int, count: int, end: int) -> int:
+    """Fewer than eight bytes as one word. Memory may be read up to `end`."""
+    if at + 8 <= end:
+        return load_i64(at) & ((1 << 8 * count) - 1)
+    word = 0
+    for i in range(count):
+        word |= load_u8(at + i) << 8 * i
+    return word
+
+
+@routine
+def hash_bytes(at: int, length: int, end: int) -> int:
+    """CPython's hash of some bytes under seed zero: SipHash-1-3. Memory may be read up to `end`."""
+    a, b, c, d = 0x736F6D6570736575, 0x646F72616E646F6D, 0x6C7967656E657261, 0x7465646279746573
+    words = length >> 3
+    last = last_bytes(at + 8 * words, length & 7, end) | length << 56
+    for i in range(words + 1):
+        word = word_at(at, i) if i < words else last
+        d ^= word
+        a, c = a + b, c + d
+        b, d = rotate(b, 13) ^ a, rotate(d, 16) ^ c
+        a, c = rotate(a, 32) + d, c + b
+        b, d = rotate(b, 17) ^ c, rotate(d, 21) ^ a
+        a, c = a ^ word, rotate(c, 32)
+    c ^= 0xFF
+    for _ in range(3):
+        a, c = a + b, c + d
+        b, d = rotate(b, 13) ^ a, rotate(d, 16) ^ c
+        a, c = rotate(a, 32) + d, c + b
+        b, d = rotate(b, 17) ^ c, rotate(d, 21) ^ a
+        c = rotate(c, 32)
+    value = a ^ b ^ c ^ d if length else 0
+    return -2 if value == -1 else value
 
 
 @routine
 def hash_runs(offsets: int, data: int, count: int, hashes: int) -> None:
-    """zlib's CRC-32 of each run of bytes."""
-    steps = crc_steps()
-    last_word = data + word_at(offsets, count) - 8
+    """`hash_bytes` of each run."""
+    end = data + word_at(offsets, count)
     for i in range(count):
-        at = data + word_at(offsets, i)
-        end = data + word_at(offsets, i + 1)
-        crc = 2**32 - 1
-        while at < end and at <= last_word:
-            # Zeros that come first add nothing, so fewer than eight bytes go to the top of the word.
-            unused = 8 * (at + 8 - end) if at + 8 > end else 0
-            word = (load_i64(at) ^ crc) << unused
-            crc = crc >> 63 - unused >> 1
-            for byte in range(8):
-                crc ^= load_u32(steps + 1024 * (7 - byte) + 4 * ((word >> (8 * byte)) & 255))
-            at += 8
-        while at < end:
-            crc = load_u32(steps + 4 * ((crc ^ load_u8(at)) & 255)) ^ (crc >> 8)
-            at += 1
-        set_word(hashes, i, crc ^ (2**32 - 1))
+        start = word_at(offsets, i)
+        set_word(hashes, i, hash_bytes(data + start, word_at(offsets, i + 1) - start, end))
+
+
+@routine
+def widen_text(at: int, length: int, target: int) -> int:
+    """Write UTF-8 as CPython stores and hashes it: each character in as many bytes as the widest needs.
+
+    Returns the bytes written. `target` needs room for four times `length`.
+    """
+    highest = 0
+    for i in range(length):
+        highest = max(highest, load_u8(at + i))
+    # The first bytes of U+0100 and U+10000.
+    width = 1 if highest < 0xC4 else 2 if highest < 0xF0 else 4
+    end, written = at + length, 0
+    # The bytes under a null need not be whole characters.
+    while at < end and at + char_width(at) <= end:
+        store_u32(target + written, code_point(at))
+        at += char_width(at)
+        written += width
+    return written
+
+
+@routine
+def hash_texts(offsets: int, data: int, count: int, space: int, hashes: int) -> None:
+    """CPython's hash of each run of UTF-8. `space` is four times the longest, and eight bytes more."""
+    for i in range(count):
+        start = word_at(offsets, i)
+        length = widen_text(data + start, word_at(offsets, i + 1) - start, space)
+        set_word(hashes, i, hash_bytes(space, length, space + length + 8))
+
+
+@routine
+def hash_dates(values: int, count: int, has_time: int, space: int, hashes: int) -> None:
+    """CPython's hash of days, or of microseconds, since 1970: that of a date's fields, highest byte first.
+
+    `space` is two words.
+    """
+    for i in range(count):
+        days, time = word_at(values, i), 0
+        if has_time:
+            since_first = days - FIRST_DAY * MICROSECONDS_PER_DAY
+            days = divide_unsigned(since_first, MICROSECONDS_PER_DAY)
+            time, days = since_first - days * MICROSECONDS_PER_DAY, days + FIRST_DAY
+        date = civil_date(days)
+        seconds = divide_unsigned(time, 1_000_000)
+        minutes = divide_unsigned(seconds, 60)
+        hours = divide_unsigned(minutes, 60)
+        fraction = time - seconds * 1_000_000
+        day = (date >> YEAR_SHIFT) << 16 | (date >> MONTH_SHIFT & 15) << 8 | date & 31
+        clock = hours << 24 | (minutes - 60 * hours) << 16 | (seconds - 60 * minutes) << 8 | fraction >> 16
+        set_word(space, 0, byte_swap(day << 32 | clock))
+        set_word(space, 1, byte_swap(fraction << 48))
+        set_word(hashes, i, hash_bytes(space, 10 if has_time else 4, space + 16))
 
 
 @routine

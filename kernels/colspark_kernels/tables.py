@@ -1,9 +1,11 @@
 """The hash table behind grouping and joins, on keys that are words or runs of bytes."""
 
+from colspark_kernels.hashing import last_bytes
 from colspark_kernels.memory import (
     compare_bytes,
     load_i32,
     load_i64,
+    mul_high,
     shift_right,
     store_i32,
     store_i64,
@@ -13,6 +15,20 @@ from colspark_kernels.words import either, set_word, word_at
 
 SPREAD = 0x3C79AC492BA7B653
 SPREAD_AGAIN = 0x1C69B3F74AC4AE35
+
+
+@routine
+def digest_runs(offsets: int, data: int, count: int, words: int) -> None:
+    """A word for each run that tells it from most others. Only tables use it, so it can be a cheap one."""
+    end = data + word_at(offsets, count)
+    for i in range(count):
+        at = data + word_at(offsets, i)
+        length = word_at(offsets, i + 1) - word_at(offsets, i)
+        digest = length * SPREAD_AGAIN
+        for j in range(length >> 3):
+            digest ^= word_at(at, j)
+            digest = digest * SPREAD ^ mul_high(digest, SPREAD)
+        set_word(words, i, digest ^ last_bytes(at + (length & -8), length & 7, end))
 
 
 @routine

@@ -13,10 +13,10 @@ import pytest
 from colspark.columns.column import Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
+from colspark.columns.gather import take
 from colspark.columns.shapes import Struct
 from colspark.core.errors import FetchFailed
 from colspark.shuffle import ShuffleStore, files, reader
-from colspark.shuffle.moves import take
 from colspark.shuffle.output import Summary
 from colspark.shuffle.tags import Tag
 from colspark.shuffle.writer import BucketWriter

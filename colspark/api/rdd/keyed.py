@@ -11,14 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from colspark.api.rdd.shuffles import aggregator, by_key, partition_count, partitioned
 from colspark.api.steps import row_functions
+from colspark.keys.hashing import is_portable, portable_hash
 from colspark.plan.operations import Combine, Concatenate, Group
-from colspark.plan.partitioners import (
-    HashPartitioner,
-    RangePartitioner,
-    by_function,
-    is_portable,
-    portable_hash,
-)
+from colspark.plan.partitioners import HashPartitioner, RangePartitioner, by_function
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:

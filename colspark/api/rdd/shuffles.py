@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.api.submission.call_site import call_site
 from colspark.core.frozen import Frozen
+from colspark.keys.hashing import portable_hash
 from colspark.plan.lineage import Dependency, NarrowDependency, ShuffleDependency
 from colspark.plan.operations import Aggregator, Combine, Group, Join, Operation
-from colspark.plan.partitioners import Partitioner, by_function, portable_hash
+from colspark.plan.partitioners import Partitioner, by_function
 
 if TYPE_CHECKING:
     from colspark.api.rdd.rdd import RDD

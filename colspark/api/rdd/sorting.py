@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from colspark.api.rdd.shuffles import by_key, partition_count, within_partitions
 from colspark.api.steps import row_functions
 from colspark.api.steps.row_functions import identity
+from colspark.keys.hashing import portable_hash
 from colspark.plan.lineage import ShuffleDependency
 from colspark.plan.operations import Sort
-from colspark.plan.partitioners import RangePartitioner, portable_hash
+from colspark.plan.partitioners import RangePartitioner
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:

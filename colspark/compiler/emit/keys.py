@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +24,7 @@ from colspark.compiler.model.values import (
     zero,
 )
 from colspark.compiler.refusals import Unsupported
+from colspark.keys.kinds import are_never_equal
 from colspark_kernels.memory import compare_bytes
 
 # Two odd constants with no pattern in their bits: the golden ratio's fraction, and that of the root of 3.
@@ -43,18 +43,14 @@ def check_key(type: Type) -> None:
             for item in type.items:
                 check_key(item)
         case ChoiceType(options=options):
-            for family in ((numbers.Number, *_NUMPY_SCALAR), tuple):
-                if sum(issubclass(python_class(option), family) for option in options) > 1:
-                    raise Unsupported(f"keys of type {describe(type)}")
+            if not are_never_equal([python_class(option) for option in options]):
+                raise Unsupported(f"keys of type {describe(type)}")
             for option in options:
                 check_key(option)
         case Scalar() | NumpyScalar() | Nothing():
             pass
         case _ if type not in (STR, BYTES):
             raise Unsupported(f"keys of type {describe(type)}")
-
-
-_NUMPY_SCALAR = (python_class(NumpyScalar("bool")),)
 
 
 def summary_words(type: Type) -> int:

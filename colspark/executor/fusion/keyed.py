@@ -22,8 +22,9 @@ from colspark.executor.fusion.columns import Splitter
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
 from colspark.executor.fusion.machine import Machine
 from colspark.executor.fusion.planning import MAX_STEPS_PER_KERNEL, ROW_WISE, name_of, not_compiled, note
-from colspark.executor.fusion.table import NativeTable, StrangeKey, TableFull
+from colspark.executor.fusion.table import NativeTable, TableFull
 from colspark.executor.interpret import BoundStep
+from colspark.keys.equality import StrangeKey
 from colspark.plan.operations import Aggregator
 
 if TYPE_CHECKING:

@@ -19,6 +19,7 @@ from colspark.executor.fusion import columns
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.driver import Driver
 from colspark.executor.fusion.machine import Machine
+from colspark.keys.nan import holds_nan, may_hold_nan
 
 # Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
 _FIRST_RANKED = 1024
@@ -54,7 +55,7 @@ def _candidates(
             pairs = decode(_thinned(part, n, largest) if is_ordered and isinstance(part, Column) else part)
             yield from pairs
             keys = [pair[0] for pair in pairs]
-            is_ordered = is_ordered and not any(map(_has_nan, keys))
+            is_ordered = is_ordered and not any(map(holds_nan, keys))
             best = sorted(best + keys, reverse=largest)[:n] if is_ordered else []
 
 
@@ -66,12 +67,6 @@ def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
         yield chunk
 
 
-def _has_nan(key: Any) -> bool:
-    if isinstance(key, tuple | list):
-        return any(map(_has_nan, key))
-    return key != key if isinstance(key, int | float | str) else bool(np.any(key != key))
-
-
 def _thinned(pairs: Column, n: int, largest: bool) -> Column:
     """Without the rows that n others beat by the leading number of their keys, as most do in sorted input."""
     leading = pairs.children[0]
@@ -80,17 +75,12 @@ def _thinned(pairs: Column, n: int, largest: bool) -> Column:
     is_number = leading.shape in (INT, FLOAT) or isinstance(leading.shape, NumpyScalar)
     if not is_number or pairs.length < 2 * n + 64:
         return pairs
-    if _holds_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
+    if may_hold_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
         return pairs
     numbers = leading.buffers[0]
     at = len(numbers) - n if largest else n - 1
     limit = np.partition(numbers, at)[at]
     return select(pairs, numbers >= limit if largest else numbers <= limit)
-
-
-def _holds_nan(column: Column) -> bool:
-    own = any(buffer.dtype.kind == "f" and np.isnan(buffer).any() for buffer in column.buffers)
-    return own or any(map(_holds_nan, column.children))
 
 
 def _is_flat(column: Column) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,19 +13,19 @@ from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Chunk
 from colspark.columns.encode import encode
 from colspark.columns.reshape import select
-from colspark.columns.shapes import INT, Binary, Shape, Struct, Union
+from colspark.columns.shapes import INT
 from colspark.compiler.model import words
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.values import python_class
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
 from colspark.compiler.stage.tables import FIELDS, KEY_AT, MOVED, TableLayout
-from colspark.core.row import make_row
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.chain import Chain
 from colspark.executor.fusion.long_totals import fresh_start
 from colspark.executor.fusion.machine import Arena, Machine
+from colspark.keys.equality import APART, equal_key
+from colspark.keys.nan import holds_nan
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -39,14 +38,6 @@ MAX_SPARSE_SLOTS = 65536
 MAX_SPARSE_ENTRIES = 4096
 # A larger table is not all in a core's own cache, so fetching ahead gains more than its second pass costs.
 CACHED_BYTES = 384 << 10
-
-# What `_equal_key` gives for a key that equals none of the table's shape.
-_APART: Any = object()
-_PLAIN = (type(None), bool, int, float, str, bytes, datetime.date, datetime.datetime)
-
-
-class StrangeKey(Exception):
-    """Only its own `__eq__` could tell whether a key equals one in the table."""
 
 
 class TableFull(Exception):
@@ -154,14 +145,14 @@ class NativeTable:
             self._long[key] = number, merge(earlier, value), fresh
             return
         held: list[Any] = []
-        packed = words.pack(self.layout.key, key, held) if not _has_nan(key) else None
+        packed = words.pack(self.layout.key, key, held) if not holds_nan(key) else None
         is_own = packed is not None
-        if packed is None and (equal := _equal_key(self.layout.key, key)) is not _APART:
+        if packed is None and (equal := equal_key(self.layout.key, key)) is not APART:
             packed = words.pack(self.layout.key, equal, held)
         if packed is None:
-            first = self._apart.get(key, _APART)
+            first = self._apart.get(key, APART)
             self._apart[key] = (
-                merge(first, value) if first is not _APART else create(value) if create else value
+                merge(first, value) if first is not APART else create(value) if create else value
             )
             return
         before = self.count
@@ -237,44 +228,3 @@ class NativeTable:
         chunks += encode([*self._moved.values(), *self._apart.items()])
         self.clear(keeps_room)
         return [chunk for chunk in chunks if chunk.length]
-
-
-def _has_nan(key: Any) -> bool:
-    return (
-        any(map(_has_nan, key))
-        if isinstance(key, tuple)
-        else isinstance(key, float | np.floating) and key != key
-    )
-
-
-def _equal_key(shape: Shape, key: Any) -> Any:
-    """The value of this shape that equals the key, as 1 equals 1.0 and True."""
-    if isinstance(shape, Union):
-        return next((e for o in shape.options if (e := _equal_key(o, key)) is not _APART), _APART)
-    if isinstance(key, tuple) and type(key).__eq__ is tuple.__eq__:
-        if not isinstance(shape, Struct) or len(key) != len(shape.items):
-            return _APART
-        fields = list(map(_equal_key, shape.items, key))
-        if any(field is _APART for field in fields):
-            return _APART
-        return (
-            make_row(list(shape.names), fields)
-            if shape.kind == "row"
-            else tuple.__new__(shape.cls or tuple, fields)
-        )
-    if type(key) not in _PLAIN and not isinstance(key, np.number | np.bool_):
-        raise StrangeKey
-    if isinstance(shape, Struct):
-        return _APART
-    cls = python_class(shape)
-    if type(key) is cls and key == key and words.pack(shape, key, []) is not None:
-        return key
-    if type(key) is cls and isinstance(key, datetime.datetime) and key.tzinfo is None:
-        return key.replace(fold=0)
-    if isinstance(shape, Binary) or cls in _PLAIN[-2:] or cls is type(None) or isinstance(key, str | bytes):
-        return _APART
-    try:
-        equal = cls(key)
-    except (TypeError, ValueError, OverflowError):
-        return _APART
-    return equal if equal == key and hash(equal) == hash(key) else _APART

@@ -17,17 +17,18 @@ from typing import TYPE_CHECKING
 
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
+from colspark.columns.pairs import is_tuple
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import NONE, children
 from colspark.executor import fusion, sampling
 from colspark.executor.flow import BoundStep, Flow, messages
 from colspark.executor.streams import resume
 from colspark.executor.wide import interpreted
-from colspark.executor.wide.keys import is_hashable, is_tuple
 from colspark.executor.wide.limits import Limits
 from colspark.executor.wide.routers import Router
 from colspark.executor.wide.segments import Side, batched, chunks_of, hold, rows_in, sliced, unpickled
 from colspark.executor.wide.units import Splitter
+from colspark.keys.kinds import is_hashable
 from colspark.plan.operations import Aggregator
 from colspark.plan.steps import Kind
 from colspark.shuffle.tags import Role, Tag

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from colspark.columns.column import Chunk, Column
+from colspark.columns.gather import take
 from colspark.columns.reshape import blank, concat
 from colspark.columns.shapes import Binary, List, Shape, Struct, Vector, children
-from colspark.executor.wide.keys import Keys, KeyTable
 from colspark.executor.wide.limits import Limits, group_too_large
 from colspark.executor.wide.native import grouped
 from colspark.executor.wide.routers import Router
 from colspark.executor.wide.segments import chunks_of, columns_of, hold, rows_in
 from colspark.executor.wide.units import Unit, by_hash, total_weight
+from colspark.keys.normalized import Keys
+from colspark.keys.table import KeyTable
 from colspark.shuffle.files import map_file
-from colspark.shuffle.moves import take
 from colspark.shuffle.tags import Tag
 from colspark.storage.budget import available_memory
 

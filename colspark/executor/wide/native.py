@@ -9,15 +9,18 @@ import numpy as np
 
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
+from colspark.columns.gather import CountingSort, take, take_array
+from colspark.columns.pairs import pair
 from colspark.columns.reshape import blank, cast, concat, unify_all
 from colspark.columns.shapes import NONE, Binary, List, Shape, Struct, Union, children, union
-from colspark.executor.wide.keys import Keys, KeyTable, for_ordering, holds_floats, is_comparable, pair
 from colspark.executor.wide.limits import Limits
 from colspark.executor.wide.segments import Side, columns_of, load, shape_of, sliced, weight_of
 from colspark.executor.wide.units import Unit
+from colspark.keys.kinds import for_ordering, holds_floats, is_comparable
+from colspark.keys.normalized import Keys
+from colspark.keys.table import KeyTable
 from colspark.native import call
 from colspark.plan.operations import Join, Sort
-from colspark.shuffle.moves import CountingSort, take, take_array
 from colspark_kernels import tables
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import row_reader
+from colspark.columns.pairs import as_pairs
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Struct
 from colspark.executor.flow import Flow
 from colspark.executor.wide import combine, heavy, interpreted, native
-from colspark.executor.wide.keys import as_pairs, for_ordering, is_comparable, is_hashable
 from colspark.executor.wide.limits import FEW_BYTES, FEW_ROWS, Limits
 from colspark.executor.wide.plain import is_plain
 from colspark.executor.wide.routers import RangeRouter, Router, router_for
@@ -29,6 +29,7 @@ from colspark.executor.wide.segments import (
     weight_of,
 )
 from colspark.executor.wide.units import Splitter, Unit, total_weight
+from colspark.keys.kinds import for_ordering, is_comparable, is_hashable
 from colspark.plan.operations import Combine, Concatenate, Group, Join, Operation, Sort
 from colspark.plan.partitioners import RangePartitioner
 from colspark.plan.stage import ShuffleSpec

@@ -9,7 +9,7 @@ from typing import Any
 from colspark.columns.column import Chunk, PickledRows
 from colspark.columns.decode import decode
 from colspark.columns.shapes import OPAQUE, Shape, children
-from colspark.plan.key_hash import is_portable
+from colspark.keys.hashing import is_portable
 
 _PLAIN_GLOBALS = {
     ("datetime", "date"),

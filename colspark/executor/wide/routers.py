@@ -13,39 +13,28 @@ from typing import Any
 
 import numpy as np
 
-from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, PickledRows
 from colspark.columns.encode import encode_as
+from colspark.columns.pairs import as_pairs
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT, Shape
 from colspark.core import pickling
 from colspark.core.pairs import plain_pairs
-from colspark.executor.wide.keys import Bounds, Keys, as_pairs, for_ordering, hashes_of, is_hashable
 from colspark.executor.wide.plain import plain_rows
-from colspark.native import call
-from colspark.plan.key_hash import portable_hash
+from colspark.keys.bounds import Bounds
+from colspark.keys.buckets import HashBuckets
+from colspark.keys.kinds import for_ordering, is_hashable
+from colspark.keys.nan import holds_nan
+from colspark.keys.normalized import Keys
 from colspark.plan.operations import Combine, Group, Join, Sort
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
 from colspark.plan.stage import ShuffleSpec
 from colspark.shuffle.writer import Dealt
-from colspark_kernels import hashing
 
 # A batch cut this many ways still has pieces of some thousands of bytes, which copy at full speed.
 BUCKETS = 128
 # A combine keeps only its distinct keys in the cache, so its buckets can be larger.
 COMBINE_BUCKETS = 64
-_WORD = 2**64 - 1
-
-
-def mix(value: int, salt: int, bits: int) -> int:
-    """The bits that `hashing.choose_buckets` takes from a hash."""
-    mixed = (value + salt) * hashing.MIX_FIRST & _WORD
-    return ((mixed ^ mixed >> 32) * hashing.MIX_SECOND & _WORD) >> 64 - bits
-
-
-def salt_for(depth: int) -> int:
-    """Rows that came together at one depth of splitting must part at the next."""
-    return depth * hashing.MIX_SECOND % 2**62
 
 
 class Router:
@@ -104,26 +93,13 @@ class HashRouter(KeyRouter):
         self.partitions = partitions
         self.bits = bits
         self.allow_longer = allow_longer
-        self._salt = salt_for(depth)
-        self._ints_are_small = True
+        self._buckets = HashBuckets(partitions, depth)
 
     def _of_column(self, keys: Column, bits: int) -> np.ndarray | None:
-        if not is_hashable(keys.shape):
-            return None
-        buckets = allocate(keys.length, np.int64)
-        rest = keys.length, self.partitions, bits, self._salt, buckets
-        if keys.shape == INT and self._ints_are_small:
-            self._ints_are_small = not call(hashing.choose_buckets, keys.buffers[0], *rest)
-            if self._ints_are_small:
-                return buckets
-        call(hashing.choose_buckets, hashes_of(keys), *rest)
-        return buckets
+        return self._buckets.of_column(keys, bits) if is_hashable(keys.shape) else None
 
     def _of_keys(self, keys: list[Any], bits: int) -> list[int]:
-        partitions, salt = self.partitions, self._salt
-        if not bits:
-            return [value % partitions for value in map(portable_hash, keys)]
-        return [value % partitions << bits | mix(value, salt, bits) for value in map(portable_hash, keys)]
+        return self._buckets.of_values(keys, bits)
 
 
 class RangeRouter(KeyRouter):
@@ -174,7 +150,7 @@ class RangeRouter(KeyRouter):
         places = [bisect_left(bounds, key) for key in keys]
         if self.equal_apart:
             places = [
-                place + bisect_right(bounds, key, place) if key == key else 0
+                place + bisect_right(bounds, key, place) if not holds_nan(key) else 0
                 for place, key in zip(places, keys, strict=True)
             ]
         return [(place if last is None or not bounds else last - place) >> shift for place in places]

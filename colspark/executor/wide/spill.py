@@ -15,8 +15,7 @@ from typing import Any
 from colspark.columns.pickling import dumps
 from colspark.core import pickling, scope
 from colspark.core.result_iterable import ResultIterable
-from colspark.executor.wide.routers import mix, salt_for
-from colspark.plan.key_hash import portable_hash
+from colspark.keys.buckets import HashBuckets
 
 # A spill splits the keys this many bits further.
 SPILL_BITS = 5
@@ -100,11 +99,12 @@ class SpillFile:
 
     def add_by_key(self, pairs: Iterable[tuple[Any, Any]], label: Any, depth: int) -> None:
         """File each pair under some bits of its key's hash."""
-        salt = salt_for(depth)
+        buckets = HashBuckets(1, depth)
         for block, _ in self._budget.blocks(pairs):
             parts = defaultdict(list)
-            for key, value in block:
-                parts[mix(portable_hash(key), salt, SPILL_BITS)].append((key, value))
+            numbers = buckets.of_values([key for key, _ in block], SPILL_BITS)
+            for number, (key, value) in zip(numbers, block, strict=True):
+                parts[number].append((key, value))
             for number, part in parts.items():
                 self.add(number, part, label)
 

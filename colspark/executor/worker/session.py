@@ -18,7 +18,7 @@ from colspark.executor.interpret import BoundStep
 from colspark.executor.rows import Rows, batches
 from colspark.executor.worker.channel import Tag
 from colspark.executor.worker.pipeline import Begin, Call, Pipeline
-from colspark.plan import key_hash
+from colspark.keys import hashing
 from colspark.plan.steps import Kind
 
 
@@ -30,7 +30,7 @@ class Session:
                 begin.identity, begin.barrier_addresses, partial(request, Tag.GATHER)
             )
         self.scope = TaskScope(context, TaskMetrics())
-        key_hash.used_own_hash = False
+        hashing.used_own_hash = False
         self._request = request
         self._as_columns = begin.as_columns
         self._streams: dict[int, Iterator[Any]] = {}
@@ -66,7 +66,7 @@ class Session:
             metrics.rows_interpreted += rows
             for bound in steps:
                 metrics.step(bound.node_id, bound.index, bound.step.name).rows_interpreted += rows
-        return accumulators.pack(self.scope.updates), metrics, key_hash.used_own_hash
+        return accumulators.pack(self.scope.updates), metrics, hashing.used_own_hash
 
     def failure(self, error: BaseException) -> Failure:
         return next((failure for raised, failure in self._relayed if raised is error), None) or Failure.of(

@@ -1,18 +1,32 @@
-"""Native hashes, orders and tables agree with Python's, with every access checked."""
+"""Every kind of key hashes, matches and sorts natively as it does in Python, with every access checked."""
 
 import math
+import os
+import pickle
 import random
 import struct
+import subprocess
+import sys
 from bisect import bisect_left, bisect_right
+from collections import UserString
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
+from colspark.columns.column import Column
 from colspark.columns.encode import encode, encode_as
-from colspark.executor.wide.keys import Bounds, Keys, KeyTable, for_ordering, hashes_of
-from colspark.executor.wide.routers import HashRouter
-from colspark.plan.key_hash import portable_hash
+from colspark.columns.shapes import BYTES, INT, NONE, STR, Struct, union
+from colspark.keys.bounds import Bounds
+from colspark.keys.buckets import HashBuckets
+from colspark.keys.column_hashing import hashes_of
+from colspark.keys.equality import APART, StrangeKey, equal_key
+from colspark.keys.hashing import portable_hash
+from colspark.keys.kinds import for_ordering, is_comparable
+from colspark.keys.nan import holds_nan, may_hold_nan
+from colspark.keys.normalized import Keys
+from colspark.keys.table import KeyTable
 
 INTS = [0, 1, -1, -2, 2**61 - 1, 2**61, -(2**61), 1 - 2**61, 2**63 - 1, -(2**63), 2**60, 2**32]
 FLOATS = [0.0, -0.0, -1.0, 0.5, math.inf, -math.inf, 5e-324, -5e-324, 1.7e308, 2.0**61, 2.0**-1022]
@@ -34,6 +48,10 @@ ORDERED = {
     "float": lambda r: r.choice([r.choice(FLOATS), any_float(r), r.random()]),
     "bool": lambda r: r.random() < 0.5,
     "str": text,
+    "ascii": lambda r: "".join(r.choices("ab", k=r.randrange(26))),
+    "one width": lambda r: "".join(r.choices(r.choice(["a\xff", "a\u0100", "é\uffff"]), k=r.randrange(12))),
+    "any date": lambda r: date.fromordinal(r.randint(1, date.max.toordinal())),
+    "any datetime": lambda r: datetime.min + (datetime.max - datetime.min) * (r.random() * 0.999),
     "bytes": lambda r: bytes(r.choices([0, 1, 255], k=r.randrange(18))),
     "date": lambda r: date(1969, 12, 1) + timedelta(r.randrange(60)),
     "datetime": lambda r: datetime(1969, 12, 31) + timedelta(r.randrange(3), 0, r.randrange(-2, 2)),
@@ -50,6 +68,9 @@ EQUATED = ORDERED | {
         r.choice([None, (0.0, ""), (-0.0, ""), (1.0, "b")]),
     ),
 }
+# `encode` makes no such column, but kernels do.
+TEXT_OR_NUMBER = union(NONE, INT, STR, BYTES, Struct((INT, union(INT, STR))))
+EQUATED["text or number"] = lambda r: r.choice([None, 0, 1, "", "a", b"", b"a", (0, 0), (0, ""), (1, "a")])
 HASHED = EQUATED | {"mixed": lambda r: r.choice([None, 1, 2.5, -1])}
 
 
@@ -61,7 +82,7 @@ def check_bounds(monkeypatch):
 def keys_of(maker, count, seed=0):
     rng = random.Random(seed)
     values = [maker(rng) for _ in range(count + 5)]
-    (column,) = encode(values)
+    column = encode_as(values, TEXT_OR_NUMBER) if maker is EQUATED["text or number"] else encode(values)[0]
     return values[5:], column.slice(5, count + 5)
 
 
@@ -70,8 +91,22 @@ def test_hashes_and_buckets_are_pythons(kind):
     values, column = keys_of(HASHED[kind], 1000)
     assert hashes_of(column).tolist() == list(map(portable_hash, values))
     for partitions, bits, depth in (1, 8, 3), (4, 5, 0), (7, 0, 0), (1000, 2, 1):
-        router = HashRouter(partitions, bits, depth)
-        assert router._of_column(column, bits).tolist() == router._of_keys(values, bits)
+        buckets = HashBuckets(partitions, depth)
+        assert buckets.of_column(column, bits).tolist() == buckets.of_values(values, bits)
+
+
+def test_hashes_are_those_of_a_process_with_seed_zero():
+    values = [value for maker in ORDERED.values() for value in keys_of(maker, 50)[0]]
+    values = [value for value in values if type(value) is not tuple] + ["\ud800", frozenset(["a", ("b", 1)])]
+    script = "import pickle, sys; print(*map(hash, pickle.load(sys.stdin.buffer)))"
+    child = subprocess.run(
+        [sys.executable, "-c", script],
+        input=pickle.dumps(values),
+        env=os.environ | {"PYTHONHASHSEED": "0"},
+        capture_output=True,
+        check=True,
+    )
+    assert list(map(portable_hash, values)) == list(map(int, child.stdout.split()))
 
 
 @pytest.mark.parametrize("kind", ORDERED)
@@ -100,6 +135,7 @@ def test_searches_are_pythons(kind):
 @pytest.mark.parametrize("count", [1, 500])
 def test_tables_number_keys_as_a_dict_does(kind, count):
     values, column = keys_of(EQUATED[kind], 1000)
+    assert is_comparable(column.shape)
     table, numbers = KeyTable(Keys(column.slice(0, count))), {}
     assert table.ids.tolist() == [numbers.setdefault(value, len(numbers)) for value in values[:count]]
     assert table.firsts.tolist() == [values.index(value) for value in numbers]
@@ -108,8 +144,52 @@ def test_tables_number_keys_as_a_dict_does(kind, count):
     assert misses == ids.tolist().count(-1)
 
 
+@pytest.mark.parametrize("kind", EQUATED)
+def test_kernels_fold_keys_as_a_dict_does(kind, make_sc):
+    values, _ = keys_of(EQUATED[kind], 300)
+    expected = {}
+    for value in values:
+        expected[value] = expected.get(value, 0) + 1
+    sc = make_sc(**{"colspark.compile": "always"})
+    counts = sc.parallelize([(value, 1) for value in values], 2).reduceByKey(lambda a, b: a + b, 3).collect()
+    assert sorted(map(repr, counts)) == sorted(map(repr, expected.items()))
+
+
+def test_a_key_of_another_type_finds_its_equal_as_in_a_dict():
+    numbers = [
+        1,
+        1.0,
+        True,
+        np.int8(1),
+        np.float32(1),
+        np.True_,
+        0,
+        -0.0,
+        0.1,
+        np.float32(0.1),
+        2.0**63,
+        2**63,
+    ]
+    others = [None, "1", b"1", "\ud800", math.inf, 1e300, math.nan, date(2020, 1, 1), datetime(2020, 1, 1)]
+    keys = [*numbers, *others, datetime(2020, 1, 1, fold=1), (1, "a"), (1.0, "a"), (1,)]
+    for held in keys:
+        if isinstance(column := encode([held])[0], Column) and not holds_nan(held):
+            for key in keys:
+                equal = equal_key(column.shape, key)
+                assert (equal is not APART and equal == held) == (key in {held}), (held, key)
+    with pytest.raises(StrangeKey):
+        equal_key(STR, UserString("a"))
+
+
+@pytest.mark.parametrize("nan", [math.nan, np.float32("nan"), np.datetime64("NaT"), Decimal("NaN")])
+def test_a_nan_is_found_at_any_depth_and_hashes_to_zero(nan):
+    assert holds_nan(nan) and holds_nan((1, ("a", [nan]))) and not holds_nan((1, ("a", [2.5, None])))
+    assert portable_hash(nan) == 0
+
+
 def test_a_nan_matches_nothing():
     (column,) = encode([math.nan, 1.0, math.nan, 1.0])
+    assert may_hold_nan(column) and Keys(column).has_nan and not may_hold_nan(column.slice(1, 2))
     table = KeyTable(Keys(column))
     assert table.ids.tolist() == [0, 1, 2, 1]
     assert table.find(Keys(column, is_probe=True))[0].tolist() == [-1, 1, -1, 1]

@@ -1,0 +1,22 @@
+"""Columns of (key, value) rows."""
+
+from __future__ import annotations
+
+from colspark.columns.column import Column
+from colspark.columns.shapes import Shape, Struct, children
+
+
+def is_tuple(shape: Shape | None) -> bool:
+    return isinstance(shape, Struct) and shape.kind in ("tuple", "named", "row")
+
+
+def pair(first: Column, second: Column) -> Column:
+    return Column(Struct((first.shape, second.shape)), first.length, (), (first, second))
+
+
+def as_pairs(column: Column, allow_longer: bool = False) -> Column | None:
+    """The rows as plain (key, value) tuples, or None if it would take Python to say what they are."""
+    width = len(children(column.shape))
+    if not is_tuple(column.shape) or width < 2 or (width > 2 and not allow_longer):
+        return None
+    return pair(*column.children[:2])

@@ -1,0 +1,31 @@
+"""Finding the keys that do not equal themselves. They match nothing, and leave a sort's order undefined."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Column
+
+# NumPy's and pandas' NaT are among these too. The commonest come first, as `Number` is slow to test.
+_MAY_BE_NAN = (float, np.generic, datetime, Number)
+
+
+def is_nan(value: Any) -> bool:
+    return isinstance(value, _MAY_BE_NAN) and bool(value != value)
+
+
+def holds_nan(key: Any) -> bool:
+    """Whether the key is a NaN, or is a tuple, a list or an array with one inside."""
+    if isinstance(key, tuple | list):
+        return any(map(holds_nan, key))
+    return bool(np.any(key != key)) if isinstance(key, np.ndarray) else is_nan(key)
+
+
+def may_hold_nan(keys: Column) -> bool:
+    """False only if no key holds a NaN."""
+    own = any(buffer.dtype.kind == "f" and np.isnan(buffer).any() for buffer in keys.buffers)
+    return own or any(map(may_hold_nan, keys.children))

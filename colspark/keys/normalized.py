@@ -1,0 +1,116 @@
+"""Normalized keys: a column of keys as words or bytes that routines can match and sort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from colspark.columns.buffers import allocate, copy_of
+from colspark.columns.column import Column
+from colspark.columns.reshape import offsets_from
+from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union
+from colspark.keys.column_hashing import wide_numbers
+from colspark.native import call
+from colspark_kernels import sorting, tables
+
+# Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
+_PROBE_SERIAL = 1 << 40
+
+
+class Keys:
+    """Keys as one int64 each, or else as runs of bytes, that are equal and ordered as the values are.
+
+    A NaN is equal to nothing and comes first.
+    """
+
+    def __init__(self, column: Column, is_probe: bool = False) -> None:
+        self.count = column.length
+        self._serial = _PROBE_SERIAL * is_probe
+        self._saw = 0
+        self._words: np.ndarray | None = None
+        # Offsets and data, or nothing for words.
+        self.runs: tuple[np.ndarray, ...] = ()
+        parts = list(self._parts(column, None))
+        if len(parts) != 1:
+            self.runs = self._pack(parts)
+        elif isinstance(parts[0], np.ndarray):
+            self._words = parts[0]
+        else:
+            self.runs = tuple(parts[0][0].buffers)
+
+    @property
+    def has_nan(self) -> bool:
+        return bool(self._saw & sorting.SAW_NAN)
+
+    @property
+    def has_negative_zero(self) -> bool:
+        return bool(self._saw & sorting.SAW_NEGATIVE_ZERO)
+
+    @property
+    def words(self) -> np.ndarray:
+        """The words, or the digests of the runs."""
+        if self._words is None:
+            self._words = allocate(self.count, np.int64)
+            call(tables.digest_runs, *self.runs, self.count, self._words)
+        return self._words
+
+    def order(self, ascending: bool) -> np.ndarray:
+        """The rows in stable order."""
+        order, flip = allocate(self.count, np.int64), 0 if ascending else -1
+        if not self.runs:
+            space = allocate(40 * self.count + sorting.COUNTER_BYTES, np.uint8)
+            call(sorting.order_words, self.words, self.count, flip, space, order)
+        else:
+            space = allocate(56 * self.count + sorting.COUNTER_BYTES, np.uint8)
+            call(sorting.order_runs, *self.runs, self.count, flip, space, order)
+        return order
+
+    def heads(self, prefix: np.ndarray) -> np.ndarray:
+        """The words, or words in the order of the runs that tell apart most of those with this prefix."""
+        if not self.runs:
+            return self.words
+        heads = allocate(self.count, np.int64)
+        call(sorting.head_words, *self.runs, self.count, prefix, len(prefix), heads)
+        return heads
+
+    def _parts(
+        self, column: Column, present: np.ndarray | None
+    ) -> Iterator[np.ndarray | tuple[Column, np.ndarray | None]]:
+        """The leaves in order: words, or runs with a mask of the rows that choose their option."""
+        shape = column.shape
+        if isinstance(shape, Scalar | NumpyScalar):
+            words = wide_numbers(column)
+            if words.dtype.kind == "f":
+                values, words = words, allocate(self.count, np.int64)
+                self._saw |= call(sorting.float_words, values, self.count, self._serial, words)
+            yield words if present is None else words * present
+        elif isinstance(shape, Binary):
+            yield column, present
+        elif isinstance(shape, Union):
+            tags = column.buffers[0]
+            yield copy_of(tags if present is None else tags * present, np.int64)
+            for tag, child in enumerate(column.children):
+                if child.shape != NONE:
+                    yield from self._parts(child, tags == tag if present is None else (tags == tag) & present)
+        else:
+            for child in column.children:
+                yield from self._parts(child, present)
+
+    def _pack(self, parts: list[np.ndarray | tuple[Column, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
+        sizes = np.full(self.count, sum(8 if isinstance(part, np.ndarray) else 1 for part in parts))
+        lengths = {}
+        for i, part in enumerate(parts):
+            if not isinstance(part, np.ndarray):
+                column, present = part
+                lengths[i] = np.diff(column.buffers[0]) * (1 if present is None else present)
+                sizes += lengths[i] << (column.shape == BYTES)
+        offsets = offsets_from(sizes)
+        data, cursors = allocate(int(offsets[-1]), np.uint8), copy_of(offsets)
+        for i, part in enumerate(parts):
+            if isinstance(part, np.ndarray):
+                call(sorting.append_words, part, self.count, cursors, data)
+            else:
+                (own, text), wide = part[0].buffers, int(part[0].shape == BYTES)
+                call(sorting.append_runs, own, lengths[i], text, self.count, wide, cursors, data)
+        return offsets, data
