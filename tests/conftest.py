@@ -4,6 +4,9 @@ import os
 
 import pytest
 
+# Set here, so that the processes that tests start check their kernels too.
+os.environ["COLSPARK_CHECK_IR"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):

@@ -21,7 +21,8 @@ from colspark.columns.shapes import (
     Vector,
 )
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Effect, Operand
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     Choice,
@@ -125,8 +126,8 @@ def load_element(out: Emitter, dtype: str, address: Operand, always_valid: bool 
     narrow = f"i{8 * info.itemsize}"
     element = out.load(narrow, address, always_valid)
     if kind == "i1":
-        return out.let(f"icmp ne i8 {element}, 0")
-    return out.let(f"{'sext' if info.kind == 'i' else 'zext'} {narrow} {element} to i64")
+        return out.compare("ne", element, 0, narrow)
+    return out.cast("sext" if info.kind == "i" else "zext", narrow, element, "i64")
 
 
 def store_element(

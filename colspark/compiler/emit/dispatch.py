@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 
 from colspark.columns.shapes import BOOL
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (

@@ -9,7 +9,9 @@ from typing import Any, Protocol
 from colspark.columns.shapes import BYTES, STR
 from colspark.compiler.emit.merging import Knowledge, Merger
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Effect, Operand, Variable
+from colspark.compiler.ir.graph import Callee, Variable
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Getter, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
@@ -22,7 +24,7 @@ from colspark.compiler.model.values import (
     kinds_of,
 )
 from colspark.compiler.refusals import Unsupported
-from colspark.native.routines import Routine, describe
+from colspark.native.routines import describe
 
 # No row gets this much scratch memory, and sums of sizes below it cannot overflow.
 _ABSURD_BYTES = 1 << 40
@@ -54,8 +56,6 @@ class Emitter(Merger):
         self.streams_input = False
         # For each function that is open, the values that it may still read.
         self.live_values: list[Callable[[], Iterable[Value]]] = []
-        self.routines: set[Routine] = set()
-        self.declarations: set[str] = set()
         # The calls that an exception here would pass through, with None for those that may not catch it.
         self.handlers: list[OpenCall | None] = []
         # How many generators wait at a `yield` within a `try`, whose handler would run if they were closed.
@@ -80,12 +80,6 @@ class Emitter(Merger):
                 self._memo[key] = make()
         return self._memo[key]
 
-    def slot(self, name: Hashable) -> str:
-        """A pointer to the frame's word of this name."""
-        return self.once(
-            ("slot", name), lambda: self.let(f"getelementptr i64, ptr %frame, i64 {self.layout.add(name)}")
-        )
-
     def argument(self, name: Hashable, kind: str = "i64") -> Operand:
         """A word of the frame as it was when the kernel started. It need be set only if it is used."""
 
@@ -96,7 +90,7 @@ class Emitter(Merger):
 
     def current(self, name: Hashable) -> Operand:
         """A word of the frame as it is now, which a request may have changed."""
-        word = self.let(f"load i64, ptr {self.slot(name)}")
+        word = self.emit("read_frame", "i64", detail=self.layout.add(name))
         self.layout.loads[word] = name
         return word
 
@@ -123,27 +117,21 @@ class Emitter(Merger):
     def save(self, variables: Sequence[Variable] | None = None) -> None:
         for variable in self._homes if variables is None else variables:
             word = self.to_word(variable.kind, self.get(variable))
-            self.emit(Effect.WRITE, f"store i64 {word}, ptr {self._home(variable)}", has_result=False)
+            self.emit("write_frame", "i64", word, detail=self._homes[variable])
 
     def ask(self, request: Request, amount: Operand, variables: Sequence[Variable], detail: int = 0) -> None:
         """Have the executor do something that changes these shared variables. It may refuse the row."""
         variables = [*variables, self.shared("stop")]
         self.save(variables)
-        host = self.let(f"inttoptr i64 {self.argument('host')} to ptr")
-        call = f"call i64 {host}(ptr %frame, i64 {request.value}, i64 {detail}, i64 {amount}) cold"
-        granted = self.emit(Effect.WRITE, call)
+        granted = self.emit("call_host", "i64", self.argument("host"), request.value, detail, amount)
         for variable in variables:
-            word = self.let_unsafe(f"load i64, ptr {self._home(variable)}")
+            word = self.emit("read_frame", "i64", detail=self._homes[variable], effect=Effect.READ)
             self.set(variable, self.from_word(variable.kind, word))
         self.step_aside_if(self.compare("eq", granted, 0))
 
-    def _home(self, variable: Variable) -> str:
-        return self.let(f"getelementptr i64, ptr %frame, i64 {self._homes[variable]}")
-
     def poll(self) -> None:
         """Stop if the task has been cancelled. Every loop that might not end does this."""
-        flag = self.once("cancel", lambda: self.let(f"inttoptr i64 {self.argument('cancel')} to ptr"))
-        self.step_aside_if(self.compare("ne", self.let(f"load volatile i64, ptr {flag}"), 0))
+        self.step_aside_if(self.compare("ne", self.emit("watch", "i64", self.argument("cancel")), 0))
 
     # Memory
 
@@ -187,19 +175,15 @@ class Emitter(Merger):
         ]
         return assemble(type, iter(parts))
 
-    def run(self, function: Callable[..., Any], *operands: Operand, writes: bool = True) -> str:
+    def run(self, function: Callable[..., Any], *operands: Operand, writes: bool = True) -> Operand:
         """Call a routine. One that `writes` nothing is dropped if its result is not used."""
         routine = describe(function)
-        self.routines.add(routine)
-        arguments = ", ".join(f"{k} {o}" for k, o in zip(routine.parameters, operands, strict=True))
-        call = f"call {routine.result} @{routine.symbol}({arguments})"
-        return self.emit(Effect.WRITE if writes else Effect.READ, call, has_result=routine.result != "void")
+        callee = Callee(routine.symbol, routine.parameters, routine.result, routine)
+        return self.call(callee, *operands, writes=writes)
 
-    def libm(self, name: str, *operands: Operand, kind: str = "double") -> str:
-        """Call the C library's function, as CPython does; LLVM may not replace it by a near equivalent."""
-        self.declarations.add(f"declare {kind} @{name}({', '.join([kind] * len(operands))}) nounwind")
-        arguments = ", ".join(f"{kind} {operand}" for operand in operands)
-        return self.let_unsafe(f"call {kind} @{name}({arguments}) nobuiltin memory(none) willreturn")
+    def libm(self, name: str, *operands: Operand, kind: str = "double") -> Operand:
+        """Call the C library's function, as CPython does."""
+        return self.call(Callee(name, (kind,) * len(operands), kind), *operands, writes=False)
 
     # Captured objects
 
@@ -235,12 +219,12 @@ class Emitter(Merger):
 
     def raise_if(self, condition: Operand, error: type[BaseException]) -> None:
         """CPython raises exactly `error` when the condition holds. Unless that is caught, step aside."""
-        if condition == "false":
+        if condition is FALSE:
             return
         if not any(call and call.catch(error, condition) for call in reversed(self.handlers)):
             self.step_aside_if(condition)
 
     def throw(self, error: type[BaseException]) -> Diverged:
         """Raise what this returns."""
-        self.raise_if("true", error)
+        self.raise_if(TRUE, error)
         return self.step_aside()

@@ -14,7 +14,8 @@ from colspark.compiler.emit import lengths, sequences
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import INT_MAX, Choice, Marker, Record, SequenceType, Value, none
 from colspark.compiler.refusals import Unsupported
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from colspark.columns.shapes import BYTES, INT, STR, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import TRUE, Operand, zero
 from colspark.compiler.model.values import (
     Choice,
     ChoiceType,
@@ -21,7 +21,6 @@ from colspark.compiler.model.values import (
     kinds_of,
     leaves_of,
     python_class,
-    zero,
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.keys.kinds import are_never_equal
@@ -80,7 +79,7 @@ class Key:
 
     def equals_stored(self, out: Emitter, address: Operand) -> Operand:
         stored = out.load_value(address, self.value.type)
-        same: Operand = "true"
+        same: Operand = TRUE
         for i, word in enumerate(self.summaries):
             same = out.both(
                 same, out.compare("eq", word, out.load("i64", out.add(address, 8 * (len(stored.parts) + i))))
@@ -93,7 +92,7 @@ class Key:
             else:
                 (kind,) = kinds_of(ours.type)
                 test = "fcmp oeq" if kind in ("double", "float") else "icmp eq"
-                same = out.both(same, out.let(f"{test} {kind} {ours}, {theirs}"))
+                same = out.both(same, out.emit(test, kind, ours.word, theirs.word))
         if not strings:
             return same
         result = out.variable(same, "i1")
@@ -124,9 +123,9 @@ def prepare(out: Emitter, value: Value) -> Key:
             continue
         (kind,), word = kinds_of(leaf.type), leaf.word
         if kind in ("double", "float"):
-            out.step_aside_if(out.let(f"fcmp uno {kind} {word}, {word}"))
+            out.step_aside_if(out.compare_floats("uno", word, word, kind))
             # Adding zero turns -0.0 into 0.0.
-            word = out.let(f"fadd {kind} {word}, 0.0")
+            word = out.float_op("fadd", word, zero(kind), kind=kind)
         state = _mix(out, state, out.to_word(kind, word))
     key.hash = out.op("mul", state, _SPREAD)
     return key
@@ -134,10 +133,10 @@ def prepare(out: Emitter, value: Value) -> Key:
 
 def _mix(out: Emitter, state: Operand, word: Operand, factor: Operand = _MIX) -> Operand:
     """Both halves of a full product, folded together."""
-    x, y = (out.let(f"zext i64 {side} to i128") for side in (out.op("xor", state, word), factor))
-    product = out.let(f"mul i128 {x}, {y}")
+    x, y = (out.cast("zext", "i64", side, "i128") for side in (out.op("xor", state, word), factor))
+    product = out.emit("mul", "i128", x, y)
     low, high = (
-        out.let(f"trunc i128 {half} to i64") for half in (product, out.let(f"lshr i128 {product}, 64"))
+        out.cast("trunc", "i128", half, "i64") for half in (product, out.emit("lshr", "i128", product, 64))
     )
     return out.op("xor", low, high)
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from colspark.compiler.ir.builder import Builder, Diverged
-from colspark.compiler.ir.graph import Block, Operand, Phi
+from colspark.compiler.ir.graph import Block, Phi
+from colspark.compiler.ir.operands import TRUE, Operand, Truth
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.values import (
     LOST,
@@ -105,7 +106,7 @@ class Merger(Builder):
         if not isinstance(value, Choice) or not is_either_float(value.type):
             return value
         first, second = (option.word for option in value.options)
-        is_first = str(value.tag == 0).lower() if value.tag in (0, 1) else self.compare("eq", value.tag, 0)
+        is_first = Truth(value.tag == 0) if value.tag in (0, 1) else self.compare("eq", value.tag, 0)
         chosen = self.select(is_first, first, second, "double")
         return Choice(value.tag, [Value(option.type, [chosen]) for option in value.options])
 
@@ -125,12 +126,12 @@ class Merger(Builder):
         """Whether a value is of this type."""
         if isinstance(value, Choice) and type in value.type.options:
             return self.compare("eq", value.tag, value.type.options.index(type))
-        return "true" if value.type == type else "false"
+        return Truth(value.type == type)
 
     def pick(self, condition: Operand, yes: Value, no: Value) -> Value:
         """`yes if condition else no`, for values that are both already computed."""
-        if condition in ("true", "false"):
-            return yes if condition == "true" else no
+        if isinstance(condition, Truth):
+            return yes if condition is TRUE else no
         type = common_type(yes.type, no.type)
         pairs = zip(self.convert(yes, type).parts, self.convert(no, type).parts, kinds_of(type), strict=True)
         return assemble(type, iter([self.select(condition, a, b, kind) for a, b, kind in pairs]))
@@ -163,7 +164,7 @@ class Merger(Builder):
             with self.at(block):
                 sources.append(self.convert(value, type).parts)
         phis = [
-            Phi(self.graph.new_name(), kind, dict(zip(blocks, operands, strict=True)))
+            Phi(self.graph.new_register(kind), dict(zip(blocks, operands, strict=True)))
             for kind, *operands in zip(kinds_of(type), *sources, strict=True)
         ]
         self.block.phis += phis
@@ -171,15 +172,15 @@ class Merger(Builder):
 
     def from_phis(self, type: Type, phis: Sequence[Phi]) -> Value:
         """The value in phis whose sources have all been through `convert`."""
-        parts = [phi.result for phi in phis]
+        parts: list[Operand] = [phi.result for phi in phis]
         return assemble(type, iter([*parts[:2], parts[1]] if is_either_float(type) else parts))
 
     def branch(
         self, condition: Operand, yes: Callable[[], Value], no: Callable[[], Value], is_rare: bool = False
     ) -> Value:
         """`yes() if condition else no()`, running only the arm that is chosen."""
-        if condition in ("true", "false"):
-            return yes() if condition == "true" else no()
+        if isinstance(condition, Truth):
+            return yes() if condition is TRUE else no()
         arrivals = []
         for self.block, arm in zip(self.fork(condition, is_rare), (yes, no), strict=True):  # noqa: B020
             try:

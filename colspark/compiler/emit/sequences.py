@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from colspark.compiler.emit import lengths
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import (
     LOST,
     Record,

@@ -1,4 +1,5 @@
-"""A small control-flow graph of LLVM instructions, the passes over it, and its text.
+"""A small control-flow graph of typed instructions, and the passes over it.
 
-It knows nothing of Python's types, and imports nothing else of the compiler.
+Instructions are data: `operations.py` lists them, `checker.py` checks a graph, and `printer.py` shows one.
+`llvm_text.py` alone knows LLVM's syntax. Nothing here knows Python's types.
 """

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from colspark.compiler.ir.graph import Block, Effect, Graph, Instruction, Operand, Variable
+from colspark.compiler.ir.graph import Block, Callee, Graph, Variable
+from colspark.compiler.ir.operands import FALSE, SIZES, TRUE, Operand, Register
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.refusals import TooLarge
 
 # A kernel of this many instructions takes LLVM about a second.
 MAX_INSTRUCTIONS = 12_000
-
-SIZES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8}
 
 
 class Diverged(Exception):
     """Control does not get past this point: it has jumped, or stepped aside. Open arms catch this."""
 
 
-def double(value: float) -> str:
-    """A float as an operand."""
-    return "0x" + struct.pack(">d", value).hex().upper()
-
-
-def literal(operand: Operand) -> int | None:
-    """The operand's value, if it is an integer constant."""
-    text = str(operand)
-    return int(text) if text.lstrip("-").isdigit() else None
-
-
 class Builder:
-    """Kinds are LLVM's types: "i64" for ints and addresses, "double", and "i1" for conditions."""
+    """Operations are named as in `operations.py`."""
 
     def __init__(self, checks_bounds: bool) -> None:
-        self.graph = Graph()
+        self.graph = Graph(checks_bounds)
         self.block = self.graph.entry
-        self.checks_bounds = checks_bounds
         # One token for each loop that is open.
         self.loops: tuple[object, ...] = ()
         self.size = 0
@@ -48,111 +35,111 @@ class Builder:
     # Instructions
 
     def emit(
-        self, effect: Effect, text: str, has_result: bool = True, variable: Variable | None = None
-    ) -> str:
+        self, operation: str, kind: str, *operands: Operand, detail: Any = None, effect: Effect | None = None
+    ) -> Register:
+        """Write any instruction. One that has no result gives None."""
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
             raise TooLarge("code too large to compile promptly")
-        result = self.graph.new_name() if has_result else None
-        self.block.instructions.append(Instruction(effect, text, result, variable))
-        return result or ""
+        return self.graph.append(self.block, operation, kind, operands, detail, effect)
 
-    def let(self, text: str) -> str:
-        """The result of a cheap instruction that is safe on any operands."""
-        return self.emit(Effect.PURE, text)
-
-    def let_unsafe(self, text: str) -> str:
-        """The result of one that is slow, or relies on the checks before it, as division does."""
-        return self.emit(Effect.READ, text)
-
-    def op(self, name: str, a: Operand, b: Operand) -> str:
+    def op(self, name: str, a: Operand, b: Operand) -> Operand:
         """A wrapping 64-bit operation: "add", "sub", "mul", "and", "or", "xor", "shl", "lshr" or "ashr"."""
-        return self.let(f"{name} i64 {a}, {b}")
+        return self.emit(name, "i64", a, b)
 
     def add(self, a: Operand, b: Operand) -> Operand:
-        return a if b == 0 else self.op("add", a, b)
+        return a if b == 0 else self.emit("add", "i64", a, b)
 
-    def offset(self, base: Operand, index: Operand, stride: int) -> str:
+    def divide(self, name: str, a: Operand, b: Operand) -> Operand:
+        """`name` is "sdiv", "srem", "udiv" or "urem". The checks before must rule out what would trap."""
+        cannot_trap = isinstance(b, int) and b not in (0, -1)
+        return self.emit(name, "i64", a, b, effect=Effect.PURE if cannot_trap else None)
+
+    def checked_op(self, name: str, a: Operand, b: Operand, kind: str = "i64") -> tuple[Operand, Operand]:
+        """The wrapped result of "sadd", "umul" or the like, and whether it has overflowed."""
+        result = self.emit(name, kind, a, b)
+        return result, self.emit("overflowed", kind, result)
+
+    def offset(self, base: Operand, index: Operand, stride: int) -> Operand:
         address = self.op("add", base, index if stride == 1 else self.op("mul", index, stride))
         self._strides[address] = base, stride
         return address
 
-    def float_op(self, name: str, a: Operand, b: Operand) -> str:
-        return self.let(f"{name} double {a}, {b}")
+    def float_op(self, name: str, *operands: Operand, kind: str = "double") -> Operand:
+        return self.emit(name, kind, *operands)
 
-    def compare(self, predicate: str, a: Operand, b: Operand) -> str:
-        return self.let(f"icmp {predicate} i64 {a}, {b}")
+    def compare(self, predicate: str, a: Operand, b: Operand, kind: str = "i64") -> Operand:
+        return self.emit("icmp " + predicate, kind, a, b)
 
-    def compare_floats(self, predicate: str, a: Operand, b: Operand) -> str:
-        return self.let(f"fcmp {predicate} double {a}, {b}")
+    def compare_floats(self, predicate: str, a: Operand, b: Operand, kind: str = "double") -> Operand:
+        return self.emit("fcmp " + predicate, kind, a, b)
 
     def both(self, a: Operand, b: Operand) -> Operand:
-        return b if a == "true" else a if b == "true" else self.let(f"and i1 {a}, {b}")
+        return b if a is TRUE else a if b is TRUE else self.emit("and", "i1", a, b)
 
     def either(self, a: Operand, b: Operand) -> Operand:
-        return b if a == "false" else a if b == "false" else self.let(f"or i1 {a}, {b}")
+        return b if a is FALSE else a if b is FALSE else self.emit("or", "i1", a, b)
 
-    def negate(self, a: Operand) -> str:
-        return {"true": "false", "false": "true"}.get(str(a)) or self.let(f"xor i1 {a}, true")
+    def negate(self, a: Operand) -> Operand:
+        return FALSE if a is TRUE else TRUE if a is FALSE else self.emit("xor", "i1", a, TRUE)
 
     def select(self, condition: Operand, yes: Operand, no: Operand, kind: str = "i64") -> Operand:
-        if condition in ("true", "false") or yes == no:
-            return no if condition == "false" else yes
-        return self.let(f"select i1 {condition}, {kind} {yes}, {kind} {no}")
+        if condition is TRUE or yes == no:
+            return yes
+        return no if condition is FALSE else self.emit("select", kind, condition, yes, no)
 
-    def intrinsic(self, name: str, kind: str, *operands: Operand) -> str:
+    def intrinsic(self, name: str, kind: str, *operands: Operand) -> Operand:
         """One of LLVM's functions whose operands and result are of one kind, such as "smin" or "fabs"."""
-        suffix = {"double": "f64", "float": "f32"}.get(kind, kind)
-        return self.let(f"call {kind} @llvm.{name}.{suffix}({', '.join(f'{kind} {o}' for o in operands)})")
+        return self.emit("llvm." + name, kind, *operands)
+
+    def cast(self, name: str, kind: str, value: Operand, target: str) -> Operand:
+        return self.emit(name, kind, value, detail=target)
 
     def to_word(self, kind: str, value: Operand) -> Operand:
         """The bits of a value of any kind, as an i64."""
         if kind == "float":
-            kind, value = "i32", self.let(f"bitcast float {value} to i32")
+            kind, value = "i32", self.cast("bitcast", "float", value, "i32")
         if kind == "i64":
             return value
-        return self.let(f"{'bitcast' if kind == 'double' else 'zext'} {kind} {value} to i64")
+        return self.cast("bitcast" if kind == "double" else "zext", kind, value, "i64")
 
     def from_word(self, kind: str, word: Operand) -> Operand:
         if kind == "float":
-            return self.let(f"bitcast i32 {self.from_word('i32', word)} to float")
+            return self.cast("bitcast", "i32", self.from_word("i32", word), "float")
         if kind == "i64":
             return word
-        return self.let(f"{'bitcast' if kind == 'double' else 'trunc'} i64 {word} to {kind}")
+        return self.cast("bitcast" if kind == "double" else "trunc", "i64", word, kind)
+
+    def call(self, callee: Callee, *operands: Operand, writes: bool) -> Operand:
+        """A call that `writes` nothing is dropped if its result is not used."""
+        effect = Effect.WRITE if writes else Effect.READ
+        return self.emit("call", callee.result, *operands, detail=callee, effect=effect)
 
     # Memory
 
-    def load(self, kind: str, address: Operand, always_valid: bool = False) -> str:
+    def load(self, kind: str, address: Operand, always_valid: bool = False) -> Operand:
         """`always_valid` says that the address can be read even where control would not have come."""
-        text = f"{self._check(kind, address)}load {kind}, ptr {self._pointer(address)}, align 1"
-        result = self.emit(Effect.PURE if always_valid else Effect.READ, text)
+        result = self.emit("load", kind, address, effect=Effect.PURE if always_valid else None)
         base, stride = self._strides.get(address, (0, 0))
         if always_valid and stride == SIZES[kind]:
-            self.graph.row_loads[result] = kind, base, stride
+            self.graph.row_loads[result] = base, stride
         return result
 
     def store(self, kind: str, address: Operand, value: Operand, effect: Effect = Effect.WRITE) -> None:
-        text = f"{self._check(kind, address)}store {kind} {value}, ptr {self._pointer(address)}, align 1"
-        self.emit(effect, text, has_result=False)
-
-    def _pointer(self, address: Operand) -> str:
-        return self.let(f"inttoptr i64 {address} to ptr")
-
-    def _check(self, kind: str, address: Operand) -> str:
-        return f"call void @check(i64 {address}, i64 {SIZES[kind]})\n" if self.checks_bounds else ""
+        self.emit("store", kind, address, value, effect=effect)
 
     def variable(self, initial: Operand, kind: str = "i64") -> Variable:
         variable = self.graph.new_variable(kind)
         self.set(variable, initial)
         return variable
 
-    def get(self, variable: Variable) -> str:
-        return self.emit(Effect.GET, "", variable=variable)
+    def get(self, variable: Variable) -> Operand:
+        return self.emit("get", variable.kind, detail=variable)
 
     def set(self, variable: Variable, value: Operand) -> None:
-        self.emit(Effect.SET, str(value), has_result=False, variable=variable)
+        self.emit("set", variable.kind, value, detail=variable)
 
-    def increase(self, variable: Variable, amount: Operand = 1) -> str:
+    def increase(self, variable: Variable, amount: Operand = 1) -> Operand:
         """Add to a variable, and return what it was before."""
         before = self.get(variable)
         self.set(variable, self.op("add", before, amount))
@@ -162,10 +149,10 @@ class Builder:
 
     def step_aside_if(self, condition: Operand) -> None:
         """Leave this row to CPython if the condition holds."""
-        if condition == "true":
+        if condition is TRUE:
             raise self.step_aside()
-        if condition != "false":
-            self.emit(Effect.GUARD, str(condition), has_result=False)
+        if condition is not FALSE:
+            self.emit("guard", "i1", condition)
 
     def step_aside(self) -> Diverged:
         """Leave this row to CPython. Raise what this returns."""
@@ -184,7 +171,7 @@ class Builder:
 
     def jump_if(self, condition: Operand, target: Block, is_rare: bool = False) -> None:
         """`target` has no phis. Nothing is ever speculated across a branch that is rare."""
-        if condition != "false":
+        if condition is not FALSE:
             _, after = self.fork(condition, is_rare)
             self.block.targets = (target, after)
             self.block = after
@@ -231,7 +218,7 @@ class Builder:
         self.block = after
 
     @contextmanager
-    def count(self, start: Operand, stop: Operand) -> Iterator[Any]:
+    def count(self, start: Operand, stop: Operand) -> Iterator[Operand]:
         """Run the body for each index from `start` up to `stop`."""
         index = self.variable(start)
         with self.loop() as done:

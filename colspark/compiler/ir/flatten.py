@@ -8,24 +8,19 @@ both arms run, their checks are gathered at the end, and their writes to variabl
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
-from colspark.compiler.ir.graph import Block, Effect, Graph, Instruction, Operand, Phi, Variable
+from colspark.compiler.ir.graph import Block, Graph, Instruction, Phi, Variable, predecessors
+from colspark.compiler.ir.operands import TRUE, Operand, Register, double
+from colspark.compiler.ir.operations import Effect
 
 # Running this many instructions for nothing costs about as much as one misprediction.
 MAX_SPECULATED = 64
 
-_NEGATIVE_ZERO = "0x8000000000000000"
-# The processor starts the oldest instruction first, so a value that a loop waits for should come before its
-# checks. LLVM would move it after them.
-_NEEDED_HERE = 'call void asm sideeffect "", "r"(i64 {}) nounwind memory(inaccessiblemem: readwrite)'
-
 
 def flatten(graph: Graph) -> None:
     blocks = graph.blocks()
-    sources: dict[Block, set[Block]] = defaultdict(set)
-    for block in blocks:
-        for target in block.targets:
-            sources[target].add(block)
+    sources = predecessors(blocks)
     absorbed: set[Block] = set()
     for head in blocks:
         if head not in absorbed and len(head.targets) == 2 and not head.is_rare:
@@ -73,15 +68,14 @@ class _Flattener:
         self.edges: dict[Block, dict[Block, Operand]] = defaultdict(dict)
         self.odd: list[Operand] = []
         # Guards that keep a branch of their own: one that is never taken costs less than applying a mask.
-        self.seldom: list[Operand] = []
+        self.seldom: list[tuple[Operand, Operand]] = []
         self.current: dict[Variable, Operand] = {}
         self.changed: dict[Variable, None] = {}
-        self.texts = {i.result: i.text for i in head.instructions if i.result}
-        self.same_as: dict[str, Operand] = {}
+        self.definitions: dict[Operand | None, Instruction] = {i.result: i for i in head.instructions}
 
     def merge(self, region: list[Block], exits: list[Block]) -> None:
         head = self.head
-        self.leave(head, "true", head.condition)
+        self.leave(head, TRUE, head.condition)
         for block in region:
             self.absorb(block)
         for block in exits:
@@ -89,48 +83,51 @@ class _Flattener:
                 value = self.chosen(phi, block)
                 phi.sources = {b: v for b, v in phi.sources.items() if b not in self.edges[block]}
                 phi.sources[head] = value
-                if self.seldom and phi.kind == "i64":
-                    head.instructions.append(Instruction(Effect.TENTATIVE, _NEEDED_HERE.format(value)))
-        for guard in self.seldom + ([self.any(self.odd)] if self.odd else []):
-            head.instructions.append(Instruction(Effect.GUARD, str(guard)))
+                if self.seldom and phi.result.kind == "i64":
+                    # The processor starts the oldest instruction first, so a value that a loop waits for
+                    # should come before its checks. LLVM would move it after them.
+                    self.emit("need", "i64", value)
+        is_odd = self.any(self.odd) if self.odd else None
+        for conditions in self.seldom:
+            self.emit("guard_both", "i1", *conditions)
+        if is_odd is not None:
+            self.emit("guard", "i1", is_odd)
         for variable in self.changed:
-            head.instructions.append(Instruction(Effect.SET, str(self.current[variable]), None, variable))
-        head.condition = self.any(list(self.edges[exits[0]].values())) if len(exits) == 2 else "true"
+            self.emit("set", variable.kind, self.current[variable], detail=variable)
+        head.condition = self.any(list(self.edges[exits[0]].values())) if len(exits) == 2 else TRUE
         head.targets, head.is_merged = tuple(exits), True
 
     def absorb(self, block: Block) -> None:
         mask = self.any(list(self.edges[block].values()))
         for phi in block.phis:
-            self.alias(phi.result, phi.kind, self.chosen(phi, block))
+            self.alias(phi.result, self.chosen(phi, block))
         for instruction in block.instructions:
-            variable = instruction.variable
+            variable = instruction.detail
             if instruction.effect is Effect.GUARD:
-                is_odd = self.let(f"freeze i1 {instruction.text}")
-                if instruction.text in self.graph.seldom:
-                    self.seldom.append(f"{is_odd} {mask}")
+                (condition,) = instruction.operands
+                is_odd = self.emit("freeze", "i1", condition)
+                if condition in self.graph.seldom:
+                    self.seldom.append((is_odd, mask))
                 else:
                     self.odd.append(self.both(mask, is_odd))
-            elif variable and instruction.result:
-                self.alias(instruction.result, variable.kind, self.get(variable))
-            elif variable:
-                self.current[variable] = self.select(
-                    mask, variable.kind, instruction.text, self.get(variable)
-                )
+            elif instruction.effect is Effect.GET and instruction.result:
+                self.alias(instruction.result, self.get(variable))
+            elif instruction.effect is Effect.SET:
+                (value,) = instruction.operands
+                self.current[variable] = self.select(mask, variable.kind, value, self.get(variable))
                 self.changed[variable] = None
             else:
-                self.head.instructions.append(instruction)
-                if instruction.result:
-                    self.texts[instruction.result] = instruction.text
+                self.keep(instruction)
         if not block.targets:
             self.odd.append(mask)
         # A speculated operand may be poison, which must not reach a mask.
-        self.leave(block, mask, self.let(f"freeze i1 {block.condition}"))
+        self.leave(block, mask, self.emit("freeze", "i1", block.condition))
 
     def leave(self, block: Block, mask: Operand, condition: Operand) -> None:
         if len(block.targets) == 2:
             yes, no = block.targets
             self.edges[yes][block] = self.both(mask, condition)
-            self.edges[no][block] = self.both(mask, self.let(f"xor i1 {condition}, true"))
+            self.edges[no][block] = self.both(mask, self.emit("xor", "i1", condition, TRUE))
         elif block.targets:
             self.edges[block.targets[0]][block] = mask
 
@@ -138,47 +135,51 @@ class _Flattener:
         *others, (last, _) = self.edges[block].items()
         value = phi.sources[last]
         for source, mask in reversed(others):
-            value = self.select(mask, phi.kind, phi.sources[source], value)
+            value = self.select(mask, phi.result.kind, phi.sources[source], value)
         return value
 
     def get(self, variable: Variable) -> Operand:
         if variable not in self.current:
-            name = self.current[variable] = self.graph.new_name()
-            self.head.instructions.append(Instruction(Effect.GET, "", name, variable))
+            self.current[variable] = self.emit("get", variable.kind, detail=variable)
         return self.current[variable]
 
     def select(self, mask: Operand, kind: str, yes: Operand, no: Operand) -> Operand:
         if yes == no:
             return yes
         if kind != "double":
-            return self.let(f"select i1 {mask}, {kind} {yes}, {kind} {no}, !unpredictable !1")
-        if self.texts.get(str(mask), "").startswith("fcmp"):
-            return self.let(f"select i1 {mask}, double {yes}, double {no}")
-        match self.texts.get(str(yes), "").replace(",", "").split():
-            case ["fadd", "double", total, term] if self.same_as.get(total, total) == no:
-                # Adding -0.0 changes no float, and keeps the select out of a running total's way.
-                return self.let(f"fadd double {no}, {self.select(mask, kind, term, _NEGATIVE_ZERO)}")
-        # x86 has no conditional move for floats, and LLVM would branch; the empty assembly hides the floats.
-        words = (self.let(f"bitcast double {value} to i64") for value in (yes, no))
-        word = self.select(mask, "i64", *words)
-        hidden = self.let(f'call i64 asm "", "=r,0"(i64 {word}) nounwind memory(none)')
-        return self.let(f"bitcast i64 {hidden} to double")
+            return self.emit("blend", kind, mask, yes, no)
+        if (test := self.definitions.get(mask)) and test.operation.startswith("fcmp"):
+            return self.emit("select", kind, mask, yes, no)
+        addition = self.definitions.get(yes)
+        if addition and addition.operation == "fadd" and self.original(addition.operands[0]) == no:
+            # Adding -0.0 changes no float, and keeps the select out of a running total's way.
+            return self.emit("fadd", kind, no, self.select(mask, kind, addition.operands[1], double(-0.0)))
+        # x86 has no conditional move for floats, and LLVM would branch if it saw that these are floats.
+        words = (self.emit("bitcast", kind, value, detail="i64") for value in (yes, no))
+        hidden = self.emit("hide", "i64", self.select(mask, "i64", *words))
+        return self.emit("bitcast", "i64", hidden, detail=kind)
 
     def both(self, a: Operand, b: Operand) -> Operand:
-        return b if a == "true" else self.let(f"and i1 {a}, {b}")
+        return b if a is TRUE else self.emit("and", "i1", a, b)
 
     def any(self, masks: list[Operand]) -> Operand:
         result, *others = masks
         for mask in others:
-            result = self.let(f"or i1 {result}, {mask}")
+            result = self.emit("or", "i1", result, mask)
         return result
 
-    def alias(self, name: str, kind: str, value: Operand) -> None:
-        self.same_as[name] = value
-        self.head.instructions.append(Instruction(Effect.PURE, f"bitcast {kind} {value} to {kind}", name))
+    def alias(self, register: Register, value: Operand) -> None:
+        self.keep(Instruction("copy", register.kind, (value,), register, Effect.PURE))
 
-    def let(self, text: str) -> str:
-        name = self.graph.new_name()
-        self.texts[name] = text
-        self.head.instructions.append(Instruction(Effect.PURE, text, name))
-        return name
+    def original(self, operand: Operand) -> Operand:
+        definition = self.definitions.get(operand)
+        return definition.operands[0] if definition and definition.operation == "copy" else operand
+
+    def keep(self, instruction: Instruction) -> None:
+        self.head.instructions.append(instruction)
+        self.definitions[instruction.result] = instruction
+
+    def emit(self, operation: str, kind: str, *operands: Operand, detail: Any = None) -> Operand:
+        result = self.graph.append(self.head, operation, kind, operands, detail)
+        self.definitions[result] = self.head.instructions[-1]
+        return result

@@ -7,56 +7,38 @@ rows take the ordinary body from its start, so the sieve decides nothing but whi
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
-from colspark.compiler.ir.graph import Block, Effect, Graph, Instruction, Operand
+from colspark.compiler.ir.graph import Block, Graph, Instruction, predecessors
+from colspark.compiler.ir.operands import TRUE, Operand, Register
+from colspark.compiler.ir.operations import OPERATIONS, Effect
 
 # The rows in one vector. A mask of 64 rows is made of several.
 LANES = 16
 
-_BINARY = re.compile(
-    r"(add|sub|mul|and|or|xor|shl|lshr|ashr|f(?:add|sub|mul|div)|[if]cmp \w+) (\w+) (\S+), (\S+)"
-)
-_CAST = re.compile(r"(zext|sext|trunc|bitcast|fpext|sitofp) (\w+) (\S+) to (\w+)")
-_SELECT = re.compile(r"select i1 (\S+), (\w+) (\S+), \w+ (\S+)")
-_CALL = re.compile(r"call double @llvm\.(fabs|sqrt)\.f64\(double (\S+)\)")
-_PARTS = re.compile(r"call \{i64, i1\} @llvm\.(sadd|ssub)\.with\.overflow\.i64\(i64 (\S+), i64 (\S+)\)")
-_PART = re.compile(r"extractvalue \{i64, i1\} (\S+), (\d)")
-
-
-def _vector(kind: str) -> str:
-    return f"<{LANES} x {kind}>"
-
-
-_MASK = _vector("i1")
-_PAIR = f"{{{_vector('i64')}, {_MASK}}}"
-
 
 class Sieve:
-    def __init__(self, graph: Graph, into: Block, row: Operand, checks_bounds: bool) -> None:
+    def __init__(self, graph: Graph, into: Block, row: Operand) -> None:
         """Instructions are added to `into`, for the rows from `row` on."""
         self.graph = graph
         self.into = into
         self.row = row
-        self.checks_bounds = checks_bounds
         self._invariant = {instruction.result for instruction in graph.entry.instructions}
-        self._wide: dict[str, str] = {}
+        self._wide: dict[Register, Operand] = {}
 
     def dropped(self, start: Block, end: Block) -> Operand | None:
         """A word with a bit set for each row that goes idly from `start` to `end`, if any can be seen to."""
-        sources: dict[Block, set[Block]] = defaultdict(set)
         blocks = self.graph.blocks()
-        for block in blocks:
-            for target in block.targets:
-                sources[target].add(block)
-        edges: dict[Block, dict[Block, str]] = defaultdict(dict)
-        idle: list[str] = []
+        sources = predecessors(blocks)
+        edges: dict[Block, dict[Block, Operand]] = defaultdict(dict)
+        idle: list[Operand] = []
         for block in blocks[blocks.index(start) :]:
             if block is start or (
                 edges[block] and edges[block].keys() == sources[block] and block is not end
             ):
-                mask = self._any(list(edges[block].values())) if block is not start else "splat (i1 true)"
+                mask = self._any(list(edges[block].values())) if block is not start else TRUE
                 for target, taken in self._follow(block, mask, edges[block]):
                     if _leads_to(target, end):
                         idle.append(taken)
@@ -64,96 +46,69 @@ class Sieve:
                         edges[target][block] = taken
         if not idle:
             return None
-        bits = self._let(f"bitcast {_MASK} {self._any(idle)} to i{LANES}")
-        return self._let(f"zext i{LANES} {bits} to i64")
+        return self.graph.append(self.into, "bits", "i1", (self._any(idle),), detail=LANES)
 
-    def _follow(self, block: Block, mask: str, edges: dict[Block, str]) -> list[tuple[Block, str]]:
+    def _follow(
+        self, block: Block, mask: Operand, edges: dict[Block, Operand]
+    ) -> list[tuple[Block, Operand]]:
         """Where the block's rows go, if that can be told and it has no effect."""
         for phi in block.phis:
-            values = [self._operand(phi.kind, phi.sources[source]) for source in edges]
-            if all(values):
-                result, kind = values[0], _vector(phi.kind)
+            if values := self._widened([phi.sources[source] for source in edges]):
+                result = values[0]
                 for value, taken in list(zip(values, edges.values(), strict=True))[1:]:
-                    result = self._let(f"select {_MASK} {taken}, {kind} {value}, {kind} {result}")
-                self._wide[phi.result] = str(result)
+                    result = self._emit("select", phi.result.kind, taken, value, result)
+                self._wide[phi.result] = result
         for instruction in block.instructions:
             if instruction.effect is Effect.GUARD:
-                if (is_odd := self._operand("i1", instruction.text)) is None:
+                if not (is_odd := self._widened(instruction.operands)):
                     return []
-                mask = self._both(mask, self._not(is_odd))
+                mask = self._both(mask, self._not(*is_odd))
             elif instruction.effect in (Effect.WRITE, Effect.TENTATIVE, Effect.SET):
                 return []
-            elif (
-                instruction.result
-                and instruction.effect is Effect.PURE
-                and (text := self._widen(instruction))
-            ):
-                self._wide[instruction.result] = self._let(text)
+            elif instruction.effect is Effect.PURE:
+                self._widen(instruction)
         if len(block.targets) < 2:
             return [(target, mask) for target in block.targets]
-        if (condition := self._operand("i1", block.condition)) is None:
+        if not (condition := self._widened([block.condition])):
             return []
-        masks = self._both(mask, condition), self._both(mask, self._not(condition))
+        masks = self._both(mask, *condition), self._both(mask, self._not(*condition))
         return list(zip(block.targets, masks, strict=True))
 
-    def _widen(self, instruction: Instruction) -> str | None:
-        text = instruction.text
-        if instruction.result in self.graph.row_loads:
-            kind, base, size = self.graph.row_loads[instruction.result]
-            address = self._let(f"add i64 {base}, {self._let(f'mul i64 {self.row}, {size}')}")
-            check = f"call void @check(i64 {address}, i64 {size * LANES})\n" if self.checks_bounds else ""
-            return f"{check}load {_vector(kind)}, ptr {self._let(f'inttoptr i64 {address} to ptr')}, align 1"
-        operands: list[str | None] = [None]
-        if found := _BINARY.fullmatch(text):
-            name, kind, *rest = found.groups()
-            a, b = operands = [self._operand(kind, operand) for operand in rest]
-            text = f"{name} {_vector(kind)} {a}, {b}"
-        elif found := _CAST.fullmatch(text):
-            name, kind, value, target = found.groups()
-            operands = [self._operand(kind, value)]
-            text = f"{name} {_vector(kind)} {operands[0]} to {_vector(target)}"
-        elif found := _SELECT.fullmatch(text):
-            condition, kind, *rest = found.groups()
-            c, a, b = operands = [self._operand("i1", condition), *(self._operand(kind, o) for o in rest)]
-            text = f"select {_MASK} {c}, {_vector(kind)} {a}, {_vector(kind)} {b}"
-        elif found := _CALL.fullmatch(text):
-            operands, kind = [self._operand("double", found[2])], _vector("double")
-            text = f"call {kind} @llvm.{found[1]}.v{LANES}f64({kind} {operands[0]})"
-        elif found := _PARTS.fullmatch(text):
-            a, b = operands = [self._operand("i64", operand) for operand in found.groups()[1:]]
-            kind = _vector("i64")
-            text = f"call {_PAIR} @llvm.{found[1]}.with.overflow.v{LANES}i64({kind} {a}, {kind} {b})"
-        elif found := _PART.fullmatch(text):
-            operands = [self._wide.get(found[1])]
-            text = f"extractvalue {_PAIR} {operands[0]}, {found[2]}"
-        return text if all(operands) else None
+    def _widen(self, instruction: Instruction) -> None:
+        operation, kind, result = instruction.operation, instruction.kind, instruction.result
+        assert result is not None
+        if result in self.graph.row_loads:
+            base, size = self.graph.row_loads[result]
+            offset = self.graph.append(self.into, "mul", "i64", (self.row, size))
+            address = self.graph.append(self.into, "add", "i64", (base, offset))
+            self._wide[result] = self._emit("load", kind, address)
+        elif OPERATIONS[operation].is_lanewise and (operands := self._widened(instruction.operands)):
+            self._wide[result] = self._emit(operation, kind, *operands, detail=instruction.detail)
 
-    def _operand(self, kind: str, operand: Operand) -> str | None:
-        name = str(operand)
-        if not name.startswith("%"):
-            return f"splat ({kind} {name})"
-        if name in self._invariant and name not in self._wide:
-            first = self._let(f"insertelement {_vector(kind)} poison, {kind} {name}, i32 0")
-            both = f"{_vector(kind)} {first}, {_vector(kind)} poison"
-            self._wide[name] = self._let(f"shufflevector {both}, {_vector('i32')} zeroinitializer")
-        return self._wide.get(name)
+    def _widened(self, operands: Sequence[Operand]) -> list[Operand] | None:
+        """The operands for many rows, if they all can be had. A constant serves any number."""
+        registers = [o for o in operands if isinstance(o, Register) and o not in self._wide]
+        if not self._invariant.issuperset(registers):
+            return None
+        for register in registers:
+            self._wide[register] = self._emit("splat", register.kind, register)
+        return [self._wide[o] if isinstance(o, Register) else o for o in operands]
 
-    def _not(self, mask: str) -> str:
-        return self._let(f"xor {_MASK} {mask}, splat (i1 true)")
+    def _not(self, mask: Operand) -> Operand:
+        return self._emit("xor", "i1", mask, TRUE)
 
-    def _both(self, mask: str, condition: str) -> str:
+    def _both(self, mask: Operand, condition: Operand) -> Operand:
         # A lane that control would not have reached may hold poison.
-        return self._let(f"and {_MASK} {mask}, {self._let(f'freeze {_MASK} {condition}')}")
+        return self._emit("and", "i1", mask, self._emit("freeze", "i1", condition))
 
-    def _any(self, masks: list[str]) -> str:
+    def _any(self, masks: list[Operand]) -> Operand:
         result, *others = masks
         for mask in others:
-            result = self._let(f"or {_MASK} {result}, {mask}")
+            result = self._emit("or", "i1", result, mask)
         return result
 
-    def _let(self, text: str) -> str:
-        self.into.instructions.append(Instruction(Effect.PURE, text, name := self.graph.new_name()))
-        return name
+    def _emit(self, operation: str, kind: str, *operands: Operand, detail: Any = None) -> Operand:
+        return self.graph.append(self.into, operation, kind, operands, detail, Effect.PURE, LANES)
 
 
 def _leads_to(block: Block, end: Block) -> bool:

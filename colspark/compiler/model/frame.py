@@ -12,6 +12,8 @@ from collections.abc import Hashable
 from enum import IntEnum
 from typing import Any
 
+from colspark.compiler.ir.operands import Operand
+
 
 class Status(IntEnum):
     # Every row before the frame's "row" is done. The host can end a call early by lowering "stop".
@@ -39,7 +41,7 @@ class FrameLayout:
     def __init__(self) -> None:
         self.slots: dict[Hashable, int] = {}
         # The argument that each instruction loads. Those of arguments that are never used are pruned.
-        self.loads: dict[str, Hashable] = {}
+        self.loads: dict[Operand, Hashable] = {}
         # By the index of their `Ref`: the shape of each captured value, or None where it is a column.
         self.captured: dict[int, Any] = {}
         # By the id of each value that is an input column's current row: that column's path, and the value.

@@ -16,8 +16,7 @@ import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary, Nothing, NumpyScalar, Scalar, Vector
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, Truth, double, zero
 from colspark.compiler.refusals import Unsupported
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
@@ -146,11 +145,6 @@ class Value:
         self.const = const
         self.ref: Ref | None = None
 
-    def __str__(self) -> str:
-        """The operand of a value that has one part, so that values can stand in instructions."""
-        (part,) = self.parts
-        return str(part)
-
     @property
     def word(self) -> Operand:
         (part,) = self.parts
@@ -198,9 +192,9 @@ def real(operand: Operand | float) -> Value:
     return Value(FLOAT, [double(operand)], operand) if isinstance(operand, float) else Value(FLOAT, [operand])
 
 
-def boolean(operand: Operand) -> Value:
-    text = str(operand).lower() if isinstance(operand, bool) else operand
-    return Value(BOOL, [text], {"true": True, "false": False}.get(str(text), UNKNOWN))
+def boolean(operand: Operand | bool) -> Value:
+    part = Truth(operand) if isinstance(operand, bool) else operand
+    return Value(BOOL, [part], part.value if isinstance(part, Truth) else UNKNOWN)
 
 
 def none() -> Value:
@@ -243,10 +237,6 @@ def assemble(type: Type, parts: Iterator[Operand]) -> Value:
             return none()
     own = [next(parts) for _ in kinds_of(type)]
     return type.value(own) if isinstance(type, OwnType) else Value(type, own)
-
-
-def zero(kind: str) -> Operand:
-    return "0.0" if kind in ("double", "float") else "false" if kind == "i1" else 0
 
 
 def blank(type: Type) -> Value:

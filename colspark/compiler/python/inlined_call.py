@@ -10,6 +10,7 @@ from colspark.columns.shapes import NONE
 from colspark.compiler.emit import iteration, lengths, sequences
 from colspark.compiler.emit.dispatch import HostType, apply, call, call_method, truth
 from colspark.compiler.ir.builder import Diverged
+from colspark.compiler.ir.operands import TRUE, Truth
 from colspark.compiler.model.values import (
     LOST,
     NULL,
@@ -84,7 +85,7 @@ class InlinedCall(Walker):
     # Variables
 
     def _bound(self, value: Value | None) -> Value:
-        self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else "true")
+        self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else TRUE)
         assert value is not None
         if value.type == LOST:
             raise Unsupported("a variable that holds different functions or iterators at different times")
@@ -284,8 +285,8 @@ class InlinedCall(Walker):
         condition = truth(out, apply(out, operator.is_, value, none()) if is_none_test else value)
         # On the side where it is true, or not None, an optional value is no longer optional.
         present = out.without(value, NONE)
-        if condition in ("true", "false"):
-            if (condition == "true") == jumps_if:
+        if isinstance(condition, Truth):
+            if condition.value == jumps_if:
                 self.go(target, self.stack + [value] * keeps_value)
                 del self.unread[self.run.offset]
                 raise Diverged

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Block, Operand, Phi
+from colspark.compiler.ir.graph import Block, Phi
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import NULL, UNBOUND, Raised, Value, common_type, kinds_of
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.compiler.python.ownership import Ownership
@@ -142,7 +143,7 @@ class Walker:
             type = common_type(out.knowledge.types.get((self._site, self.run.offset, name)), value.type)
             out.carried.append(type)
             parts = zip(kinds_of(type), out.convert(value, type).parts, strict=True)
-            phis = [Phi(out.graph.new_name(), kind, {before: part}) for kind, part in parts]
+            phis = [Phi(out.graph.new_register(kind), {before: part}) for kind, part in parts]
             top.phis += phis
             self.variables[name] = out.from_phis(type, phis)
             carried[name] = self.variables[name], phis

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from colspark import native
 from colspark.compiler.ir.builder import Builder
-from colspark.compiler.ir.graph import Effect, Operand
-from colspark.compiler.ir.text import to_text
+from colspark.compiler.ir.llvm_text import to_llvm
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model.frame import Status
 
 
@@ -49,9 +50,13 @@ def alternate() -> Any:
     the backlog is done.
     """
     out = Builder(checks_bounds=False)
-    frame, width = out.let("ptrtoint ptr %frame to i64"), len(Side._fields)
-    places = [out.add(frame, 8 * i) for i in range(2 * width + len(Turns._fields))]
-    words = [out.load("i64", place) for place in places]
+    width = len(Side._fields)
+    places = range(2 * width + len(Turns._fields))
+
+    def read(place: int) -> Operand:
+        return out.emit("read_frame", "i64", detail=place, effect=Effect.READ)
+
+    words = [read(place) for place in places]
     filler, folder = Side(*words[:width]), Side(*words[width : 2 * width])
     turns, at = Turns(*words[2 * width :]), Turns(*places[2 * width :])
     done, aside = out.graph.new_block(), out.graph.aside
@@ -60,14 +65,13 @@ def alternate() -> Any:
     def run(side: Side, stop: Operand) -> tuple[Operand, Operand]:
         """Whether the kernel stepped aside, and whether it was paused."""
         out.store("i64", side.stop, stop)
-        kernel, own = (out.let(f"inttoptr i64 {address} to ptr") for address in side[:2])
-        status = out.emit(Effect.WRITE, f"call i64 {kernel}(ptr {own})")
+        status = out.emit("call_kernel", "i64", side.kernel, side.frame)
         is_paused = out.compare("ne", out.load("i64", side.stop), stop)
         return out.compare("ne", status, Status.DONE.value), is_paused
 
     end = out.load("i64", filler.stop)
     with out.loop():
-        row, step = out.load("i64", filler.row), out.load("i64", at.step)
+        row, step = out.load("i64", filler.row), read(at.step)
         out.jump_if(out.compare("sge", row, end), done)
         stepped_aside, is_paused = run(filler, out.intrinsic("smin", "i64", out.add(row, step), end))
         out.step_aside_if(stepped_aside)
@@ -77,8 +81,10 @@ def alternate() -> Any:
         for address in turns.count, folder.row:
             out.store("i64", address, 0)
         out.store("i64", turns.scratch_top, out.load("i64", turns.scratch_base))
-        out.store("i64", at.folded, out.add(out.load("i64", at.folded), count))
-        fitting = out.let_unsafe(f"udiv i64 {out.op('mul', step, turns.wanted)}, {out.add(count, 1)}")
+        out.emit("write_frame", "i64", out.add(read(at.folded), count), detail=at.folded)
+        fitting = out.divide("udiv", out.op("mul", step, turns.wanted), out.add(count, 1))
         most = out.intrinsic("umin", "i64", out.op("mul", step, 2), end)
-        out.store("i64", at.step, out.add(out.intrinsic("umin", "i64", fitting, most), 1))
-    return native.load(to_text(out.graph), [], "i64", ["i64"])
+        out.emit(
+            "write_frame", "i64", out.add(out.intrinsic("umin", "i64", fitting, most), 1), detail=at.step
+        )
+    return native.load(to_llvm(out.graph), [], "i64", ["i64"])

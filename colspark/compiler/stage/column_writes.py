@@ -29,7 +29,9 @@ from colspark.columns.shapes import (
 from colspark.compiler.emit.column_reads import store_element
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.ir.graph import Effect, Operand, Variable
+from colspark.compiler.ir.graph import Variable
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, none
 from colspark.compiler.stage.storing import shape_for

@@ -20,9 +20,12 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import GATHERS_EARLY, PartitionRows, for_each
 from colspark.compiler.emit.merging import Knowledge, Retry
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.flatten import flatten
-from colspark.compiler.ir.graph import Block, Effect, Operand
-from colspark.compiler.ir.text import to_text
+from colspark.compiler.ir.checker import InvalidGraph
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.llvm_text import to_llvm
+from colspark.compiler.ir.operands import FALSE, Operand
+from colspark.compiler.ir.operations import Effect
+from colspark.compiler.ir.passes import optimise
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.frame import FrameLayout, Request, Status
 from colspark.compiler.model.values import (
@@ -115,6 +118,8 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
         except RecursionError:
             refusal = Refusal(writer.step, "code that is nested too deeply", None)
             break
+        except InvalidGraph:
+            raise
         except Exception as error:
             log.debug("The compiler failed", exc_info=True)
             refusal = Refusal(writer.step, f"this code, by a fault of the compiler's own: {error!r}", None)
@@ -312,7 +317,7 @@ class _Writer:
             self._run(index + 1, result)
         elif kind is Kind.FILTER:
             keeps = truth(out, result)
-            if keeps != "false":
+            if keeps is not FALSE:
                 with out.when(keeps):
                     self._run(index + 1, row)
         else:
@@ -331,7 +336,7 @@ class _Writer:
 
     def _finish(self) -> Kernel:
         out, graph = self.out, self.out.graph
-        changes = [i for block in graph.blocks() for i in block.instructions if i.effect not in _HARMLESS]
+        changes = [i for i in graph.instructions() if i.effect not in _HARMLESS]
         branches = sum(len(block.targets) != 1 for block in graph.blocks())
         # The three blocks that do not jump are the loop's test and the two exits.
         is_idle = not changes and branches == 3 and not out.journal and self.plan.output is not None
@@ -345,12 +350,10 @@ class _Writer:
             picker, body, end = self._sieving
             if not picker.sieve(body, end):
                 raise out.learn(_UNSIEVED)
-        graph.prune()
-        flatten(graph)
-        used = graph.prune()
-        text = "\n".join([to_text(graph), *sorted(out.declarations)])
+        used = optimise(graph)
+        routines = frozenset(callee.routine for callee in graph.callees() if callee.routine)
         arguments = list({name: None for load, name in out.layout.loads.items() if load in used})
-        return Kernel(text, frozenset(out.routines), out.layout, self.plan, out.notes, arguments, is_idle)
+        return Kernel(to_llvm(graph), routines, out.layout, self.plan, out.notes, arguments, is_idle)
 
 
 _NOWHERE = " "

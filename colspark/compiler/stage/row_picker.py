@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Block, Effect, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
 from colspark_kernels.memory import CACHE_LINE, prefetch
 
@@ -19,7 +20,7 @@ PREFETCH_BYTES = 1024
 def _columns_read(out: Emitter) -> list[tuple[Operand, int]]:
     """The address and element size of each input column that is read by row."""
     used = out.graph.prune()
-    return list({(base, size): None for name, (_, base, size) in out.graph.row_loads.items() if name in used})
+    return list({column: None for load, column in out.graph.row_loads.items() if load in used})
 
 
 def fetch_ahead(out: Emitter, row_start: Block) -> None:
@@ -40,8 +41,8 @@ class RowPicker:
         self._pending = out.variable(0)
         # About eight times the rows that recent groups have kept.
         self._density = out.variable(0)
-        self._masks = out.once("masks", lambda: out.let(f"alloca i64, i64 {GROUPS_AHEAD}"))
-        self._group = out.block, ""
+        self._masks = out.graph.new_variable("i64", GROUPS_AHEAD)
+        self._group: tuple[Block, Operand] = out.block, 0
 
     def advance(self, finished: Block) -> None:
         """Set the row to the next that is to be done, or go to `finished`."""
@@ -62,7 +63,7 @@ class RowPicker:
                 out.jump_if(out.compare("sge", out.get(self._sieved), out.add(first, reach)), far_enough)
                 # `sieve` fills this in, once the loop's body is known.
                 self._group = out.block, out.increase(self._sieved, GROUP_ROWS)
-            out.set(self._pending, out.let_unsafe(f"load i64, ptr {self._mask_of(first)}"))
+            out.set(self._pending, out.emit("get_item", "i64", self._place_of(first), detail=self._masks))
         pending = out.get(self._pending)
         out.set(self._row, out.add(out.get(self._first), self._lowest(pending)))
         out.set(self._pending, self._without_lowest(pending))
@@ -72,20 +73,20 @@ class RowPicker:
         out, (block, first) = self.out, self._group
         columns = _columns_read(out)
         with out.at(block):
-            kept: int | str = -1
+            kept: Operand = -1
             for at in range(0, GROUP_ROWS, LANES):
-                dropped = Sieve(out.graph, block, out.add(first, at), out.checks_bounds).dropped(body, end)
+                dropped = Sieve(out.graph, block, out.add(first, at)).dropped(body, end)
                 if dropped is None:
                     return False
                 kept = out.op("xor", kept, out.op("shl", dropped, at))
-            out.emit(Effect.WRITE, f"store i64 {kept}, ptr {self._mask_of(first)}", has_result=False)
+            out.emit("set_item", "i64", self._place_of(first), kept, detail=self._masks)
             (top,) = block.targets
             self._fetch(columns, first, kept, top)
         return True
 
     def _fetch(self, columns: list[tuple[Operand, int]], first: Operand, kept: Operand, then: Block) -> None:
         out = self.out
-        density: Operand = out.get(self._density)
+        density = out.get(self._density)
         density = out.add(
             out.op("sub", density, out.op("lshr", density, 3)), out.intrinsic("ctpop", "i64", kept)
         )
@@ -103,12 +104,12 @@ class RowPicker:
             kept = self._without_lowest(kept)
         out.jump(then)
 
-    def _mask_of(self, first: Operand) -> Operand:
-        place = self.out.op("urem", self.out.op("udiv", first, GROUP_ROWS), GROUPS_AHEAD)
-        return self.out.let(f"getelementptr i64, ptr {self._masks}, i64 {place}")
+    def _place_of(self, first: Operand) -> Operand:
+        """Where among the masks is that of the group that starts at this row."""
+        return self.out.divide("urem", self.out.divide("udiv", first, GROUP_ROWS), GROUPS_AHEAD)
 
     def _lowest(self, bits: Operand) -> Operand:
-        return self.out.let(f"call i64 @llvm.cttz.i64(i64 {bits}, i1 false)")
+        return self.out.intrinsic("cttz", "i64", bits)
 
     def _without_lowest(self, bits: Operand) -> Operand:
         return self.out.op("and", bits, self.out.add(bits, -1))

@@ -14,7 +14,8 @@ from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Effect
+from colspark.compiler.ir.operands import FALSE, Operand
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
     ChoiceType,
@@ -92,7 +93,7 @@ class Columns(Sink):
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE
         )
 
-        def is_full() -> str:
+        def is_full() -> Operand:
             return out.compare("eq", out.get(writer.filled(0)), out.get(writer.room(0)))
 
         if plan.expands and not self.is_limited:
@@ -200,7 +201,7 @@ class Fold(Sink):
             state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, plan.expands)
             return change(call(out, plan.functions[0], state, row), old)
 
-        is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else "false"
+        is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else FALSE
         out.branch(is_empty, first, later, is_rare=True)
 
 

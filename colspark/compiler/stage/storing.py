@@ -25,7 +25,7 @@ from colspark.columns.shapes import (
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import Retry
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
@@ -132,7 +132,7 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
 
         def kept(i: int) -> Value:
             option, held = value.options[i], old and old.options[i]
-            is_held = out.compare("eq", old.tag, i) if old else "false"
+            is_held = out.compare("eq", old.tag, i) if old else FALSE
             return out.branch(is_held, lambda: keep(out, option, held, overwrites), lambda: keep(out, option))
 
         options = [
@@ -156,7 +156,7 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
         return Value(value.type, old.parts)
     is_kept = out.compare("eq", value.parts[0], old.parts[0])
     if isinstance(value.type, Binary):
-        is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))  # type: ignore[assignment]
+        is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))
     return out.branch(is_kept, lambda: value, copy)
 
 

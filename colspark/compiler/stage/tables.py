@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from colspark.columns.shapes import Shape
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.keys import SHORT_BYTES, Key, strings_in, summary_words
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import Value, type_of

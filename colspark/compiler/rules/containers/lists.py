@@ -12,8 +12,7 @@ from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import ANY, WHOLE, as_int, method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor, Stream, for_each, gather
-from colspark.compiler.ir.builder import literal
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand, literal
 from colspark.compiler.model.values import Record, SequenceType, Type, Value, boolean, integer, none
 from colspark.compiler.rules.containers.records import position, same_item, slice_end
 from colspark.compiler.rules.numbers.integers import checked, compare
@@ -54,7 +53,7 @@ def steps_between(out: Emitter, start: Operand, stop: Operand, step: Operand) ->
     is_forwards = compare(out, operator.gt, step, 0)
     span = out.select(is_forwards, span, checked(out, "sub", 0, span))
     stride = out.select(is_forwards, step, out.op("sub", 0, step))
-    whole = out.let_unsafe(f"udiv i64 {out.op('sub', span, 1)}, {stride}")
+    whole = out.divide("udiv", out.op("sub", span, 1), stride)
     return out.select(out.compare("sgt", span, 0), out.add(whole, 1), 0)
 
 
@@ -62,7 +61,7 @@ def steps_between(out: Emitter, start: Operand, stop: Operand, step: Operand) ->
 def _range(out: Emitter, first: Value, second: Value | None = None, step: Value = integer(1), /) -> Value:  # noqa: B008
     start, stop = (first.word, second.word) if second else (0, first.word)
     out.raise_if(compare(out, operator.eq, step.word, 0), ValueError)
-    if literal(stop) is None or abs(int(stop)) > 10_000:
+    if not isinstance(stop, int) or abs(stop) > 10_000:
         out.notes.add("long loops")
     result = Value(Range(), [start, steps_between(out, start, stop, step.word), step.word])
     ends = Record([first, second, step] if second else [integer(0), first, step])
@@ -126,11 +125,11 @@ def _in_range(out: Emitter, value: Value, item: Value, /) -> Value:
     low, high = out.select(is_forwards, start, number), out.select(is_forwards, number, start)
     # The distance and the stride are unsigned, so neither overflows.
     steps = out.op("sub", high, low)
-    is_reached: Operand = out.compare("sge", high, low)
+    is_reached = out.compare("sge", high, low)
     if literal(step) != 1:
-        operands = f"i64 {steps}, {out.select(is_forwards, step, out.op('sub', 0, step))}"
-        steps = out.let_unsafe(f"udiv {operands}")
-        is_reached = out.both(is_reached, out.compare("eq", out.let_unsafe(f"urem {operands}"), 0))
+        operands = steps, out.select(is_forwards, step, out.op("sub", 0, step))
+        steps = out.divide("udiv", *operands)
+        is_reached = out.both(is_reached, out.compare("eq", out.divide("urem", *operands), 0))
     return boolean(out.both(is_reached, out.compare("ult", steps, length)))
 
 
@@ -157,10 +156,10 @@ def _among_fields(out: Emitter, value: Record, item: Value, /) -> Value:
 @rule(operator.contains, SequenceType, ANY)
 def _contains(out: Emitter, value: Value, item: Value, /) -> Value:
     _check_sought(value, item)
-    found = out.variable("true", "i1")
+    found = out.variable(TRUE, "i1")
     with out.loop() as done:
         for_each(out, value, lambda held: out.jump_if(same_item(out, held, item), done))
-        out.set(found, "false")
+        out.set(found, FALSE)
         raise out.jump(done)
     return boolean(out.get(found))
 

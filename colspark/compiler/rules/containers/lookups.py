@@ -29,7 +29,8 @@ from colspark.compiler.emit.dispatch import (
 )
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures, words
 from colspark.compiler.model.captures import MISSING
 from colspark.compiler.model.values import (
@@ -77,7 +78,7 @@ def search(
     out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
 ) -> Operand:
     """Visit each row on the hash's path, and give the address of the empty cell at its end."""
-    bits = out.let(f"call i64 @llvm.cttz.i64(i64 {slots}, i1 true)")
+    bits = out.intrinsic("cttz", "i64", slots)
     slot = out.variable(out.op("lshr", hash, out.op("sub", 64, bits)))
     with out.loop() as empty:
         cell = out.offset(index, out.op("and", out.increase(slot), out.add(slots, -1)), 4)

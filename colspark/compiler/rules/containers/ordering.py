@@ -12,7 +12,7 @@ from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, call, method, rec
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, gather, indexed
 from colspark.compiler.emit.merging import WideningVariable
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Choice, Record, SequenceType, Value, boolean, integer, none
 from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, sequence, slice_bounds
 from colspark.compiler.rules.containers.records import TUPLE, position, same_item
@@ -47,7 +47,7 @@ def _sorted(
         for_each(out, items, lambda item: ranks.type.append(out, ranks, call(out, key, item)))
     for_each(out, ranks, lambda rank: _refuse_nans(out, rank))
     length = items.type.length(out, items)
-    order = _stable_order(out, ranks, length, truth(out, reverse) if reverse else "false")
+    order = _stable_order(out, ranks, length, truth(out, reverse) if reverse else FALSE)
     result = sequences.new_list(out)
     with out.count(0, length) as i:
         result.type.append(out, result, items.type.item(out, items, out.load("i64", out.offset(order, i, 8))))

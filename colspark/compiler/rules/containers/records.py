@@ -11,7 +11,7 @@ from colspark.compiler.emit import sequences
 from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, as_int, method, record, rule, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import items_of, pick_item
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, describe, integer, leaves_of, none
 from colspark.compiler.python import objects

@@ -11,7 +11,7 @@ from colspark.compiler.emit import keys, sequences
 from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, method, record, rule, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import OwnType, Record, Value, boolean, none
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups

@@ -10,7 +10,7 @@ from typing import Any
 from colspark.columns.shapes import DATE, DATETIME, FLOAT, INT
 from colspark.compiler.emit.dispatch import ANY, apply, attribute, method, rule, the_class
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Record, Value, boolean, integer
 from colspark.compiler.python import objects
@@ -91,7 +91,7 @@ def from_fields(out: Emitter, kind: Any, fields: dict[str, Operand]) -> Value:
     out.step_aside_if(out.compare("eq", days, calendar.NOT_A_DAY))
     if kind == DATE:
         return Value(DATE, [days])
-    total: Operand = out.op("mul", days, DAY)
+    total = out.op("mul", days, DAY)
     for name, (unit, count) in CLOCK.items():
         if name in fields:
             out.step_aside_if(outside(out, fields[name], 0, count - 1))
@@ -155,7 +155,7 @@ def _from_ordinal(out: Emitter, _: Value, ordinal: Value, /) -> Value:
 @method("weekday", MOMENT)
 def _weekday(out: Emitter, moment: Value, /) -> Value:
     # The first day of the calendar was a Monday.
-    return integer(out.let(f"urem i64 {out.op('sub', days_of(out, moment), calendar.FIRST_DAY)}, 7"))
+    return integer(out.divide("urem", out.op("sub", days_of(out, moment), calendar.FIRST_DAY), 7))
 
 
 @method("isoweekday", MOMENT)

@@ -16,7 +16,7 @@ from colspark.compiler.emit.column_reads import load_element
 from colspark.compiler.emit.dispatch import call_method, method, rule, the_class
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import pick_item
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import Value, integer
 from colspark.compiler.refusals import Unsupported
@@ -107,8 +107,8 @@ def _read_part(out: Emitter, part: str, address: Operand, width: Operand) -> dic
     if part == "%b":
         names = out.text("".join(_names(out, part)))
         place = sure(out, out.run(text.find, *names.parts, address, width, writes=False))
-        out.step_aside_if(out.compare("ne", out.let(f"urem i64 {place}, {width}"), 0))
-        return {"month": out.add(out.let(f"udiv i64 {place}, {width}"), 1)}
+        out.step_aside_if(out.compare("ne", out.divide("urem", place, width), 0))
+        return {"month": out.add(out.divide("udiv", place, width), 1)}
     is_same = out.run(text.same, address, *out.text(part).parts, writes=False)
     out.step_aside_if(out.compare("eq", is_same, 0))
     return {}

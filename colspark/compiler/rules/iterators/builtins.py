@@ -17,6 +17,7 @@ from colspark.compiler.emit.iteration import Adapter, Cursor, Stream, cursor_of,
 from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import FALSE, TRUE
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, none, real
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.records import same_item
@@ -209,13 +210,13 @@ def reduce(
     """Fold from `begin(first item)`. Gives whether there were items, and a way to get the result if so."""
     if isinstance(source, Record) and (items := items_of(out, source)):
         result = functools.reduce(combine, items[1:], begin(items[0]))
-        return "true", lambda: result
-    total, has_items = WideningVariable(out), out.variable("false", "i1")
+        return TRUE, lambda: result
+    total, has_items = WideningVariable(out), out.variable(FALSE, "i1")
 
     def visit(item: Value) -> None:
         def first() -> Value:
             total.set(begin(item))
-            out.set(has_items, "true")
+            out.set(has_items, TRUE)
             return none()
 
         def later() -> Value:

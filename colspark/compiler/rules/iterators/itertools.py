@@ -22,7 +22,8 @@ from colspark.compiler.emit.iteration import (
 )
 from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.ir.builder import Diverged
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.values import INT_MAX, Record, Value
 from colspark.compiler.rules.containers.records import slice_end
 
@@ -93,13 +94,13 @@ def _pairwise(out: Emitter, source: Value, /) -> Value:
     source = opened(out, source)
 
     def feed(body: Body) -> None:
-        last, has_last = WideningVariable(out), out.variable("false", "i1")
+        last, has_last = WideningVariable(out), out.variable(FALSE, "i1")
 
         def visit(item: Value) -> None:
             with out.when(out.get(has_last)):
                 body(Record([last.get(), item]))
             last.set(item)
-            out.set(has_last, "true")
+            out.set(has_last, TRUE)
 
         for_each(out, source, visit)
 

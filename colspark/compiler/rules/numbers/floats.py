@@ -10,8 +10,7 @@ from typing import Any
 from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emit.dispatch import apply, attribute, method, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import FALSE, Operand, double
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, real
 from colspark.compiler.rules.numbers.integers import outside
 
@@ -43,12 +42,14 @@ def finite(out: Emitter, x: Operand) -> Value:
 def to_int(out: Emitter, x: Operand) -> Value:
     """Truncates."""
     out.step_aside_if(out.compare_floats("uge", out.intrinsic("fabs", "double", x), double(2.0**63)))
-    return integer(out.let(f"fptosi double {x} to i64"))
+    return integer(out.cast("fptosi", "double", x, "i64"))
 
 
 def rounding_error(out: Emitter, a: Operand, b: Operand, total: Operand) -> Operand:
     """What `total = a + b` lost, computed as CPython's `sum` does."""
-    a_is_larger = out.compare_floats("oge", *(out.intrinsic("fabs", "double", x) for x in (a, b)))
+    a_is_larger = out.compare_floats(
+        "oge", out.intrinsic("fabs", "double", a), out.intrinsic("fabs", "double", b)
+    )
     larger, smaller = out.select(a_is_larger, a, b, "double"), out.select(a_is_larger, b, a, "double")
     return out.float_op("fadd", out.float_op("fsub", larger, total), smaller)
 
@@ -65,7 +66,7 @@ def _define_comparison(function: Any) -> None:
         x, y = as_float(out, a), as_float(out, b)
         for whole in (value for value in (a, b) if value.type == INT):
             # Rounding an int may make it equal to a float, but never carries it past one.
-            if (may_round := outside(out, whole.word, -(2**53), 2**53)) != "false":
+            if (may_round := outside(out, whole.word, -(2**53), 2**53)) is not FALSE:
                 out.step_aside_if(out.both(may_round, out.compare_floats("oeq", x, y)))
         return boolean(out.compare_floats(PREDICATES[function], x, y))
 
@@ -103,9 +104,7 @@ def floor_divide(out: Emitter, x: Operand, y: Operand) -> tuple[Operand, Operand
     rest = out.libm("fmod", x, y)
     whole = out.float_op("fdiv", out.float_op("fsub", x, rest), y)
     has_rest = out.compare_floats("une", rest, ZERO)
-    signs_differ = out.let(
-        f"xor i1 {out.compare_floats('olt', y, ZERO)}, {out.compare_floats('olt', rest, ZERO)}"
-    )
+    signs_differ = out.emit("xor", "i1", *(out.compare_floats("olt", side, ZERO) for side in (y, rest)))
     wraps = out.both(has_rest, signs_differ)
     remainder = out.select(wraps, out.float_op("fadd", rest, y), rest, "double")
     near = out.select(wraps, out.float_op("fsub", whole, ONE), whole, "double")
@@ -149,7 +148,7 @@ def _power(out: Emitter, base: Value, exp: Value) -> Value:
 
 @rule(operator.neg, FLOAT)
 def _negative(out: Emitter, x: Value, /) -> Value:
-    return real(out.let(f"fneg double {x}"))
+    return real(out.float_op("fneg", x.word))
 
 
 @rule(abs, FLOAT)

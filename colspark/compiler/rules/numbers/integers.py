@@ -9,8 +9,7 @@ from typing import Any
 from colspark.columns.shapes import BOOL, INT
 from colspark.compiler.emit.dispatch import apply, attribute, method, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import literal
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, Truth, literal
 from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, Record, Value, boolean, integer, real
 
 PREDICATES = {
@@ -27,7 +26,7 @@ def checked(out: Emitter, name: str, a: Operand, b: Operand) -> Operand:
     x, y = literal(a), literal(b)
     if x is not None and y is not None:
         result = _FOLDS[name](x, y)
-        out.step_aside_if("false" if INT_MIN <= result <= INT_MAX else "true")
+        out.step_aside_if(Truth(not INT_MIN <= result <= INT_MAX))
         return int(result)
     if name == "mul" and (factor := x if y is None else y) is not None and factor > 0:
         # A range check does not wait for the product, and leaves LLVM free to use shifts and adds.
@@ -39,9 +38,9 @@ def checked(out: Emitter, name: str, a: Operand, b: Operand) -> Operand:
         low, high = (_FOLDS[name](bound, y) for bound in out.bounds[a])
         if low >= INT_MIN and high <= INT_MAX:
             return out.op(name, a, b)
-    pair = out.let(f"call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 {a}, i64 {b})")
-    _on_overflow(out, out.let(f"extractvalue {{i64, i1}} {pair}, 1"))
-    return out.let(f"extractvalue {{i64, i1}} {pair}, 0")
+    wrapped, overflows = out.checked_op("s" + name, a, b)
+    _on_overflow(out, overflows)
+    return wrapped
 
 
 def _on_overflow(out: Emitter, overflows: Operand) -> None:
@@ -52,7 +51,7 @@ def _on_overflow(out: Emitter, overflows: Operand) -> None:
 def outside(out: Emitter, value: Operand, low: int, high: int) -> Operand:
     """Whether a value is below `low` or above `high`."""
     if (known := literal(value)) is not None:
-        return "false" if low <= known <= high else "true"
+        return Truth(not low <= known <= high)
     return out.compare("ugt", out.op("sub", value, low), high - low)
 
 
@@ -60,12 +59,12 @@ def compare(out: Emitter, function: Any, a: Operand, b: Operand) -> Operand:
     """One of `operator`'s comparisons, on words."""
     x, y = literal(a), literal(b)
     if x is not None and y is not None:
-        return str(function(x, y)).lower()
+        return Truth(function(x, y))
     if y is not None and a in out.bounds:
         low, high = out.bounds[a]
         # The answer changes only at `y`.
         if function(low, y) == function(high, y) == function(min(max(y, low), high), y):
-            return str(function(low, y)).lower()
+            return Truth(function(low, y))
     if y == 0 and function in (operator.eq, operator.ne):
         a = out.zero_when.get(a, a)
     return out.compare(PREDICATES[function], a, b)
@@ -77,7 +76,7 @@ def _define_arithmetic(name: str) -> None:
 
 def _define_bitwise(name: str) -> None:
     function = getattr(operator, f"__{name}__")
-    rule(function, BOOL, BOOL)(lambda out, a, b, /: boolean(out.let(f"{name} i1 {a}, {b}")))
+    rule(function, BOOL, BOOL)(lambda out, a, b, /: boolean(out.emit(name, "i1", a.word, b.word)))
     rule(function, INT, INT)(lambda out, a, b, /: integer(out.op(name, a.word, b.word)))
 
 
@@ -98,17 +97,15 @@ def floor_divide(out: Emitter, a: Operand, b: Operand) -> tuple[Operand, Operand
     divisor = literal(b)
     if divisor is not None and divisor > 0 and divisor.bit_count() == 1:
         return out.op("ashr", a, divisor.bit_length() - 1), out.op("and", a, divisor - 1)
-    let = out.let
     if divisor in (None, 0, -1):
         out.raise_if(compare(out, operator.eq, b, 0), ZeroDivisionError)
         out.step_aside_if(out.both(out.compare("eq", a, INT_MIN), out.compare("eq", b, -1)))
-        let = out.let_unsafe
-    quotient, remainder = let(f"sdiv i64 {a}, {b}"), let(f"srem i64 {a}, {b}")
+    quotient, remainder = out.divide("sdiv", a, b), out.divide("srem", a, b)
     if divisor is not None and divisor > 0:
         correction = out.op("ashr", remainder, 63)
     else:
         differs = out.op("ashr", out.op("xor", remainder, b), 63)
-        correction = str(out.select(out.compare("ne", remainder, 0), differs, 0))
+        correction = out.select(out.compare("ne", remainder, 0), differs, 0)
     floored = out.add(remainder, out.op("and", b, correction))
     out.zero_when[floored] = remainder
     return out.add(quotient, correction), floored
@@ -162,7 +159,7 @@ def _modular_power(out: Emitter, base: Value, exp: Value, mod: Value) -> Value:
     out.step_aside_if(out.either(outside(out, mod.word, 2, 2**32), compare(out, operator.lt, exp.word, 0)))
 
     def multiply(a: Operand, b: Operand) -> Operand:
-        return out.let_unsafe(f"urem i64 {out.op('mul', a, b)}, {mod}")
+        return out.divide("urem", out.op("mul", a, b), mod.word)
 
     return integer(_square_and_multiply(out, floor_divide(out, base.word, mod.word)[1], exp.word, multiply))
 
@@ -237,7 +234,7 @@ def _round(out: Emitter, number: Value, ndigits: Value) -> Value:
 
 @rule(float, INT)
 def _to_float(out: Emitter, a: Value, /) -> Value:
-    return real(out.let(f"sitofp i64 {a} to double") if a.const is UNKNOWN else float(a.const))
+    return real(out.cast("sitofp", "i64", a.word, "double") if a.const is UNKNOWN else float(a.const))
 
 
 @rule(operator.truth, INT)
@@ -247,7 +244,7 @@ def _truth(out: Emitter, a: Value, /) -> Value:
 
 @method("bit_length", INT)
 def _bit_length(out: Emitter, a: Value, /) -> Value:
-    zeros = out.let(f"call i64 @llvm.ctlz.i64(i64 {_absolute(out, a)}, i1 false)")
+    zeros = out.intrinsic("ctlz", "i64", _absolute(out, a).word)
     return integer(out.op("sub", 64, zeros))
 
 

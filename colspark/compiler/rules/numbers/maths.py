@@ -10,8 +10,8 @@ from colspark.columns.shapes import INT
 from colspark.compiler.emit.dispatch import WHOLE, apply, as_int, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand, Variable
+from colspark.compiler.ir.graph import Variable
+from colspark.compiler.ir.operands import TRUE, Operand, double
 from colspark.compiler.model.values import Record, Value, boolean, integer, real
 from colspark.compiler.rules.numbers.floats import (
     INFINITY,
@@ -116,7 +116,7 @@ def _is_close(out: Emitter, a: Value, b: Value, *, rel_tol: Value = _CLOSE, abs_
     x, y, relative, absolute = (finite(out, as_float(out, value)).word for value in (a, b, rel_tol, abs_tol))
     out.step_aside_if(out.either(*(out.compare_floats("olt", limit, ZERO) for limit in (relative, absolute))))
     difference = out.intrinsic("fabs", "double", out.float_op("fsub", y, x))
-    result: Operand = out.compare_floats("ole", difference, absolute)
+    result = out.compare_floats("ole", difference, absolute)
     for side in (x, y):
         limit = out.intrinsic("fabs", "double", out.float_op("fmul", relative, side))
         result = out.either(result, out.compare_floats("ole", difference, limit))
@@ -131,7 +131,7 @@ def _norm(out: Emitter, coordinates: Sequence[Operand]) -> Value:
     for x in coordinates:
         square = out.float_op("fmul", x, x)
         total = out.float_op("fadd", high, square)
-        lost = out.intrinsic("fma", "double", x, x, out.let(f"fneg double {square}"))
+        lost = out.intrinsic("fma", "double", x, x, out.float_op("fneg", square))
         low = out.float_op("fadd", low, out.float_op("fadd", lost, rounding_error(out, high, square, total)))
         high = total
 
@@ -142,7 +142,7 @@ def _norm(out: Emitter, coordinates: Sequence[Operand]) -> Value:
         out.step_aside_if(out.negate(in_range))
         rough = out.intrinsic("sqrt", "double", high)
         rest = out.float_op(
-            "fadd", out.intrinsic("fma", "double", out.let(f"fneg double {rough}"), rough, high), low
+            "fadd", out.intrinsic("fma", "double", out.float_op("fneg", rough), rough, high), low
         )
         correction = out.float_op("fdiv", rest, out.float_op("fadd", rough, rough))
         less, more = (
@@ -152,7 +152,7 @@ def _norm(out: Emitter, coordinates: Sequence[Operand]) -> Value:
         out.step_aside_if(out.compare_floats("une", less, more))
         return real(less)
 
-    is_origin: Operand = "true"
+    is_origin: Operand = TRUE
     for x in coordinates:
         is_origin = out.both(is_origin, out.compare_floats("oeq", x, ZERO))
     return out.branch(is_origin, lambda: real(0.0), root)
@@ -193,7 +193,7 @@ def _exact_sum(out: Emitter, source: Value, /) -> Value:
     # The margin is wide enough to survive being rounded itself.
     last_places = out.float_op("fmul", out.intrinsic("fabs", "double", out.get(low)), double(2.0**-50))
     margin = out.float_op("fadd", out.float_op("fmul", out.get(lost), double(2.0)), last_places)
-    margin = str(out.select(out.compare_floats("oeq", out.get(lost), ZERO), ZERO, margin, "double"))
+    margin = out.select(out.compare_floats("oeq", out.get(lost), ZERO), ZERO, margin, "double")
     less, more = (
         out.float_op("fadd", out.get(high), out.float_op(name, out.get(low), margin))
         for name in ("fsub", "fadd")
@@ -214,7 +214,7 @@ def _greatest_common_divisor(out: Emitter, x: Value, y: Value, /) -> Value:
     a, b = (out.variable(apply(out, abs, as_int(out, value)).word) for value in (x, y))
     with out.loop() as done:
         out.jump_if(out.compare("eq", out.get(b), 0), done)
-        rest = out.let_unsafe(f"urem i64 {out.get(a)}, {out.get(b)}")
+        rest = out.divide("urem", out.get(a), out.get(b))
         out.set(a, out.get(b))
         out.set(b, rest)
     return integer(out.get(a))
@@ -241,5 +241,5 @@ def _combinations(out: Emitter, n: Value, k: Value, /) -> Value:
     ways = out.variable(out.to_word("i1", out.compare("sle", k.word, n.word)))
     with out.count(0, out.intrinsic("smin", "i64", k.word, out.op("sub", n.word, k.word))) as i:
         product = checked(out, "mul", out.get(ways), out.op("sub", n.word, i))
-        out.set(ways, out.let_unsafe(f"udiv i64 {product}, {out.add(i, 1)}"))
+        out.set(ways, out.divide("udiv", product, out.add(i, 1)))
     return integer(out.get(ways))

@@ -16,8 +16,7 @@ from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Vector
 from colspark.compiler.emit import array_ownership
 from colspark.compiler.emit.dispatch import WHOLE, apply, matches, method, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, double
 from colspark.compiler.model.values import (
     LOST,
     UNKNOWN,

@@ -13,8 +13,7 @@ from colspark.compiler.emit.column_reads import store_element
 from colspark.compiler.emit.dispatch import ANY, HostType, apply, attribute, matches, method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, indexed
-from colspark.compiler.ir.builder import literal
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, literal
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     UNKNOWN,

@@ -15,9 +15,8 @@ import numpy as np
 from colspark.columns.shapes import BOOL, FLOAT, INT, NumpyScalar
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
-from colspark.compiler.model.values import INT_MAX, Value, element_kind, integer, zero
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand, double, zero
+from colspark.compiler.model.values import INT_MAX, Value, element_kind, integer
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats, integers
 from colspark.compiler.rules.numbers.floats import INFINITY, ONE, ZERO
@@ -48,7 +47,7 @@ def dtype_of(value: Value) -> str:
 
 
 def float_test(out: Emitter, predicate: str, dtype: str, a: Operand, b: Operand) -> Operand:
-    return out.let(f"fcmp {predicate} {element_kind(dtype)} {a}, {b}")
+    return out.compare_floats(predicate, a, b, element_kind(dtype))
 
 
 def magnitude_test(predicate: str, out: Emitter, dtype: str, x: Operand) -> Operand:
@@ -89,12 +88,12 @@ def cast(out: Emitter, x: Operand, source: str, target: str) -> Operand:
     if letter(source) != "f":
         if new == "i64":
             return wrap(out, target, out.to_word(old, x))
-        return out.let(f"{'sitofp' if letter(source) == 'i' else 'uitofp'} {old} {x} to {new}")
+        return out.cast("sitofp" if letter(source) == "i" else "uitofp", old, x, new)
     if new == "i64":
         return fitted(out, target, floats.to_int(out, cast(out, x, source, "float64")).word)
     if new == "double":
-        return out.let(f"fpext float {x} to double")
-    narrow = out.let(f"fptrunc double {x} to float")
+        return out.cast("fpext", old, x, new)
+    narrow = out.cast("fptrunc", old, x, new)
     out.step_aside_if(out.both(is_not_finite(out, target, narrow), floats.is_finite(out, x)))
     return narrow
 
@@ -121,7 +120,7 @@ def _loop(ufunc: np.ufunc, letters: str, write: Callable[..., Operand], may_warn
 
 
 def _instruction(name: str, out: Emitter, dtype: str, *operands: Operand) -> Operand:
-    result = out.let(f"{name} {element_kind(dtype)} {', '.join(map(str, operands))}")
+    result = out.emit(name, element_kind(dtype), *operands)
     return wrap(out, dtype, result) if letter(dtype) in "iu" else result
 
 
@@ -142,7 +141,7 @@ def _compare(function: Any, out: Emitter, dtype: str, a: Operand, b: Operand) ->
         return float_test(out, floats.PREDICATES[function], dtype, a, b)
     predicate = integers.PREDICATES[function]
     predicate = predicate if letter(dtype) == "i" else predicate.replace("s", "u")
-    return out.let(f"icmp {predicate} {element_kind(dtype)} {a}, {b}")
+    return out.compare(predicate, a, b, element_kind(dtype))
 
 
 def _as_python_ints(function: Any, out: Emitter, dtype: str, a: Operand, b: Operand) -> Operand:
@@ -234,7 +233,8 @@ def _define_loops() -> None:
     for ufunc, function in COMPARISONS.items():
         _loop(ufunc, "biuf", partial(_compare, function))
     _loop(np.logical_not, "biuf", lambda out, dtype, x: out.negate(cast(out, x, dtype, "bool")))
-    _loop(np.invert, "biu", lambda out, dtype, x: _instruction("xor", out, dtype, x, -1))
+    _loop(np.invert, "b", lambda out, dtype, x: out.negate(x))
+    _loop(np.invert, "iu", lambda out, dtype, x: _instruction("xor", out, dtype, x, -1))
     _loop(np.left_shift, "iu", _shift_left)
     _loop(np.right_shift, "iu", _shift_right)
     _loop(np.maximum, "biuf", partial(_extreme, operator.gt))
@@ -249,7 +249,7 @@ def _define_loops() -> None:
     _loop(np.isnan, "f", lambda out, dtype, x: float_test(out, "uno", dtype, x, x))
     _loop(np.isinf, "f", partial(magnitude_test, "oeq"))
     _loop(np.isfinite, "f", partial(magnitude_test, "olt"))
-    for ufunc, answer in ((np.isnan, "false"), (np.isinf, "false"), (np.isfinite, "true")):
+    for ufunc, answer in ((np.isnan, FALSE), (np.isinf, FALSE), (np.isfinite, TRUE)):
         _loop(ufunc, "biu", lambda *_, answer=answer: answer)
 
 
@@ -265,12 +265,10 @@ _define_loops()
 def overflows(out: Emitter, ufunc: np.ufunc, dtype: str, *operands: Operand) -> Operand:
     """Whether an operator on int scalars warns of overflow. On arrays it wraps in silence."""
     if ufunc is np.absolute:
-        return out.compare("eq", operands[0], np.iinfo(dtype).min) if letter(dtype) == "i" else "false"
+        return out.compare("eq", operands[0], np.iinfo(dtype).min) if letter(dtype) == "i" else FALSE
     name = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.negative: "sub"}.get(ufunc)
     if name is None:
-        return "false"
+        return FALSE
     kind = f"i{8 * np.dtype(dtype).itemsize}"
     a, b = (out.from_word(kind, word) for word in (0, *operands)[-2:])
-    intrinsic = f"{'s' if letter(dtype) == 'i' else 'u'}{name}.with.overflow.{kind}"
-    pair = out.let(f"call {{{kind}, i1}} @llvm.{intrinsic}({kind} {a}, {kind} {b})")
-    return out.let(f"extractvalue {{{kind}, i1}} {pair}, 1")
+    return out.checked_op(("s" if letter(dtype) == "i" else "u") + name, a, b, kind)[1]

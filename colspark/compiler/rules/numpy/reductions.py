@@ -11,7 +11,8 @@ import numpy as np
 from colspark.columns.shapes import BOOL, INT, NONE
 from colspark.compiler.emit.dispatch import apply, matches, method, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.graph import Callee
+from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Value, boolean, element_kind
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import ZERO
@@ -41,17 +42,19 @@ _LANES = 8
 
 # NumPy halves a run until it has at most 128 elements, and adds those in eight lanes and then one by one.
 _PAIRWISE = """
-define KIND @pairwise.KIND(ptr %p, i64 %n) nounwind memory(argmem: read) {
+define KIND @pairwise.KIND(i64 %address, i64 %n) nounwind memory(read) {
 start:
+  %p = inttoptr i64 %address to ptr
   %is_long = icmp ugt i64 %n, 128
   br i1 %is_long, label %halve, label %lanes
 halve:
   %middle = lshr i64 %n, 1
   %half = and i64 %middle, -8
   %q = getelementptr KIND, ptr %p, i64 %half
+  %second = ptrtoint ptr %q to i64
   %rest = sub i64 %n, %half
-  %left = call KIND @pairwise.KIND(ptr %p, i64 %half)
-  %right = call KIND @pairwise.KIND(ptr %q, i64 %rest)
+  %left = call KIND @pairwise.KIND(i64 %address, i64 %half)
+  %right = call KIND @pairwise.KIND(i64 %second, i64 %rest)
   %both = fadd KIND %left, %right
   ret KIND %both
 lanes:
@@ -107,16 +110,15 @@ def _fold(out: Emitter, ufunc: np.ufunc, source: Elements, dtype: str) -> Operan
 def _pairwise(out: Emitter, source: Elements) -> Operand:
     kind = element_kind(source.dtype)
     if not source.registers:
-        out.declarations.add(_PAIRWISE.replace("KIND", kind))
-        if out.checks_bounds:
+        if out.graph.checks_bounds:
             # The function reads without checks, so its two ends are checked here.
             for index in (0, out.add(source.length, -1)):
                 out.step_aside_if(_is_nan(out, source.dtype, source.at(out, index)))
-        pointer = out.let(f"inttoptr i64 {source.address} to ptr")
-        return out.let_unsafe(f"call {kind} @pairwise.{kind}(ptr {pointer}, i64 {source.length})")
+        callee = Callee(f"pairwise.{kind}", ("i64", "i64"), kind, definition=_PAIRWISE.replace("KIND", kind))
+        return out.call(callee, source.address, source.length, writes=False)
 
     def add(a: Operand, b: Operand) -> Operand:
-        return out.let(f"fadd {kind} {a}, {b}")
+        return out.float_op("fadd", a, b, kind=kind)
 
     whole = source.length // _LANES * _LANES
     lanes = [functools.reduce(add, source.registers[i:whole:_LANES]) for i in range(_LANES if whole else 0)]
@@ -127,7 +129,7 @@ def _pairwise(out: Emitter, source: Elements) -> Operand:
 
 
 def _is_nan(out: Emitter, dtype: str, x: Operand) -> Operand:
-    return float_test(out, "uno", dtype, x, x) if letter(dtype) == "f" else "false"
+    return float_test(out, "uno", dtype, x, x) if letter(dtype) == "f" else FALSE
 
 
 def _checked(out: Emitter, dtype: str, result: Operand, sources: Sequence[Elements]) -> Value:
@@ -172,8 +174,8 @@ def _squares(out: Emitter, source: Elements, centre: Operand | None = None) -> E
 
     def square(i: Operand) -> Operand:
         x = source.at(out, i)
-        x = x if centre is None else out.let(f"fsub {kind} {x}, {centre}")
-        return out.let(f"fmul {kind} {x}, {x}")
+        x = x if centre is None else out.float_op("fsub", x, centre, kind=kind)
+        return out.float_op("fmul", x, x, kind=kind)
 
     return compute(out, source.dtype, source.length, square)
 

@@ -15,8 +15,8 @@ from colspark.compiler.emit.column_reads import load_element, store_element
 from colspark.compiler.emit.dispatch import HostType, attribute, record
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.ir.builder import literal
-from colspark.compiler.ir.graph import Effect, Operand
+from colspark.compiler.ir.operands import Operand, literal
+from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
@@ -128,10 +128,7 @@ def _transposed(out: Emitter, matrix: Value, /) -> Value:
 
 
 def element_address(out: Emitter, dtype: str, start: Operand, index: Operand) -> Operand:
-    # LLVM vectorises a loop only if it steps through memory by a pointer.
-    pointer = out.let(f"inttoptr i64 {start} to ptr")
-    stepped = out.let(f"getelementptr i{8 * np.dtype(dtype).itemsize}, ptr {pointer}, i64 {index}")
-    return out.let(f"ptrtoint ptr {stepped} to i64")
+    return out.emit("element", f"i{8 * np.dtype(dtype).itemsize}", start, index)
 
 
 @dataclass
@@ -280,7 +277,7 @@ def require_finite(out: Emitter, result: Elements, sources: Sequence[Elements] =
         _withdraw(out, checks.get(tuple(source.registers)))
     total = result.registers[0]
     for register in result.registers[1:]:
-        total = out.let(f"fadd {kind} {total}, {register}")
+        total = out.float_op("fadd", total, register, kind=kind)
     out.step_aside_if(is_not_finite(out, dtype, total))
     checks[tuple(result.registers)] = out.block.instructions[-1]
 

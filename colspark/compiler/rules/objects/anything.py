@@ -73,7 +73,7 @@ def _is(out: Emitter, a: Value, b: Value, /) -> Any:
     if isinstance(a, Choice) or isinstance(b, Choice):
         return NotImplemented
     if BOOL in (a.type, b.type):
-        return boolean(out.let(f"icmp eq i1 {a}, {b}") if a.type == b.type else False)
+        return boolean(out.compare("eq", a.word, b.word, "i1") if a.type == b.type else False)
     if _is_unique(a) and _is_unique(b) and not isinstance(a.type.object, int | types.UnionType):
         return boolean(a.type.object is b.type.object)
     return NotImplemented

@@ -10,8 +10,7 @@ from functools import partial
 from colspark.columns.shapes import STR
 from colspark.compiler.emit.dispatch import call_method
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import double
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, double
 from colspark.compiler.model.values import Value, integer, real
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.text.views import (
@@ -80,7 +79,7 @@ def format_int(out: Emitter, number: Value, spec: Spec) -> Value:
     if spec.kind in ("", "d"):
         return _signed(out, _printed(out, printing.write_int, number.word), "", "", spec)
     if spec.kind not in _BITS_PER_DIGIT:
-        return format_float(out, real(out.let(f"sitofp i64 {number} to double")), spec)
+        return format_float(out, real(out.cast("sitofp", "i64", number.word, "double")), spec)
     if spec.separator:
         raise Unsupported(f"a separator in the format type {spec.kind!r}")
     ten = ord("A" if spec.kind == "X" else "a")

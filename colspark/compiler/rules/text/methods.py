@@ -8,7 +8,7 @@ from functools import partial
 from colspark.columns.shapes import BYTES, INT, NONE, STR
 from colspark.compiler.emit.dispatch import method, record
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Record, Value, boolean, describe, integer
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.text.views import (
@@ -90,7 +90,7 @@ def _affixes(test_name: str, remove_name: str, at_end: bool) -> None:
         pieces = wanted.items if isinstance(wanted, Record) else [wanted]
         if odd := [piece for piece in pieces if piece.type != s.type]:
             raise Unsupported(f"{describe(s.type)}.{test_name} with {describe(odd[0].type)} in its tuple")
-        found: Operand = "false"
+        found: Operand = FALSE
         for piece in pieces:
             found = out.either(found, _has_affix(out, _searched(out, s, piece, start, stop), piece, at_end))
         return boolean(found)
@@ -188,7 +188,7 @@ def _case_changer(name: str, way: int, first_changed: str | None = None) -> None
             return _recase(out, s, way, address)
         was_ascii = out.run(case.recase_ascii, *s.parts, ord(first_changed), address)
         return out.branch(
-            out.compare("eq", was_ascii, 0) if s.type == STR else "false",
+            out.compare("eq", was_ascii, 0) if s.type == STR else FALSE,
             lambda: integer(_recase(out, s, way, address)),
             lambda: integer(size_of(s)),
             is_rare=True,

@@ -11,7 +11,7 @@ from colspark.compiler.emit.column_reads import load_element
 from colspark.compiler.emit.dispatch import ANY, method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each, items_of
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Record, Value, describe
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.text.views import (

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.builder import literal
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand, literal
 from colspark.compiler.model.values import Value
 
 # Scanning or copying this many bytes takes about as long as a few of CPython's operations.

@@ -12,7 +12,8 @@ from colspark.compiler.emit.column_reads import load_element
 from colspark.compiler.emit.dispatch import method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor
-from colspark.compiler.ir.graph import Block, Operand
+from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.records import slice_end

@@ -8,7 +8,7 @@ from typing import Any
 from colspark.columns.shapes import BYTES, STR
 from colspark.compiler.emit.dispatch import F, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Operand
+from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Value, boolean
 from colspark.compiler.python import objects
