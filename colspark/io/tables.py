@@ -15,6 +15,7 @@ from colspark.columns.reshape import concat
 from colspark.columns.shapes import Shape, Struct
 from colspark.core.shared import Shared
 from colspark.io.memory import SharedSplit, even_bounds, rows_per_chunk
+from colspark.io.trimming import trimmed_table
 from colspark.plan.operations import Source
 
 # Batches this much smaller than a chunk cost more to run one by one than to join.
@@ -66,9 +67,9 @@ class TablePartition:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Arrow pickles a slice with all the memory that it was cut from, but writes only the slice.
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self._table.schema) as writer:
-            writer.write_table(self._table)
+        table, sink = trimmed_table(self._table), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
         return _received, (sink.getvalue(), self._shape, self._step)
 
     def chunks(self) -> Iterator[Column]:
