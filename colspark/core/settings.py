@@ -146,6 +146,8 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
                 "The most workers to take as executors. Unset or 0: all of them."),
         Setting("spark.executor.cores", POSITIVE, None,
                 "The cores that each executor offers. Unset: its worker's threads."),
+        Setting("spark.network.timeout", SECONDS, "60s",
+                "A worker that does not answer for this long is given up, and its work is redone. 0: never."),
         Setting("spark.scheduler.minRegisteredResourcesRatio", FRACTION, "0",
                 "The share of the expected executors that must register before any task starts."),
         Setting("spark.scheduler.maxRegisteredResourcesWaitingTime", MILLISECONDS, "30s",

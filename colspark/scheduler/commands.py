@@ -92,6 +92,16 @@ class ReleaseExecutor:
 
 
 @dataclass(slots=True)
+class ReportDemand:
+    """What a cluster that can close or resize itself needs to know. It comes when any of this changes."""
+
+    has_jobs: bool
+    # How many executors could be used, and the ids of those whose loss would lose work.
+    wanted: int
+    in_use: frozenset[str]
+
+
+@dataclass(slots=True)
 class Warn:
     text: str
 
@@ -108,6 +118,7 @@ Command = (
     | Watch
     | RequestExecutors
     | ReleaseExecutor
+    | ReportDemand
     | Warn
 )
 

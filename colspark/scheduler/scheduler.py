@@ -16,7 +16,7 @@ from colspark.core.events import (
 )
 from colspark.core.settings import Settings
 from colspark.scheduler import messages
-from colspark.scheduler.allocation import DynamicAllocation
+from colspark.scheduler.allocation import Allocation
 from colspark.scheduler.barrier import Barriers
 from colspark.scheduler.commands import Command, ReleaseExecutor, Turn, Warn
 from colspark.scheduler.dag_scheduler import DagScheduler
@@ -41,6 +41,8 @@ class Capacity(NamedTuple):
     expected_executors: int = 0
     # The most slots that there can ever be, if that is known.
     most_slots: int | None = None
+    # The cluster may close or resize itself, so it is told of our demand.
+    is_elastic: bool = False
 
 
 class Scheduler:
@@ -63,8 +65,8 @@ class Scheduler:
         self._outcomes = Outcomes(settings, turn, self.tasks, self.dag)
         self._barriers = Barriers(turn, settings["spark.barrier.sync.timeout"])
         self._allocation = None
-        if settings["spark.dynamicAllocation.enabled"] and not capacity.is_local:
-            self._allocation = DynamicAllocation(settings, turn, self.tasks, self.dag)
+        if capacity.is_elastic or (settings["spark.dynamicAllocation.enabled"] and not capacity.is_local):
+            self._allocation = Allocation(settings, turn, self.tasks, self.dag)
         # No task starts until this many executors have registered, or this time has come.
         self._quorum = capacity.expected_executors * settings["spark.scheduler.minRegisteredResourcesRatio"]
         self._quorum_ends = now + settings["spark.scheduler.maxRegisteredResourcesWaitingTime"]

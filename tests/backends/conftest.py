@@ -1,3 +1,5 @@
+import shutil
+import subprocess
 import time
 
 import pytest
@@ -33,3 +35,14 @@ def hear():
         return heard
 
     return listen
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """The paths of a key, and of a certificate that is its own authority."""
+    if shutil.which("openssl") is None:
+        pytest.skip("it makes its certificate with openssl")
+    key, cert = str(tmp_path / "key.pem"), str(tmp_path / "cert.pem")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
+    return key, cert

@@ -1,16 +1,15 @@
 """Clusters that someone else started. Their workers run in this process, over loopback connections."""
 
 import logging
-import shutil
 import socket
-import subprocess
+import time
 from operator import add
 
 import dask
 import pytest
 from distributed import Client, LocalCluster, Security
 
-from colspark.backends.dask import host, roster
+from colspark.backends.dask import claims, host, roster
 from colspark.core import events
 from colspark.core.errors import ColsparkError, JobFailed
 
@@ -46,9 +45,10 @@ def executors(sc):
     return len(sc.statusTracker().getExecutorInfos())
 
 
-def test_stopping_leaves_the_current_clients_cluster_clean_and_running(cluster, make_sc, tmp_path):
+def test_stopping_leaves_the_current_clients_cluster_clean_and_running(cluster, make_sc, until, tmp_path):
     def fittings():
-        return [(set(worker.handlers), set(worker.plugins)) for worker in cluster.workers.values()]
+        nodes = [*cluster.workers.values(), cluster.scheduler]
+        return [(dict(node.handlers), set(node.plugins)) for node in nodes]
 
     with Client(cluster) as client:
         before = fittings()
@@ -57,27 +57,13 @@ def test_stopping_leaves_the_current_clients_cluster_clean_and_running(cluster, 
             rdd = sums(sc).cache()
             assert sorted(rdd.collect()) == SUMS and executors(sc) == 2
             sc.stop()
-            assert fittings() == before and list(tmp_path.iterdir()) == []
+            assert list(tmp_path.iterdir()) == []
+            until(lambda: fittings() == before)
         assert client.submit(add, 1, 2).result() == 3
 
 
-@pytest.mark.skipif(shutil.which("openssl") is None, reason="it makes its certificate with openssl")
-def test_the_clients_tls_settings_are_used(make_sc, tmp_path):
-    key, cert = str(tmp_path / "key.pem"), str(tmp_path / "cert.pem")
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        "/CN=test",
-        "-keyout",
-        key,
-        "-out",
-        cert,
-    ]
-    subprocess.run(["openssl", *request], check=True, capture_output=True)
+def test_the_clients_tls_settings_are_used(make_sc, certificate):
+    key, cert = certificate
     roles = ("client", "scheduler", "worker")
     files = {f"tls_{role}_{kind}": path for role in roles for kind, path in (("key", key), ("cert", cert))}
     security = Security(require_encryption=True, tls_ca_file=cert, **files)
@@ -113,6 +99,60 @@ def test_executors_are_taken_as_tasks_queue_and_given_back(cluster, make_sc, unt
         assert sorted(sums(sc).collect()) == SUMS
         until(lambda: not any("colspark" in name for w in cluster.workers.values() for name in w.handlers))
         assert executors(sc) == 0
+
+
+def waits_for(gate):
+    def wait(x):
+        while not gate.exists():
+            time.sleep(0.02)
+        return x
+
+    return wait
+
+
+def test_idle_timeout_closes_the_cluster_only_after_the_job(cluster, make_sc, until, tmp_path):
+    sc, scheduler = make_sc(master(cluster)), cluster.scheduler
+    job = sc.range(1, numSlices=1).map(waits_for(tmp_path / "gate")).collectAsync()
+    until(lambda: scheduler.idle_since is None)
+    scheduler.idle_timeout, began = 1.0, time.time()
+    until(lambda: time.time() > began + 2)
+    assert scheduler.status.name == "running"
+    (tmp_path / "gate").touch()
+    assert job.result() == [0]
+    until(lambda: scheduler.status.name == "closed")
+    with dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        cluster.close()
+
+
+def test_adaptive_cluster_grows_with_the_backlog_and_keeps_only_what_is_in_use(
+    make_sc, hear, until, tmp_path
+):
+    with LocalCluster(n_workers=0, protocol="tcp://", **ON_LOOPBACK) as cluster:
+        cluster.adapt(maximum=3, interval="50ms", wait_count=10)
+        sc = make_sc(master(cluster))
+        heard, rows = hear(sc), sc.range(100, numSlices=4).map(waits_for(tmp_path / "gate"))
+        rdd = rows.map(lambda x: (x % 3, x)).reduceByKey(add, 1).cache()
+        job = rdd.collectAsync()
+        until(lambda: executors(sc) == 3)
+        (tmp_path / "gate").touch()
+        assert sorted(job.result()) == SUMS
+        until(lambda: executors(sc) == 1)
+        assert sorted(rdd.collect()) == SUMS
+        assert [event.outcome for event in heard(events.TaskEnded)] == ["succeeded"] * 6
+        rdd.unpersist()
+        until(lambda: not cluster.scheduler.workers)
+        assert sorted(rdd.collect()) == SUMS
+        sc.stop()
+
+
+def test_scheduler_without_colspark_gets_a_warning_and_still_serves(cluster, make_sc, caplog, monkeypatch):
+    class Missing:
+        def __reduce__(self):
+            return __import__, ("not_installed",)
+
+    monkeypatch.setattr(claims, "_offer", Missing())
+    assert sorted(sums(make_sc(master(cluster))).collect()) == SUMS
+    assert "No module named 'not_installed'" in caplog.text and "Install colspark there" in caplog.text
 
 
 def test_executor_instances_limits_the_workers_taken(cluster, make_sc):

@@ -215,3 +215,16 @@ def test_no_process_or_file_outlives_a_killed_driver_without_a_main_guard(until,
         assert driver.stderr.read() == ""
     assert len(children) >= 2
     assert not list((tmp_path / "scratch").glob("*/shuffle"))
+
+
+def test_frozen_worker_is_killed_and_replaced(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import signal, colspark\n"
+        "conf = colspark.SparkConf().set('spark.network.timeout', '5s')\n"
+        "with colspark.SparkContext('local-cluster[1,1,512]', conf=conf) as sc:\n"
+        "    [worker] = sc._jobs.driver._backend._cluster._workers\n"
+        "    worker.send_signal(signal.SIGSTOP)\n"
+        "    print(sc.range(9).count(), worker.wait())\n"
+    )
+    done = subprocess.run([sys.executable, tmp_path / "job.py"], capture_output=True, text=True, timeout=120)
+    assert done.stdout == f"9 {-signal.SIGKILL}\n" and "did not answer for 5 s" in done.stderr

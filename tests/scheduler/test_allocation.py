@@ -1,6 +1,7 @@
 import pytest
 
 from colspark.scheduler import commands, messages
+from colspark.scheduler.scheduler import Capacity
 
 
 @pytest.fixture
@@ -75,3 +76,59 @@ def test_barrier_stage_asks_for_all_its_slots(dynamic, rdd):
 def test_impossible_settings_are_refused(dynamic, settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         dynamic(**settings)
+
+
+@pytest.fixture
+def elastic(make_cluster):
+    return lambda executors, **settings: make_cluster(
+        executors, capacity=Capacity(is_elastic=True), **settings
+    )
+
+
+def demand(cluster, after=0.3):
+    cluster.wait(after)
+    last = cluster.seen(commands.ReportDemand)[-1]
+    return last.has_jobs, last.wanted, sorted(last.in_use)
+
+
+def test_demand_is_one_executor_until_its_size_is_known_and_then_follows_the_backlog(elastic, rdd):
+    cluster = elastic([])
+    cluster.submit(rdd.source(40))
+    assert demand(cluster, after=60) == (True, 1, [])
+    cluster.add("a", "h", 8)
+    assert demand(cluster) == (True, 5, ["a"])
+    cluster.finish()
+    assert demand(cluster, after=600) == (False, 0, [])
+    assert list(cluster.cores) == ["a"] and targets(cluster) == []
+
+
+def test_shuffle_files_hold_an_executor_during_jobs_and_blocks_until_they_go(elastic, rdd):
+    cluster = elastic([(name, "h", 1) for name in "abc"])
+    node = rdd.cached(rdd.shuffled(rdd.source(2), into=1))
+    cluster.submit(node)
+    writers = {task.executor.id for task in cluster.live()}
+    cluster.finish(stage=0)
+    [reader] = (task.executor.id for task in cluster.live())
+    assert demand(cluster) == (True, 0, sorted({*writers, reader}))
+    cluster.finish()
+    assert demand(cluster) == (False, 0, [reader])
+    cluster.send(messages.BlocksDropped(node.id))
+    assert demand(cluster) == (False, 0, [])
+
+
+def test_job_between_two_reviews_is_reported(elastic, rdd):
+    cluster = elastic([("a", "h", 1)])
+    cluster.wait(1.05)
+    cluster.submit(rdd.source(1))
+    cluster.finish()
+    cluster.wait(1)
+    assert [report.has_jobs for report in cluster.seen(commands.ReportDemand)] == [True, False]
+
+
+def test_demand_follows_executor_instances_or_dynamic_allocation(elastic, rdd):
+    fixed = elastic([], **{"spark.executor.instances": 8})
+    fixed.submit(rdd.source(2))
+    assert demand(fixed) == (True, 8, [])
+    dynamic = elastic([("a", "h", 1)], **{"spark.dynamicAllocation.enabled": True})
+    assert demand(dynamic, after=59) == (False, 0, ["a"])
+    assert demand(dynamic, after=2) == (False, 0, [])

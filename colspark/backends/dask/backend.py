@@ -15,6 +15,7 @@ from distributed.comm import get_address_host
 
 from colspark.backends.backend import Post, Stored, finished
 from colspark.backends.dask.channel import Packed, pack, unpack
+from colspark.backends.dask.claims import Claim
 from colspark.backends.dask.clusters import Cluster
 from colspark.backends.dask.link import Link
 from colspark.backends.dask.payloads import StagePacker, pack_file
@@ -40,16 +41,19 @@ class DaskBackend:
     """Its connections live on an event loop of its own, whose thread also drives the scheduler."""
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        self._settings = settings
         self._cluster = cluster
-        self._wanted: float = settings["spark.executor.instances"] or math.inf
+        wanted: float = settings["spark.executor.instances"] or math.inf
         if settings["spark.dynamicAllocation.enabled"]:
-            self._wanted = initial_executors(settings)
-        expected = min(self._wanted, cluster.size or math.inf)
+            wanted = initial_executors(settings)
+        expected = min(wanted, cluster.size or math.inf)
         most_slots = None
         if cluster.size and cluster.cores:
             most_slots = cluster.size * (cluster.cores // settings["spark.task.cpus"])
-        self.capacity = Capacity(False, 0 if expected == math.inf else int(expected), most_slots)
+        self.capacity = Capacity(
+            expected_executors=0 if expected == math.inf else int(expected),
+            most_slots=most_slots,
+            is_elastic=cluster.is_borrowed,
+        )
         # The driver too has `SparkFiles` and imports added modules.
         self._scratch = Scratch(settings["spark.local.dir"])
         self._own_files = AddedFiles(self._scratch)
@@ -65,7 +69,7 @@ class DaskBackend:
         self._removals: dict[int, tuple[set[Link], threading.Event]] = {}
         self._removal_ids = itertools.count()
         self._task_share = 0
-        self._roster: Roster | None = None
+        self._roster = Roster(settings, cluster, wanted, self._serve, self._despair)
         self._is_stopping = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="colspark-dask", daemon=True)
@@ -75,11 +79,7 @@ class DaskBackend:
     def start(self, post: Post) -> None:
         self._post = post
         self._cluster.launch()
-        self._wait_for(self._start())
-
-    async def _start(self) -> None:
-        self._roster = Roster(self._settings, self._cluster, self._wanted, self._serve, self._despair)
-        await self._roster.start()
+        self._wait_for(self._roster.start())
 
     def prepare(self, task_set: TaskSet) -> Packed:
         return self._packer.pack(task_set)
@@ -97,8 +97,11 @@ class DaskBackend:
                     for link in self._recipients.pop(set_id, ()):
                         link.task_sets.remove(set_id)
                         link.channel.send("release", set_id)
-                case commands.RequestExecutors(total) if self._roster and not self._is_stopping:
+                case commands.RequestExecutors(total) if not self._is_stopping:
                     self._loop.call_soon_threadsafe(self._roster.want, total)
+                case commands.ReportDemand(has_jobs, wanted, in_use) if not self._is_stopping:
+                    addresses = tuple(link.address for link in self._links.values() if link.id in in_use)
+                    self._loop.call_soon_threadsafe(self._roster.claim, Claim(has_jobs, wanted, addresses))
                 case commands.ReleaseExecutor(executor_id):
                     self._send(executor_id, "stop")
 
@@ -139,8 +142,7 @@ class DaskBackend:
             self._scratch.close()
 
     async def _stop(self) -> None:
-        if self._roster is not None:
-            await self._roster.stop(STOP_SECONDS)
+        await self._roster.stop(STOP_SECONDS)
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()
@@ -190,13 +192,16 @@ class DaskBackend:
             for packed in self._files:
                 link.channel.send("file", packed)
         self._post(messages.ExecutorRegistered(link.id, get_address_host(link.address), link.cores))
-        reason = f"its worker {link.address} died or could no longer be reached."
+        fate = "died or could no longer be reached"
         try:
             async for message in link.messages:
                 self._hear(link, message)
                 del message
+        except asyncio.CancelledError as cancelled:
+            fate = str(cancelled) or fate
+            raise
         finally:
-            self._lose(link, reason, is_crash=True)
+            self._lose(link, f"its worker {link.address} {fate}.", is_crash=True)
 
     def _agree_on_share(self, link: Link) -> None:
         """Give every task the memory of the first executor's.

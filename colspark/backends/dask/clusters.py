@@ -26,6 +26,7 @@ EXIT_SECONDS = 5.0
 class Cluster:
     """A cluster that is only borrowed, and left running."""
 
+    is_borrowed = True
     # The bytes that each executor may use, and the workers to wait for at the start, if we decide those.
     memory: int | None = None
     size: int | None = None
@@ -40,6 +41,9 @@ class Cluster:
 
     def tend(self, joined: int) -> None:
         """Called now and then, with the number of workers. Raises if the cluster is beyond repair."""
+
+    def discard(self, worker_name: str) -> None:
+        """A worker has stopped answering. End it, if it is ours to end."""
 
     def close(self) -> None:
         """End the processes that `launch` started."""
@@ -69,11 +73,12 @@ def borrow(address: str | None) -> Cluster:
 
 
 class OwnCluster(Cluster):
-    """A Dask scheduler and workers on loopback. A worker that dies is replaced.
+    """A Dask scheduler and workers on loopback. A worker that dies or freezes is replaced.
 
     They are plain subprocesses, as `multiprocessing` would run the user's script again in each.
     """
 
+    is_borrowed = False
     size: int
 
     def __init__(self, settings: Settings, size: int, cores: int, megabytes: int) -> None:
@@ -112,6 +117,11 @@ class OwnCluster(Cluster):
             _dismiss(self._workers[index])
             self._workers[index] = _spawn("worker")
             self._instruct(self._workers[index])
+
+    def discard(self, worker_name: str) -> None:
+        for worker in self._workers:
+            if str(worker.pid) == worker_name:
+                worker.kill()
 
     def close(self) -> None:
         # The workers go first, or they would complain that their scheduler has gone.

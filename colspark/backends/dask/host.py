@@ -13,6 +13,7 @@ from typing import Any
 
 from distributed import Worker, WorkerPlugin
 from distributed.comm import Comm
+from distributed.core import Status
 
 from colspark.backends.backend import Stored, remove_stored
 from colspark.backends.dask.channel import Channel, Packed, pack, unpack
@@ -43,6 +44,10 @@ def offer(token: str, executor_id: str, dask_worker: Worker) -> None:
 
     async def attach(comm: Comm, details: Packed) -> None:
         del dask_worker.handlers[name]
+        if dask_worker.status == Status.closing:
+            # It has told its plugins already, so it would end without waiting for this executor.
+            comm.abort()
+            return
         await ExecutorHost(dask_worker, token, executor_id, Channel(comm)).serve(*unpack(details))
 
     dask_worker.handlers[name] = attach

@@ -47,6 +47,7 @@ async def run_worker() -> None:
     dismissed = _input_ends()
     async with Worker(
         orders["address"],
+        name=str(os.getpid()),
         host=LOOPBACK,
         nthreads=orders["cores"],
         memory_limit=0,
