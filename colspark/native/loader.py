@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterable
@@ -17,10 +18,19 @@ from colspark.native import cache as disk
 from colspark.native.addresses import address_of
 from colspark.native.routines import Routine, describe, with_callees
 
+log = logging.getLogger("colspark.native")
+
+# LLVM's errors may quote a whole module.
+MAX_MESSAGE = 200
+
 _C_TYPES: dict[str, Any] = {"i64": ctypes.c_int64, "double": ctypes.c_double, "void": None}
 # Two tasks that need the same code should not both build it.
 _building = threading.RLock()
 _entries: dict[tuple[Any, bool], Callable[..., Any]] = {}
+
+
+class BuildFailed(Exception):
+    """Numba, LLVM or the linker could not make machine code. The message is theirs."""
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -47,6 +57,14 @@ def _load_routine(function: Callable[..., Any], checked: bool) -> Callable[..., 
 
 def load(text: str, routines: Iterable[Routine], result: str, parameters: Iterable[str]) -> Any:
     """The function `@entry` of the LLVM IR in `text`, which calls `routines` without declaring them."""
+    try:
+        return _load(text, routines, result, parameters)
+    except Exception as error:
+        log.debug("Building machine code failed", exc_info=True)
+        raise BuildFailed(" ".join(f"{type(error).__name__}: {error}".split())[:MAX_MESSAGE]) from error
+
+
+def _load(text: str, routines: Iterable[Routine], result: str, parameters: Iterable[str]) -> Any:
     from colspark.native import jit
 
     needed = with_callees(routines)

@@ -20,10 +20,10 @@ def test_views_of_a_dict(kernels):
 
 
 def test_views_are_searched_by_hash(kernels, monkeypatch):
-    from colspark.compiler.rules.containers import lookups
+    from colspark.compiler.rules.containers import indexing
 
-    indexed, index_of = [], lookups._index_of
-    monkeypatch.setattr(lookups, "_index_of", lambda column: indexed.append(len(column)) or index_of(column))
+    indexed, filled = [], indexing._filled
+    monkeypatch.setattr(indexing, "_filled", lambda keys, n: indexed.append(len(keys)) or filled(keys, n))
     three, four = dict.fromkeys(range(3), 0), dict.fromkeys(range(4), 0)
     kernels.check(lambda n: (n in three.keys(), (n, 0) in four.items()), list(range(6)))  # noqa: SIM118
     assert set(indexed) == {3, 4}

@@ -119,13 +119,13 @@ def test_a_changed_global_or_helper_gets_no_stale_kernel(kernels, monkeypatch):
 
 
 def test_changing_a_captured_number_compiles_once(kernels):
-    from colspark.compiler.stage import kernel
+    from colspark.compiler.emit import code
 
     kernels.sc.range(10).filter(lambda x, limit=0: x > limit).count()
-    loads = [kernel._load.cache_info().misses]
+    loads = [code._load.cache_info().misses]
     for limit in range(5):
         assert kernels.sc.range(10).filter(lambda x, limit=limit: x > limit).count() == 9 - limit
-    assert kernel._load.cache_info().misses == loads[0]
+    assert code._load.cache_info().misses == loads[0]
 
 
 def test_the_reason_names_function_line_and_construct(kernels):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +22,8 @@ from colspark.columns.shapes import (
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
+from colspark.compiler.model import slots
+from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     Choice,
@@ -34,16 +35,13 @@ from colspark.compiler.model.values import (
     none,
 )
 
-# The root of the columns that a kernel loops over. Any other root is the index of a captured column.
-INPUT = "input"
-
 
 @dataclass(frozen=True)
 class ColumnPlace:
     """A column in a tree of them: `path` holds the index of each child on the way down from `root`."""
 
     shape: Shape
-    root: Hashable
+    root: int
     path: tuple[int, ...]
 
     def child(self, index: int) -> ColumnPlace:
@@ -51,16 +49,16 @@ class ColumnPlace:
 
     def buffer(self, out: Emitter, index: int) -> Operand:
         read = out.current if out.streams_input and self.root == INPUT else out.argument
-        return read(("buffer", self.root, self.path, index))
+        return read(slots.OfColumn(self.root, self.path, index))
 
     def length(self, out: Emitter) -> Operand:
-        return out.argument(("length", self.root, self.path))
+        return out.argument(slots.OfColumn(self.root, self.path, None))
 
     def read(self, out: Emitter, row: Operand, always_valid: bool = False) -> Value:
         """The value in a row, which must exist."""
         value = self._read(out, row, always_valid)
         if always_valid and not isinstance(self.shape, shapes.Nothing):
-            out.layout.whole_columns[id(value)] = self.path, value
+            out.whole_columns[id(value)] = self.path, value
         return value
 
     def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:

@@ -12,9 +12,10 @@ from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Callee, Variable
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.ir.operations import Effect
-from colspark.compiler.model import captures
+from colspark.compiler.model import captures, slots
 from colspark.compiler.model.captures import Getter, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
+from colspark.compiler.model.slots import Slot
 from colspark.compiler.model.values import (
     UNKNOWN,
     Record,
@@ -50,6 +51,10 @@ class Emitter(Merger):
     def __init__(self, knowledge: Knowledge, checks_bounds: bool) -> None:
         super().__init__(knowledge, checks_bounds)
         self.layout = FrameLayout()
+        # The slot that each of these registers was read from.
+        self.frame_reads: dict[Operand, Slot] = {}
+        # By the id of each value that is an input column's current row: that column's path, and the value.
+        self.whole_columns: dict[int, tuple[slots.Path, Value]] = {}
         # Where the kernel returns, having done its rows.
         self.done = self.graph.new_block()
         # Whether the input's buffers change during the call, as they do for a function of a whole partition.
@@ -70,6 +75,9 @@ class Emitter(Merger):
         self.zero_when: dict[Operand, Operand] = {}
         self._homes: dict[Variable, int] = {}
         self._memo: dict[Hashable, Any] = {}
+        # The entry block stays open for what `once` writes.
+        self.jump(first := self.graph.new_block())
+        self.block = first
 
     # The frame
 
@@ -80,39 +88,39 @@ class Emitter(Merger):
                 self._memo[key] = make()
         return self._memo[key]
 
-    def argument(self, name: Hashable, kind: str = "i64") -> Operand:
+    def argument(self, slot: Slot, kind: str | None = None) -> Operand:
         """A word of the frame as it was when the kernel started. It need be set only if it is used."""
 
         def read() -> Operand:
-            return self.from_word(kind, self.current(name))
+            return self.from_word(kind or slot.kind, self.current(slot))
 
-        return self.once(("argument", name), read)
+        return self.once(("argument", slot), read)
 
-    def current(self, name: Hashable) -> Operand:
+    def current(self, slot: Slot) -> Operand:
         """A word of the frame as it is now, which a request may have changed."""
-        word = self.emit("read_frame", "i64", detail=self.layout.add(name))
-        self.layout.loads[word] = name
+        word = self.emit("read_frame", "i64", detail=self.layout.add(slot))
+        self.frame_reads[word] = slot
         return word
 
-    def shared(self, name: Hashable, kind: str = "i64") -> Variable:
+    def shared(self, slot: Slot, kind: str | None = None) -> Variable:
         """A variable that starts from a word of the frame, and is written back when the kernel returns."""
 
         def make() -> Variable:
-            variable = self.variable(self.argument(name, kind), kind)
-            self._homes[variable] = self.layout.add(name)
+            variable = self.variable(self.argument(slot, kind), kind or slot.kind)
+            self._homes[variable] = self.layout.add(slot)
             return variable
 
-        return self.once(("shared", name), make)
+        return self.once(("shared", slot), make)
 
-    def journalled(self, name: Hashable, kind: str = "i64") -> Variable:
+    def journalled(self, slot: Slot) -> Variable:
         """As `shared`, but a row that steps aside leaves the frame's word as it found it."""
 
         def make() -> Variable:
-            self.journal.append((self.variable(self.argument(name, kind), kind), self.shared(name, kind)))
+            self.journal.append((self.variable(self.argument(slot), slot.kind), self.shared(slot)))
             return self.journal[-1][0]
 
         self.effects += 1
-        return self.once(("journalled", name), make)
+        return self.once(("journalled", slot), make)
 
     def save(self, variables: Sequence[Variable] | None = None) -> None:
         for variable in self._homes if variables is None else variables:
@@ -121,9 +129,9 @@ class Emitter(Merger):
 
     def ask(self, request: Request, amount: Operand, variables: Sequence[Variable], detail: int = 0) -> None:
         """Have the executor do something that changes these shared variables. It may refuse the row."""
-        variables = [*variables, self.shared("stop")]
+        variables = [*variables, self.shared(slots.STOP)]
         self.save(variables)
-        granted = self.emit("call_host", "i64", self.argument("host"), request.value, detail, amount)
+        granted = self.emit("call_host", "i64", self.argument(slots.HOST), request.value, detail, amount)
         for variable in variables:
             word = self.emit("read_frame", "i64", detail=self._homes[variable], effect=Effect.READ)
             self.set(variable, self.from_word(variable.kind, word))
@@ -131,23 +139,24 @@ class Emitter(Merger):
 
     def poll(self) -> None:
         """Stop if the task has been cancelled. Every loop that might not end does this."""
-        self.step_aside_if(self.compare("ne", self.emit("watch", "i64", self.argument("cancel")), 0))
+        self.step_aside_if(self.compare("ne", self.emit("watch", "i64", self.argument(slots.CANCEL)), 0))
 
     # Memory
 
     def allocate(self, size: Operand, arena: Request = Request.SCRATCH) -> Operand:
         """The address of `size` bytes, which last for the input row, or from KEEP, as long as the sink."""
-        top, end = self.shared((arena, "top")), self.shared((arena, "end"))
+        words = slots.SCRATCH if arena is Request.SCRATCH else slots.KEPT
+        top, end = self.shared(words.top), self.shared(words.end)
         self.notes.add(arena)
         if not isinstance(size, int):
             self.step_aside_if(self.compare("ugt", size, _ABSURD_BYTES))
         with self.when(self.compare("sgt", self.add(self.get(top), size), self.get(end)), is_rare=True):
-            self.ask(arena, size, [top, end, self.shared((arena, "base"))])
+            self.ask(arena, size, [top, end, self.shared(words.base)])
         return self.increase(top, size)
 
     def release(self, address: Operand) -> None:
         """Give back the end of the latest allocation of scratch memory, from `address` on."""
-        self.set(self.shared((Request.SCRATCH, "top")), address)
+        self.set(self.shared(slots.SCRATCH.top), address)
 
     def text(self, value: str | bytes) -> Value:
         """A constant string. Its bytes are data that the kernel is given, never part of its code."""
@@ -156,7 +165,7 @@ class Emitter(Merger):
         except UnicodeEncodeError:
             raise Unsupported("a string with a lone surrogate") from None
         address = self.once(
-            ("text", data), lambda: self.add(self.argument("texts"), self.layout.add_text(data))
+            ("text", data), lambda: self.add(self.argument(slots.TEXTS), self.layout.add_text(data))
         )
         return Value(STR if isinstance(value, str) else BYTES, [address, len(data)], value)
 

@@ -2,23 +2,29 @@
 
 The executor owns every buffer. Before a call it writes the addresses of columns, the captured values and
 the range of rows into the frame; afterwards it reads the sink's state from there. A kernel that runs out of
-room makes a `Request` through the frame's "host" function and carries on where it was, so a row with a
-million outputs is never started again. It polls the word that "cancel" points to in loops that may not end.
+room makes a `Request` through the frame's HOST function and carries on where it was, so a row with a
+million outputs is never started again. It polls the word that CANCEL points to in loops that may not end.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
-from colspark.compiler.ir.operands import Operand
+import numpy as np
+
+from colspark.columns.column import Column
+from colspark.compiler.model.slots import FloatSlot, OfColumn, Slot
+from colspark.compiler.model.words import hold
+from colspark.native import address_of
 
 
 class Status(IntEnum):
-    # Every row before the frame's "row" is done. The host can end a call early by lowering "stop".
+    # Every row before the frame's ROW is done. The host can end a call early by lowering STOP.
     DONE = 0
-    # "row" is left to CPython, or the task is cancelled. Its first "emitted" outputs are already in the sink.
+    # ROW is left to CPython, or the task is cancelled. Its first EMITTED outputs are already in the sink.
     STEP_ASIDE = 1
 
 
@@ -39,21 +45,80 @@ class Request(IntEnum):
 
 class FrameLayout:
     def __init__(self) -> None:
-        self.slots: dict[Hashable, int] = {}
-        # The argument that each instruction loads. Those of arguments that are never used are pruned.
-        self.loads: dict[Operand, Hashable] = {}
+        # The index of each word that the kernel mentions.
+        self.slots: dict[Slot, int] = {}
+        # Those that it reads. The others need not be set.
+        self.arguments: list[Slot] = []
         # By the index of their `Ref`: the shape of each captured value, or None where it is a column.
         self.captured: dict[int, Any] = {}
-        # By the id of each value that is an input column's current row: that column's path, and the value.
-        self.whole_columns: dict[int, tuple[tuple[int, ...], Any]] = {}
         # Likewise, the shape of what is added to each accumulator.
         self.accumulators: dict[int, Any] = {}
         # The constant strings, end to end.
         self.texts = bytearray()
 
-    def add(self, name: Hashable) -> int:
-        return self.slots.setdefault(name, len(self.slots))
+    def add(self, slot: Slot) -> int:
+        return self.slots.setdefault(slot, len(self.slots))
 
     def add_text(self, data: bytes) -> int:
         self.texts += data
         return len(self.texts) - len(data)
+
+    @cached_property
+    def column_words(self) -> list[tuple[int, OfColumn]]:
+        return [(self.slots[slot], slot) for slot in self.arguments if isinstance(slot, OfColumn)]
+
+
+class Frame:
+    """A kernel's words, for its caller. One that this kernel has no use for always reads as zero."""
+
+    def __init__(self, layout: FrameLayout, start: Frame | None = None) -> None:
+        """It begins as a copy of `start`, or with zeros."""
+        self.layout = layout
+        self._indexes = layout.slots
+        self._array: np.ndarray = start._array.copy() if start else np.zeros(len(layout.slots) + 1, np.int64)
+        self.address = address_of(self._array)
+        # For the few callers that cannot afford to look a slot up each time.
+        self.words = memoryview(self._array)  # type: ignore[arg-type]
+        self._floats = self.words.cast("B").cast("d")
+
+    def __getitem__(self, slot: Slot) -> int:
+        index = self._find(slot, "i64")
+        return 0 if index is None else self.words[index]
+
+    def __setitem__(self, slot: Slot, word: int) -> None:
+        if (index := self._find(slot, "i64")) is not None:
+            self.words[index] = word
+
+    def get_float(self, slot: FloatSlot) -> float:
+        index = self._find(slot, "double")
+        return 0.0 if index is None else self._floats[index]
+
+    def set_float(self, slot: FloatSlot, value: float) -> None:
+        if (index := self._find(slot, "double")) is not None:
+            self._floats[index] = value
+
+    def get_words(self, family: Callable[[int], Slot], count: int) -> list[int]:
+        """The parts of a value, such as those of `State`."""
+        return [self[family(part)] for part in range(count)]
+
+    def set_words(self, family: Callable[[int], Slot], words: Sequence[int]) -> None:
+        for part, word in enumerate(words):
+            self[family(part)] = word
+
+    def set_column(self, root: int, column: Column, held: list[Any]) -> None:
+        """Only the buffers that the kernel reads are looked at. They are added to `held`."""
+        for index, slot in self.layout.column_words:
+            if slot.root == root:
+                part = column.at(slot.path)
+                self.words[index] = (
+                    part.length if slot.buffer is None else hold(part.buffers[slot.buffer], held)
+                )
+
+    def address_of(self, slot: Slot) -> int:
+        """Where a word is. Those that the kernel has no use for share a spare one."""
+        return self.address + 8 * self._indexes.get(slot, len(self._indexes))
+
+    def _find(self, slot: Slot, kind: str) -> int | None:
+        if not isinstance(slot, Slot) or slot.kind != kind:
+            raise TypeError(f"{slot!r} is not a frame's slot of the kind {kind}")
+        return self._indexes.get(slot)

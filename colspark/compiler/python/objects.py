@@ -12,7 +12,7 @@ from colspark.columns.encode import encode
 from colspark.compiler.emit.column_reads import ColumnList, ColumnPlace
 from colspark.compiler.emit.dispatch import HostType
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.model import captures
+from colspark.compiler.model import captures, slots
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
     INT_MAX,
@@ -84,7 +84,7 @@ def captured_leaf(out: Emitter, ref: Ref, shape: Any) -> Value:
     """A captured object whose parts are arguments of the kernel."""
     out.layout.captured[ref.index] = shape
     kinds = enumerate(kinds_of(shape))
-    value = assemble(shape, (out.argument(("captured", ref.index, i), kind) for i, kind in kinds))
+    value = assemble(shape, (out.argument(slots.Captured(ref.index, i), kind) for i, kind in kinds))
     value.ref = ref
     return value
 

@@ -32,12 +32,12 @@ from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
+from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
+from colspark.compiler.model.slots import Path
 from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, none
 from colspark.compiler.stage.storing import shape_for
 from colspark_kernels.memory import copy_bytes
-
-Path = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Output:
 
     def borrow(self, out: Emitter, value: Any, shape: Shape, path: Path = ()) -> None:
         """Find the parts of a row that need no writing, when each input row gives one output row."""
-        source, _ = out.layout.whole_columns.get(id(value), (None, None))
+        source, _ = out.whole_columns.get(id(value), (None, None))
         if source is not None and shape_for(out, value.type) == shape:
             self.borrowed[path] = source
         elif isinstance(shape, Struct) and hasattr(value, "items"):
@@ -96,13 +96,13 @@ class Writer:
         self.effect = effect
 
     def filled(self, level: int) -> Variable:
-        return self.out.shared(("filled", level))
+        return self.out.shared(slots.Filled(level))
 
     def room(self, level: int) -> Variable:
-        return self.out.shared(("room", level))
+        return self.out.shared(slots.Room(level))
 
     def variables(self, level: int) -> list[Variable]:
-        buffers = [self.out.shared(("output", b.path, b.index)) for b in self.output.levels[level]]
+        buffers = [self.out.shared(slots.OutputBuffer(b.path, b.index)) for b in self.output.levels[level]]
         return [self.filled(level), self.room(level), *buffers]
 
     def append(self, value: Value) -> None:
@@ -113,7 +113,7 @@ class Writer:
         out.set(self.filled(0), out.add(row, 1))
 
     def _address(self, path: Path, index: int, position: Operand, size: int) -> Operand:
-        return self.out.offset(self.out.get(self.out.shared(("output", path, index))), position, size)
+        return self.out.offset(self.out.get(self.out.shared(slots.OutputBuffer(path, index))), position, size)
 
     def _reserve(self, level: int, count: Operand) -> Operand:
         out = self.out

@@ -6,15 +6,14 @@ import logging
 import operator
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
 from typing import Any
 
-from colspark import native
 from colspark.columns.shapes import NumpyScalar, Scalar, Shape
 from colspark.compiler import rules
 from colspark.compiler.emit import sequences
-from colspark.compiler.emit.column_reads import INPUT, ColumnPlace
+from colspark.compiler.emit.code import Code, finish, write_exits
+from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import GATHERS_EARLY, PartitionRows, for_each
@@ -22,12 +21,12 @@ from colspark.compiler.emit.merging import Knowledge, Retry
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.checker import InvalidGraph
 from colspark.compiler.ir.graph import Block
-from colspark.compiler.ir.llvm_text import to_llvm
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
-from colspark.compiler.ir.passes import optimise
+from colspark.compiler.model import slots
 from colspark.compiler.model.captures import CaptureTrace, Ref
-from colspark.compiler.model.frame import FrameLayout, Request, Status
+from colspark.compiler.model.frame import FrameLayout, Request
+from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     INT_MAX,
     Record,
@@ -45,7 +44,6 @@ from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
-from colspark.native.routines import Routine
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -79,24 +77,21 @@ class KernelSpec:
 
 @dataclass
 class Kernel:
-    text: str
-    routines: frozenset[Routine]
-    layout: FrameLayout
+    code: Code
     sink_plan: SinkPlan
     notes: set[Hashable]
-    # The arguments that it reads.
-    arguments: list[Any] = field(default_factory=list)
     # Whether it would do nothing but count rows: it only rearranges columns.
-    is_idle: bool = False
+    is_idle: bool
+    # Set if it turns out that no machine code can be made of it.
+    failure: Refusal | None = None
 
-    @cached_property
+    @property
+    def layout(self) -> FrameLayout:
+        return self.code.layout
+
+    @property
     def entry(self) -> Any:
-        return _load(self.text, self.routines, native.bounds.enabled())
-
-
-@lru_cache(maxsize=1024)
-def _load(text: str, routines: frozenset[Routine], checks_bounds: bool) -> Any:
-    return native.load(text, routines, "i64", ["i64"])
+        return self.code.entry
 
 
 def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel | Refusal]:
@@ -146,10 +141,8 @@ class _Writer:
         functions = [self._function(i) for i in range(len(kinds), len(self.root.object))]
         self.plan = SinkPlan(functions, Kind.FILTER in kinds, expands)
         self.step = 0
-        out.graph.entry.targets = (out.graph.new_block(),)
-        out.block = out.graph.entry.targets[0]
-        for name in ("row", "stop", "emitted"):
-            out.shared(name)
+        for slot in slots.ROW, slots.STOP, slots.EMITTED:
+            out.shared(slot)
         if kinds[:1] == (Kind.MAP_PARTITIONS,):
             self._whole_partition()
         else:
@@ -162,7 +155,7 @@ class _Writer:
 
     def _row_by_row(self) -> None:
         out = self.out
-        row, stop = out.shared("row"), out.shared("stop")
+        row, stop = out.shared(slots.ROW), out.shared(slots.STOP)
         is_sieved = Kind.FILTER in self.spec.kinds and _UNSIEVED not in out.knowledge.facts
         picker = RowPicker(out) if is_sieved else None
         with out.loop() as finished:
@@ -170,7 +163,7 @@ class _Writer:
                 picker.advance(finished)
             out.jump_if(out.compare("sge", out.get(row), out.get(stop)), finished, is_rare=True)
             start = self._row_start = out.block
-            out.set(out.shared("emitted"), 0)
+            out.set(out.shared(slots.EMITTED), 0)
             out.jump(body := out.graph.new_block())
             out.block = body
             self._run(0, self._read(out.get(row)))
@@ -184,7 +177,7 @@ class _Writer:
             raise out.learn(_UNSIEVED)
         if Request.SCRATCH in out.notes and KEEPS_SCRATCH not in out.notes:
             with out.at(start):
-                out.release(out.get(out.shared((Request.SCRATCH, "base"))))
+                out.release(out.get(out.shared(slots.SCRATCH.base)))
 
     def _whole_partition(self) -> None:
         """The function pulls its rows, and the kernel asks for each batch. It cannot stop between rows."""
@@ -195,10 +188,10 @@ class _Writer:
         if not out.constant(with_index):
             self._call_on_partition(reader)
         elif _FIRST_APART in out.knowledge.facts:
-            self._first_apart(reader, out.argument("partition"))
+            self._first_apart(reader, out.argument(slots.PARTITION))
         else:
             try:
-                self._call_on_partition(reader, integer(out.argument("partition")))
+                self._call_on_partition(reader, integer(out.argument(slots.PARTITION)))
             except Unsupported as refusal:
                 if self.step or isinstance(refusal, TooLarge):
                     raise
@@ -227,7 +220,7 @@ class _Writer:
 
     def _partition_rows(self) -> PartitionRows:
         out = self.out
-        row, stop = out.shared("row"), out.shared("batch rows")
+        row, stop = out.shared(slots.ROW), out.shared(slots.BATCH_ROWS)
         holds_rows, has_read = HOLDS_ROWS in out.knowledge.facts, False
 
         def reach(done: Block) -> Operand:
@@ -239,7 +232,7 @@ class _Writer:
                 out.ask(Request.NEXT_BATCH, 0, [row, stop])
             out.jump_if(out.compare("sge", out.get(row), out.get(stop)), done, is_rare=True)
             if not holds_rows:
-                out.release(out.get(out.shared((Request.SCRATCH, "base"))))
+                out.release(out.get(out.shared(slots.SCRATCH.base)))
             return out.increase(row)
 
         def advance(done: Block) -> Value:
@@ -272,7 +265,9 @@ class _Writer:
             return Record([self.plan.key.value, value])
         if isinstance(source, Given):
             type = type_of(source.shape)
-            return assemble(type, (out.argument(("given", i), kind) for i, kind in enumerate(kinds_of(type))))
+            return assemble(
+                type, (out.argument(slots.Given(i), kind) for i, kind in enumerate(kinds_of(type)))
+            )
         return ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
 
     def _run(self, index: int, row: Value) -> None:
@@ -290,7 +285,7 @@ class _Writer:
                         # A row that steps aside takes back its additions, but not the outputs that made them.
                         raise Unsupported("adding to an accumulator while combining the rows of a flatMap")
                     if self.plan.expands:
-                        out.increase(out.shared("emitted"))
+                        out.increase(out.shared(slots.EMITTED))
                 else:
                     self._step(index, call(out, self._function(index), self._argument(index, row)), row)
         except Unsupported as refusal:
@@ -340,20 +335,14 @@ class _Writer:
         branches = sum(len(block.targets) != 1 for block in graph.blocks())
         # The three blocks that do not jump are the loop's test and the two exits.
         is_idle = not changes and branches == 3 and not out.journal and self.plan.output is not None
-        for block, status in ((out.done, Status.DONE), (graph.aside, Status.STEP_ASIDE)):
-            with out.at(block):
-                out.save()
-            block.status = status
+        write_exits(out)
         if self._row_start and not self._sieving and not is_idle:
             fetch_ahead(out, self._row_start)
         if self._sieving:
             picker, body, end = self._sieving
             if not picker.sieve(body, end):
                 raise out.learn(_UNSIEVED)
-        used = optimise(graph)
-        routines = frozenset(callee.routine for callee in graph.callees() if callee.routine)
-        arguments = list({name: None for load, name in out.layout.loads.items() if load in used})
-        return Kernel(to_llvm(graph), routines, out.layout, self.plan, out.notes, arguments, is_idle)
+        return Kernel(finish(out), self.plan, out.notes, is_idle)
 
 
 _NOWHERE = " "

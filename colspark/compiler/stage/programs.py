@@ -6,16 +6,16 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from colspark.columns.column import Column
+from colspark import native
 from colspark.columns.shapes import FLOAT
-from colspark.compiler.emit.column_reads import INPUT
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.model.captures import CaptureTrace, Ref
+from colspark.compiler.model.frame import Frame
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.kernel import Kernel, KernelSpec, write
 
@@ -37,35 +37,34 @@ class Program:
     # What the frame points into.
     _held: list[Any] = field(default_factory=list)
 
+    def load(self) -> Refusal | None:
+        """Make the machine code, or say why that failed. From then on, `find` gives that refusal.
+
+        Call it before the kernel first runs. `find` does not, as callers may want only a kernel's types.
+        """
+        try:
+            _ = self.frame, self.kernel.is_idle or self.kernel.entry
+        except native.BuildFailed as error:
+            self.kernel.failure = Refusal(
+                0, f"this code, as no machine code could be made of it ({error})", None
+            )
+        return self.kernel.failure
+
     @cached_property
-    def frame(self) -> np.ndarray:
+    def frame(self) -> Frame:
         """A frame that holds the captured values. Each run takes a copy."""
         layout = self.kernel.layout
-        frame = np.zeros(len(layout.slots), np.int64)
-        packed = {
-            index: words.pack(shape, self.refs[index].object, self._held)
-            for index, shape in layout.captured.items()
-            if shape is not None
-        }
-        for name in self.kernel.arguments:
-            match name:
-                case "texts":
-                    frame[layout.slots[name]] = words.hold(
-                        np.frombuffer(bytes(layout.texts), np.uint8), self._held
-                    )
-                case ("captured", index, part):
-                    frame[layout.slots[name]] = packed[index][part]  # type: ignore[index]
-                case ("buffer" | "length", root, *_) if root != INPUT:
-                    frame[layout.slots[name]] = column_word(self.refs[root].object, name, self._held)
+        frame = Frame(layout)
+        frame[slots.TEXTS] = words.hold(np.frombuffer(bytes(layout.texts), np.uint8), self._held)
+        for index, shape in layout.captured.items():
+            captured = self.refs[index].object
+            if shape is None:
+                frame.set_column(index, captured, self._held)
+            else:
+                parts = words.pack(shape, captured, self._held)
+                assert parts is not None
+                frame.set_words(partial(slots.Captured, index), parts)
         return frame
-
-
-def column_word(column: Column, name: tuple[Any, ...], held: list[Any]) -> int:
-    """The word of a frame that is named after a buffer or the length of a column within `column`."""
-    column = column.at(name[2])
-    if name[0] == "length":
-        return column.length
-    return words.hold(column.buffers[name[3]], held)
 
 
 def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
@@ -85,6 +84,8 @@ def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable,
                 _known.popitem(last=False)
     if isinstance(outcome, Refusal):
         return outcome
+    if outcome.failure:
+        return outcome.failure
     added = [(refs[index].object.aid, shape) for index, shape in outcome.layout.accumulators.items()]
     if any(shape == FLOAT and [a for a, _ in added].count(aid) > 1 for aid, shape in added):
         return Refusal(0, "adding floats to one accumulator from several functions", None)

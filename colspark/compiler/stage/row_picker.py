@@ -6,6 +6,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.sieve import LANES, Sieve
+from colspark.compiler.model import slots
 from colspark_kernels.memory import CACHE_LINE, prefetch
 
 GROUP_ROWS = 64
@@ -28,13 +29,13 @@ def fetch_ahead(out: Emitter, row_start: Block) -> None:
     columns = _columns_read(out)
     with out.at(row_start):
         for base, size in columns:
-            out.run(prefetch, out.add(out.offset(base, out.get(out.shared("row")), size), PREFETCH_BYTES))
+            out.run(prefetch, out.add(out.offset(base, out.get(out.shared(slots.ROW)), size), PREFETCH_BYTES))
 
 
 class RowPicker:
     def __init__(self, out: Emitter) -> None:
         self.out = out
-        self._row, self._stop = out.shared("row"), out.shared("stop")
+        self._row, self._stop = out.shared(slots.ROW), out.shared(slots.STOP)
         # The first rows of the current group, of the next, and of the first that has not been sieved.
         self._first, self._next, self._sieved = (out.variable(out.get(self._row)) for _ in range(3))
         # A bit for each row of the current group that is still to do.

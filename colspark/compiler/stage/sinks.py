@@ -16,6 +16,7 @@ from colspark.compiler.emit.iteration import unpack
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
+from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
     ChoiceType,
@@ -124,7 +125,7 @@ def _mutables(out: Emitter, type: Any) -> list[Any]:
 @dataclass(frozen=True)
 class Count(Sink):
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        out.increase(out.shared("count"))
+        out.increase(out.shared(slots.COUNT))
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Sum(Sink):
             if plan.adds_floats:
                 self._add_float(out, term)
             else:
-                low, high, word = out.shared("low"), out.shared("high"), as_int(out, term).word
+                low, high, word = out.shared(slots.LOW), out.shared(slots.HIGH), as_int(out, term).word
                 carry = out.compare("ult", out.add(out.increase(low, word), word), word)
                 out.increase(high, out.add(out.op("ashr", word, 63), out.to_word("i1", carry)))
             return none()
@@ -158,13 +159,13 @@ class Sum(Sink):
         out.cases(row, add)
 
     def _add_float(self, out: Emitter, term: Value) -> None:
-        total = out.shared("total", "double")
+        total = out.shared(slots.TOTAL)
         before, x = out.get(total), floats.as_float(out, as_int(out, term))
         after = out.float_op("fadd", before, x)
         out.set(total, after)
-        out.increase(out.shared("count"))
+        out.increase(out.shared(slots.COUNT))
         if floats.SUM_COMPENSATES and (term.type == FLOAT or floats.SUM_COMPENSATES_INTS):
-            error = out.shared("error", "double")
+            error = out.shared(slots.ERROR)
             out.set(error, out.float_op("fadd", out.get(error), floats.rounding_error(out, before, x, after)))
 
 
@@ -180,7 +181,7 @@ class Fold(Sink):
             as_state(out, "state", row, self.least)
         shape: Any = out.knowledge.types.setdefault("state", self.least)
         plan.state, type = shape, type_of(shape)
-        variables = [out.shared(("state", i), kind) for i, kind in enumerate(kinds_of(type))]
+        variables = [out.shared(slots.State(i), kind) for i, kind in enumerate(kinds_of(type))]
 
         def change(state: Value, old: Value | None) -> Value:
             for variable, part in zip(
@@ -191,7 +192,7 @@ class Fold(Sink):
 
         def first() -> Value:
             change(row, None)
-            out.set(out.shared("count"), 1)
+            out.set(out.shared(slots.HAS_STATE), 1)
             return none()
 
         def later() -> Value:
@@ -201,7 +202,7 @@ class Fold(Sink):
             state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, plan.expands)
             return change(call(out, plan.functions[0], state, row), old)
 
-        is_empty = out.compare("eq", out.get(out.shared("count")), 0) if self.may_be_empty else FALSE
+        is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
         out.branch(is_empty, first, later, is_rare=True)
 
 
@@ -215,7 +216,9 @@ class Top(Sink):
         (function,) = plan.functions
         key = as_state(out, "state", row if function.type == NONE else call(out, function, row), None)
         plan.state = shape_for(out, key.type)
-        bound = assemble(key.type, (out.argument(("state", i), k) for i, k in enumerate(kinds_of(key.type))))
+        bound = assemble(
+            key.type, (out.argument(slots.State(i), k) for i, k in enumerate(kinds_of(key.type)))
+        )
 
         def beats() -> Value:
             return boolean(
@@ -224,7 +227,7 @@ class Top(Sink):
 
         plan.drops = True
         passes = out.branch(
-            out.compare("eq", out.argument("count"), 0), lambda: boolean(True), beats, is_rare=True
+            out.compare("eq", out.argument(slots.HAS_STATE), 0), lambda: boolean(True), beats, is_rare=True
         )
         with out.when(passes.word, is_rare=True):
             Columns().write(out, Record([key, row]), plan)
@@ -296,10 +299,10 @@ class Deferred(Sink):
             as_state(out, "state", raw_value, None),
         )
         plan.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
-        count = out.shared("count")
-        with out.when(out.compare("eq", out.get(count), out.argument("backlog room")), is_rare=True):
+        count = out.shared(slots.BACKLOG_ROWS)
+        with out.when(out.compare("eq", out.get(count), out.argument(slots.BACKLOG_ROOM)), is_rare=True):
             out.ask(Request.FLUSH, 0, [count])
-        address = out.offset(out.argument("backlog"), out.increase(count), 8 * layout.width)
+        address = out.offset(out.argument(slots.BACKLOG), out.increase(count), 8 * layout.width)
         out.store("i64", address, key.hash)
         key.store(out, out.add(address, 8 * KEY_AT), key.value)
         out.store_value(out.add(address, 8 * layout.state_at), value)
@@ -318,4 +321,4 @@ class Locate(Sink):
         new = table.insert(key, cell, MOVED)
         out.store_value(out.add(new, 8 * self.layout.state_at), blank(type_of(self.layout.state)))
         (address,) = out.meet([(out.block, [integer(new)]), (found, [integer(entry)])])
-        out.set(out.shared("entry"), address.word)
+        out.set(out.shared(slots.ENTRY), address.word)

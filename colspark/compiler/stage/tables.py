@@ -15,7 +15,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.keys import SHORT_BYTES, Key, strings_in, summary_words
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import Value, type_of
 from colspark.compiler.stage.storing import keep
@@ -25,8 +25,6 @@ MOVED = 1
 KEY_AT = 1
 # A row's index cell is fetched this many rows before its turn, its entry half as many, and so on.
 LOOKAHEAD = 32
-# The frame's words that describe the table.
-FIELDS = ("entries", "entry count", "entry room", "index", "index shift", "index mask")
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def read_backlog(out: Emitter, backlog: Backlog, table: Table, row: Operand) -> 
     layout = backlog.layout
 
     def address(ahead: int) -> Operand:
-        return out.offset(out.argument("backlog"), out.add(row, ahead), 8 * layout.width)
+        return out.offset(out.argument(slots.BACKLOG), out.add(row, ahead), 8 * layout.width)
 
     # The hashes after the last row are stale or zero, which does no harm.
     out.run(prefetch, table.home(out.load("i64", address(LOOKAHEAD))))
@@ -73,7 +71,7 @@ class Table:
     def __init__(self, out: Emitter, layout: TableLayout) -> None:
         self.out = out
         self.layout = layout
-        self.variables = [out.shared(name) for name in FIELDS]
+        self.variables = [out.shared(slot) for slot in slots.TABLE]
         self.entries, self.count, self.room, self.index, self.shift, self.mask = self.variables
 
     def entry(self, number: Operand) -> Operand:

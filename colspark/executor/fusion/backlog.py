@@ -10,7 +10,7 @@ import numpy as np
 from colspark import native
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
@@ -41,14 +41,14 @@ class Backlogger:
         self._folder, self._layout, self._driver, self._functions = folder, layout, driver, functions
         self._rows = allocate((BACKLOG_ROWS + LOOKAHEAD) * layout.width, np.int64).reshape(-1, layout.width)
         native.allow(self._rows)
-        filler["backlog"] = folder["backlog"] = native.address_of(self._rows)
-        filler["backlog room"], filler["count"] = BACKLOG_ROWS, 0
+        filler[slots.BACKLOG] = folder[slots.BACKLOG] = native.address_of(self._rows)
+        filler[slots.BACKLOG_ROOM], filler[slots.BACKLOG_ROWS] = BACKLOG_ROWS, 0
         filler.handlers[Request.FLUSH] = self._flush
         self._folded = self._odd = 0
         turns = Turns(
-            count=filler.address_of("count"),
-            scratch_base=filler.address_of((Request.SCRATCH, "base")),
-            scratch_top=filler.address_of((Request.SCRATCH, "top")),
+            count=filler.address_of(slots.BACKLOG_ROWS),
+            scratch_base=filler.address_of(slots.SCRATCH.base),
+            scratch_top=filler.address_of(slots.SCRATCH.top),
             wanted=max(8 * LOOKAHEAD, TURN_BYTES // (8 * layout.width)),
         )
         self._frame = np.array([*filler.side, *folder.side, *turns], np.int64)
@@ -82,8 +82,8 @@ class Backlogger:
 
     def fold(self) -> None:
         """Empty the backlog into the table."""
-        count, row = self.filler["count"], self._folder["row"]
-        self.filler["count"] = 0
+        count, row = self.filler[slots.BACKLOG_ROWS], self._folder[slots.ROW]
+        self.filler[slots.BACKLOG_ROWS] = 0
         self.table.take_back(self._folder)
         self._folded += count - row
         while row < count:
@@ -98,7 +98,7 @@ class Backlogger:
                     self.table.update(key, value, *self._functions)
                 self._driver.count(-1, 1, 0)
                 row, self._odd = row + 1, self._odd + 1
-        self._folder["row"] = 0
+        self._folder[slots.ROW] = 0
 
     def _flush(self, _: int, __: int) -> bool:
         self.fold()

@@ -10,6 +10,7 @@ from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
+from colspark.compiler.model import slots
 from colspark.compiler.stage.sinks import Columns
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.driver import FEW_ODD_ROWS, Driver
@@ -41,7 +42,7 @@ def build(
     builder = builders.get(machine) or builders.setdefault(machine, Builder(machine))
     builder.begin(chunk)
     if machine.kernel.is_idle:
-        machine["filled", 0] = chunk.length
+        machine[slots.Filled(0)] = chunk.length
         driver.count(chunk.length, 0, 0)
         yield from builder.finish()
         return
@@ -66,8 +67,8 @@ def build(
                 continue
         yield from builder.finish()
         yield from encoded(driver, outputs)
-        if not driver.gives_up and (is_odd_row or machine["row"] < chunk.length):
-            builder.begin(chunk, machine["row"] + is_odd_row)
+        if not driver.gives_up and (is_odd_row or machine[slots.ROW] < chunk.length):
+            builder.begin(chunk, machine[slots.ROW] + is_odd_row)
     yield from builder.finish()
 
 
@@ -81,7 +82,7 @@ def _build_past_odd_rows(driver: Driver, chunk: Column, builder: Builder) -> Ite
                 for row, place in zip(rows, places, strict=True):
                     builder.add_odd(place, list(driver.interpret((row,))))
         except Exception:
-            machine["filled", 0] = place
+            machine[slots.Filled(0)] = place
             yield from builder.finish()
             raise
         has_many = driver.gives_up

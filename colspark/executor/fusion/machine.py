@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,11 @@ from colspark import native
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import INT
-from colspark.compiler.emit.column_reads import INPUT
-from colspark.compiler.model.frame import Request, Status
+from colspark.compiler.model import slots
+from colspark.compiler.model.frame import Frame, Request, Status
+from colspark.compiler.model.slots import INPUT
 from colspark.compiler.stage.alternating import Side
-from colspark.compiler.stage.programs import Program, column_word
+from colspark.compiler.stage.programs import Program
 from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.executor.fusion.draws import Stream
 from colspark.native import bounds
@@ -70,22 +71,17 @@ class Arena:
         self.nbytes, self.top = self.end - self.base, self.base
 
 
-class Machine:
+class Machine(Frame):
     def __init__(self, program: Program, task: TaskState, stream: Stream | None = None) -> None:
+        super().__init__(program.kernel.layout, program.frame)
         self.stream = stream
         self.program = program
         self.kernel = kernel = program.kernel
         self.sink_plan = kernel.sink_plan
         self.task = task
-        self._slots = slots = kernel.layout.slots
-        self._frame = program.frame.copy()
-        self._address = native.address_of(self._frame)
-        self.words = memoryview(self._frame)  # type: ignore[arg-type]
-        self.floats = self.words.cast("B").cast("d")
-        self._row, self._stop, self._emitted = slots["row"], slots["stop"], slots["emitted"]
-        self._inputs = [
-            (slots[n], n) for n in kernel.arguments if isinstance(n, tuple) and n[1:2] == (INPUT,)
-        ]
+        self._row, self._stop, self._emitted = (
+            self.layout.slots[slot] for slot in (slots.ROW, slots.STOP, slots.EMITTED)
+        )
         self._accumulators = list(kernel.layout.accumulators.items())
         self._checks_bounds = bounds.enabled()
         self._entry: Any = None
@@ -96,33 +92,12 @@ class Machine:
         # They refer back to this machine, which would keep its buffers until the next collection of cycles.
         task.on_end(self.handlers.clear)
         self.error: BaseException | None = None
-        self["host"], self["cancel"] = _HOST_ADDRESS, native.address_of(task.cancel.flag)
-        _machines[self._address] = self
-
-    def __getitem__(self, name: Hashable) -> int:
-        """A word of the frame. One that the kernel never mentions is zero, and setting it does nothing."""
-        return self.words[self._slots[name]] if name in self._slots else 0
-
-    def __setitem__(self, name: Hashable, word: int) -> None:
-        if (slot := self._slots.get(name)) is not None:
-            self.words[slot] = word
-
-    def get_float(self, name: Hashable) -> float:
-        return self.floats[self._slots[name]] if name in self._slots else 0.0
-
-    def set_float(self, name: Hashable, value: float) -> None:
-        if name in self._slots:
-            self.floats[self._slots[name]] = value
-
-    def get_words(self, name: str, count: int) -> list[int]:
-        return [self[name, i] for i in range(count)]
-
-    def set_words(self, name: str, words: Sequence[int]) -> None:
-        for i, word in enumerate(words):
-            self[name, i] = word
+        self[slots.HOST], self[slots.CANCEL] = _HOST_ADDRESS, native.address_of(task.cancel.flag)
+        _machines[self.address] = self
 
     def lend(self, request: Request, arena: Arena) -> None:
-        self[request, "base"], self[request, "top"], self[request, "end"] = arena.base, arena.top, arena.end
+        words = slots.SCRATCH if request is Request.SCRATCH else slots.KEPT
+        self[words.base], self[words.top], self[words.end] = arena.base, arena.top, arena.end
 
     def pause(self) -> None:
         """Within a request: make the kernel return when it has finished its row."""
@@ -132,8 +107,7 @@ class Machine:
         """Make the column the input. Only the buffers that the kernel reads are looked at."""
         self._held = []
         if column is not None:
-            for slot, name in self._inputs:
-                self.words[slot] = column_word(column, name, self._held)
+            self.set_column(INPUT, column, self._held)
 
     def run(self, start: int, stop: int) -> tuple[int, int | None]:
         """The next row; and if the kernel steps aside from that row, how many outputs it has emitted."""
@@ -148,13 +122,13 @@ class Machine:
         if self._accumulators:
             self._lend_accumulators()
         if self.stream:
-            self["random"] = self.stream.counter
+            self[slots.RANDOM] = self.stream.counter
         return self._entry or self._load()
 
     def end(self, status: int) -> tuple[int, int | None]:
         words = self.words
         if self.stream:
-            self.stream.counter = self["random"]
+            self.stream.counter = self[slots.RANDOM]
         if self._checks_bounds:
             bounds.verify()
         if self._accumulators:
@@ -177,7 +151,7 @@ class Machine:
         self.begin(start, stop)
         notes = np.empty((most, 2), np.int64)
         kernel, frame, row, _ = self.side
-        filled = self.address_of(("filled", 0))
+        filled = self.address_of(slots.Filled(0))
         count = run_past_odd_rows()(kernel, frame, row, filled, gap, native.address_of(notes), most)
         return self.end(Status.STEP_ASIDE)[0], notes[:count].tolist()
 
@@ -187,11 +161,7 @@ class Machine:
         if self._entry is None:
             self._load()
         kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
-        return Side(kernel, self._address, self.address_of("row"), self.address_of("stop"))
-
-    def address_of(self, name: Hashable) -> int:
-        """Where a word of the frame is; for one that the kernel never mentions, a word that does no harm."""
-        return self._address + 8 * self._slots.get(name, self._emitted)
+        return Side(kernel, self.address, self.address_of(slots.ROW), self.address_of(slots.STOP))
 
     def call_through(self, entry: Callable[[], int]) -> None:
         """Have each run call this in place of the kernel."""
@@ -199,7 +169,7 @@ class Machine:
 
     def _load(self) -> Any:
         began = time.perf_counter()
-        self._entry = partial(self.kernel.entry, self._address)
+        self._entry = partial(self.kernel.entry, self.address)
         self.task.metrics.compile_seconds += time.perf_counter() - began
         return self._entry
 
@@ -216,14 +186,16 @@ class Machine:
     def _lend_accumulators(self) -> None:
         for index, shape in self._accumulators:
             accumulator = self.program.refs[index].object
-            self["accumulator", index] = self["added", index] = 0
+            self[slots.IntAccumulator(index)] = self[slots.HasAdded(index)] = 0
             if shape != INT:
-                self.set_float(("accumulator", index), self.task.scope.updates.get(accumulator.aid, 0.0))
+                self.set_float(
+                    slots.FloatAccumulator(index), self.task.scope.updates.get(accumulator.aid, 0.0)
+                )
 
     def _take_accumulators(self) -> None:
         for index, shape in self._accumulators:
             accumulator = self.program.refs[index].object
             if shape == INT:
-                accumulator.add(self["accumulator", index])
-            elif self["added", index] and not self.task.scope.is_replaying:
-                self.task.scope.updates[accumulator.aid] = self.get_float(("accumulator", index))
+                accumulator.add(self[slots.IntAccumulator(index)])
+            elif self[slots.HasAdded(index)] and not self.task.scope.is_replaying:
+                self.task.scope.updates[accumulator.aid] = self.get_float(slots.FloatAccumulator(index))

@@ -9,7 +9,9 @@ from colspark.columns import shapes
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import List, Shape, Vector
-from colspark.compiler.stage.column_writes import Buffer, Output, Path
+from colspark.compiler.model import slots
+from colspark.compiler.model.slots import Path
+from colspark.compiler.stage.column_writes import Buffer, Output
 from colspark.executor.fusion.machine import Machine
 
 # A level starts with room for this many elements a row, until a batch has shown what it needs.
@@ -25,7 +27,7 @@ class OutputBuffers:
 
     @property
     def rows(self) -> int:
-        return self.machine["filled", 0]
+        return self.machine[slots.Filled(0)]
 
     @property
     def nbytes(self) -> int:
@@ -35,11 +37,11 @@ class OutputBuffers:
         """Give the kernel empty buffers for this many rows."""
         self._arrays = {}
         for level, per_row in enumerate(self._per_row):
-            self.machine["filled", level] = 0
+            self.machine[slots.Filled(level)] = 0
             self.resize(level, min(int(rows * per_row), max(rows, 1 << 22)))
 
     def resize(self, level: int, room: int) -> None:
-        filled = self.machine["filled", level]
+        filled = self.machine[slots.Filled(level)]
         for buffer in self.output.levels[level]:
             array = allocate(room * buffer.width + buffer.is_offsets, buffer.dtype)
             native.allow(array)
@@ -49,8 +51,8 @@ class OutputBuffers:
             elif buffer.is_offsets:
                 array[0] = 0
             self._arrays[buffer] = array
-            self.machine["output", buffer.path, buffer.index] = native.address_of(array)
-        self.machine["room", level] = room
+            self.machine[slots.OutputBuffer(buffer.path, buffer.index)] = native.address_of(array)
+        self.machine[slots.Room(level)] = room
 
     def append_hole(self) -> None:
         """Add a row that will be cut out again, to keep in step with the columns that are borrowed."""
@@ -58,14 +60,14 @@ class OutputBuffers:
         for buffer in self.output.levels[0]:
             if buffer.is_offsets:
                 self._arrays[buffer][row + 1] = self._arrays[buffer][row]
-        self.machine["filled", 0] = row + 1
+        self.machine[slots.Filled(0)] = row + 1
 
     def finish(self, source: Column | None, start: int) -> Column:
         """The rows so far. Borrowed columns are those of `source`, from the row `start` on."""
         rows = self.rows
         if rows:
             for level in range(1, len(self._per_row)):
-                self._per_row[level] = 1.125 * self.machine["filled", level] / rows
+                self._per_row[level] = 1.125 * self.machine[slots.Filled(level)] / rows
         arrays = {(buffer.path, buffer.index): array for buffer, array in self._arrays.items()}
         self._arrays = {}
         slices = {}
@@ -85,7 +87,7 @@ class OutputBuffers:
         if path in self.output.borrowed:
             return borrowed[self.output.borrowed[path]]
         buffers = []
-        inner = self.machine["filled", self.output.inner[path]] if path in self.output.inner else None
+        inner = self.machine[slots.Filled(self.output.inner[path])] if path in self.output.inner else None
         if isinstance(shape, Vector):
             buffers.append(arrays[path, 0][: length * shape.width].reshape(length, shape.width))
         elif (path, 0) in arrays:

@@ -16,6 +16,7 @@ from typing import Any
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.reshape import cast, unify
+from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.stage.kernel import HOLDS_ROWS
 from colspark.compiler.stage.sinks import Columns
@@ -70,7 +71,7 @@ def run(driver: Driver, chunks: Iterator[Chunk], restart: Callable[[], Iterator[
     machine = driver.machine(first, Columns()) if first else None
     skipped: int | None = 0
     if machine and machine.sink_plan.output and isinstance(first, Column):
-        machine["partition"] = driver.chain.steps[0].partition
+        machine[slots.PARTITION] = driver.chain.steps[0].partition
         skipped = yield from _in_kernel(machine, first, source)
     if skipped is None:
         driver.count(source.rows, 0, 0)
@@ -100,7 +101,7 @@ def _in_kernel(machine: Machine, first: Column, source: _Input) -> Generator[Chu
 
     def attach(chunk: Chunk | None) -> bool:
         if chunk is None:
-            machine["row"] = machine["batch rows"] = 0
+            machine[slots.ROW] = machine[slots.BATCH_ROWS] = 0
             return source.error is None
         source.forget_if_large(chunk)
         fits = isinstance(chunk, Column) and unify(first.shape, chunk.shape) == first.shape
@@ -108,7 +109,7 @@ def _in_kernel(machine: Machine, first: Column, source: _Input) -> Generator[Chu
             return False
         held[len(held) * holds_rows :] = [cast(chunk, first.shape)]  # type: ignore[arg-type]
         machine.attach(held[-1])
-        machine["row"], machine["batch rows"] = 0, chunk.length
+        machine[slots.ROW], machine[slots.BATCH_ROWS] = 0, chunk.length
         return True
 
     for request in (Request.FLUSH, Request.NEXT_BATCH):

@@ -13,7 +13,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.reshape import select
 from colspark.columns.shapes import FLOAT, INT, NumpyScalar
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.stage import sinks
 from colspark.executor.fusion import columns
 from colspark.executor.fusion.builder import Builder
@@ -49,8 +49,8 @@ def _candidates(
             bound = (
                 words.pack(machine.sink_plan.state, best[-1], held) if is_ordered and len(best) == n else None
             )
-            machine["count"] = bound is not None
-            machine.set_words("state", bound or [])
+            machine[slots.HAS_STATE] = bound is not None
+            machine.set_words(slots.State, bound or [])
         for part in filter(len, columns.build(driver, chunk, machine, builders)):
             pairs = decode(_thinned(part, n, largest) if is_ordered and isinstance(part, Column) else part)
             yield from pairs

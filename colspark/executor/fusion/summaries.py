@@ -12,7 +12,7 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.shapes import INT
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.rules.numbers.floats import SUM_COMPENSATES, SUM_COMPENSATES_INTS
 from colspark.compiler.stage import sinks
@@ -35,8 +35,8 @@ def count(driver: Driver, chunks: Iterable[Chunk]) -> int:
             with driver.interruptible():
                 total += sum(1 for _ in outputs)
         if machine:
-            total += machine["count"]
-            machine["count"] = 0
+            total += machine[slots.COUNT]
+            machine[slots.COUNT] = 0
     return total
 
 
@@ -93,7 +93,7 @@ def total(fused: Driver, chunks: Iterable[Chunk]) -> Any:
         ):
             chunk, terms = _skim_ints(driver, chunk, machine)
             if terms is None:
-                machine["high"] = machine["low"] = 0
+                machine[slots.HIGH] = machine[slots.LOW] = 0
             else:
                 _take_sum(running, machine)
                 running.total += sum(terms)
@@ -151,18 +151,18 @@ def _lend_sum(running: RunningSum, machine: Machine) -> bool:
     # An int zero adds to a float as 0.0 does.
     if running.is_plain or not (kind is float or (kind is int and running.total == 0)):
         return False
-    machine.set_float("total", running.total)
-    machine.set_float("error", running.error)
+    machine.set_float(slots.TOTAL, running.total)
+    machine.set_float(slots.ERROR, running.error)
     return True
 
 
 def _take_sum(running: RunningSum, machine: Machine) -> None:
     if not machine.sink_plan.adds_floats:
-        running.total += (machine["high"] << 64) + machine["low"] % 2**64
-        machine["high"] = machine["low"] = 0
-    elif machine["count"]:
-        running.total, running.error = machine.get_float("total"), machine.get_float("error")
-        machine["count"] = 0
+        running.total += (machine[slots.HIGH] << 64) + machine[slots.LOW] % 2**64
+        machine[slots.HIGH] = machine[slots.LOW] = 0
+    elif machine[slots.COUNT]:
+        running.total, running.error = machine.get_float(slots.TOTAL), machine.get_float(slots.ERROR)
+        machine[slots.COUNT] = 0
 
 
 def fold(
@@ -206,7 +206,7 @@ def fold(
                 state = functools.reduce(function, terms, _take_state(machine, function, state))
             machine = machine if _lend_state(machine, function, state, arena, held) else None
         for outputs, _ in driver.drive(chunk, machine):
-            if machine and not driver.gives_up and machine["count"] + (not may_be_empty):
+            if machine and not driver.gives_up and machine[slots.HAS_STATE] + (not may_be_empty):
                 state = _take_state(machine, function, state)
             with driver.interruptible():
                 outputs = iter(outputs)
@@ -220,7 +220,7 @@ def fold(
 def _take_state(machine: Machine, function: Any, lent: Any) -> Any:
     if (shape := machine.sink_plan.state) is None:
         return lent
-    taken = words.unpack(shape, iter(machine.get_words("state", words.count(shape))))
+    taken = words.unpack(shape, iter(machine.get_words(slots.State, words.count(shape))))
     return taken if fresh_start(function, lent) is None else function(lent, taken)
 
 
@@ -236,10 +236,10 @@ def _lend_state(machine: Machine, function: Any, state: Any, arena: Arena, held:
     held.clear()
     machine.lend(Request.KEEP, arena)
     machine.handlers[Request.KEEP] = grow
-    machine["count"] = state is not EMPTY
+    machine[slots.HAS_STATE] = state is not EMPTY
     if state is EMPTY or machine.sink_plan.state is None:
         return True
     start = fresh_start(function, state) if machine.sink_plan.state == INT else None
     packed = words.pack(machine.sink_plan.state, state if start is None else start, held)
-    machine.set_words("state", packed or [])
+    machine.set_words(slots.State, packed or [])
     return packed is not None

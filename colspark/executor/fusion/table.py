@@ -14,12 +14,12 @@ from colspark.columns.column import Chunk
 from colspark.columns.encode import encode
 from colspark.columns.reshape import select
 from colspark.columns.shapes import INT
-from colspark.compiler.model import words
+from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
-from colspark.compiler.stage.tables import FIELDS, KEY_AT, MOVED, TableLayout
+from colspark.compiler.stage.tables import KEY_AT, MOVED, TableLayout
 from colspark.executor.fusion.builder import Builder
 from colspark.executor.fusion.chain import Chain
 from colspark.executor.fusion.long_totals import fresh_start
@@ -62,7 +62,7 @@ class NativeTable:
         if not keeps_room:
             self._entries: np.ndarray = np.zeros((0, self._width), np.int64)
             self._index: np.ndarray = np.zeros(0, np.uint32)
-            self._fields = [0] * len(FIELDS)
+            self._fields = [0] * len(slots.TABLE)
             # The bytes of strings and wide vectors, past ones included.
             self.arena = Arena()
         elif self.count:
@@ -96,7 +96,7 @@ class NativeTable:
         if machine is self._borrower:
             return
         self._fields[1], self._borrower = self.count, machine
-        for name, word in zip(FIELDS, self._fields, strict=True):
+        for name, word in zip(slots.TABLE, self._fields, strict=True):
             machine[name] = word
         machine.lend(Request.KEEP, self.arena)
         machine.handlers[Request.GROW_TABLE] = lambda *_: self._grow(machine)
@@ -105,24 +105,24 @@ class NativeTable:
     def take_back(self, machine: Machine) -> None:
         if machine is not self._borrower:
             return
-        self.count = machine["entry count"]
-        self.arena.top = machine[Request.KEEP, "top"] or self.arena.top
+        self.count = machine[slots.TABLE.length]
+        self.arena.top = machine[slots.KEPT.top] or self.arena.top
 
     def _grow(self, machine: Machine) -> bool:
-        count = self.count = machine["entry count"]
+        count = self.count = machine[slots.TABLE.length]
         if count > MAX_SPARSE_ENTRIES and self.nbytes > self.most_bytes:
             raise TableFull
         room = max(FIRST_ENTRIES, count * (4 if count < MAX_SPARSE_ENTRIES * 4 else 2))
         entries = allocate(room * self._width, np.int64).reshape(room, self._width)
         entries[:count] = self._entries[:count]
-        slots = max(room * SLOTS_PER_ENTRY, min(room * SPARSE_SLOTS_PER_ENTRY, MAX_SPARSE_SLOTS))
-        self._entries, self._index = entries, allocate(slots, np.uint32)
+        cells = max(room * SLOTS_PER_ENTRY, min(room * SPARSE_SLOTS_PER_ENTRY, MAX_SPARSE_SLOTS))
+        self._entries, self._index = entries, allocate(cells, np.uint32)
         self._index.fill(0)
         native.allow(self._entries)
         native.allow(self._index)
         addresses = native.address_of(entries), native.address_of(self._index)
-        self._fields = [addresses[0], count, room, addresses[1], 65 - slots.bit_length(), slots - 1]
-        for name, word in zip(FIELDS, self._fields, strict=True):
+        self._fields = [addresses[0], count, room, addresses[1], 65 - cells.bit_length(), cells - 1]
+        for name, word in zip(slots.TABLE, self._fields, strict=True):
             machine[name] = word
         machine.pause()
         return True
@@ -195,10 +195,10 @@ class NativeTable:
             self._locator = self._machine(Given(self.layout.key), sinks.Locate(self.layout))
         machine = self._locator
         self.lend(machine)
-        machine.set_words("given", key)
+        machine.set_words(slots.Given, key)
         machine.run(0, 1)
         self.take_back(machine)
-        return (machine["entry"] - self._fields[0]) // (8 * self._width)
+        return (machine[slots.ENTRY] - self._fields[0]) // (8 * self._width)
 
     def _machine(self, source: Any, sink: sinks.Sink) -> Machine:
         program = self._no_steps.program(source, sink)

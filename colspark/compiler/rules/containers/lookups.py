@@ -8,13 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from colspark import native
-from colspark.columns.column import Column, LazyColumn
+from colspark.columns.column import Column
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Struct
 from colspark.compiler.emit import keys
-from colspark.compiler.emit.column_reads import INPUT, ColumnList
+from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import (
     ANY,
     WHOLE,
@@ -31,7 +28,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model import captures, words
+from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING
 from colspark.compiler.model.values import (
     UNKNOWN,
@@ -50,63 +47,15 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.containers.indexing import index_of, search
 from colspark.compiler.rules.containers.records import same_item
 from colspark.compiler.rules.numbers.integers import exact_float
-from colspark.compiler.stage import programs
-from colspark.compiler.stage.sinks import Sink, SinkPlan
 
 # Reading a missing key adds it to a defaultdict, so nothing but reading keys is compiled for those.
 DICT = host(dict, OrderedDict, Counter)
 SET = host(set, frozenset)
 # A set display with more items than this is not worth a comparison for each.
 MAX_DISPLAY_ITEMS = 64
-_SLOT = NumpyScalar("uint32")
-
-
-@dataclass(frozen=True)
-class _Indexing(Sink):
-    """Enters each row's number, counted from one, into an open-addressed index of distinct keys."""
-
-    def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        cell = search(
-            out, keys.prepare(out, row).hash, out.argument("index"), out.argument("slots"), lambda _: None
-        )
-        out.store("i32", cell, out.from_word("i32", out.add(out.get(out.shared("row")), 1)))
-
-
-def search(
-    out: Emitter, hash: Operand, index: Operand, slots: Operand, visit: Callable[[Operand], None]
-) -> Operand:
-    """Visit each row on the hash's path, and give the address of the empty cell at its end."""
-    bits = out.intrinsic("cttz", "i64", slots)
-    slot = out.variable(out.op("lshr", hash, out.op("sub", 64, bits)))
-    with out.loop() as empty:
-        cell = out.offset(index, out.op("and", out.increase(slot), out.add(slots, -1)), 4)
-        number = out.to_word("i32", out.load("i32", cell))
-        out.jump_if(out.compare("eq", number, 0), empty)
-        visit(out.add(number, -1))
-    return cell
-
-
-def _index_of(column: Column) -> Column:
-    index = np.zeros(_slots_for(column), np.uint32)
-    spec = programs.KernelSpec(column.shape, (), _Indexing(), native.bounds.enabled())
-    program = programs.find(spec, (), {})
-    assert isinstance(program, programs.Program), program
-    frame, slots = program.frame.copy(), program.kernel.layout.slots
-    held: list[Any] = []
-    for name in program.kernel.arguments:
-        if isinstance(name, tuple) and name[1] == INPUT:
-            frame[slots[name]] = programs.column_word(column, name, held)
-    frame[[slots["index"], slots["slots"], slots["stop"]]] = words.hold(index, held), len(index), len(column)
-    # The kernel steps aside from a NaN, which no key that it looks up can be.
-    while program.kernel.entry(native.address_of(frame)):
-        frame[slots["row"]] += 1
-    return Column(_SLOT, len(index), (index,))
-
-
-def _slots_for(column: Column) -> int:
-    return 1 << (4 * column.length).bit_length()
 
 
 @captures.conversion
@@ -117,11 +66,6 @@ def _keys(container: Any, _: None) -> Column | None:
 @captures.conversion
 def _values(mapping: Any, _: None) -> Column | None:
     return objects.as_column(list(mapping.values()))
-
-
-@captures.conversion
-def _index(column: Column, _: None) -> Column:
-    return LazyColumn(_SLOT, _slots_for(column), lambda: _index_of(column))
 
 
 @captures.conversion
@@ -183,7 +127,7 @@ def _look_up(
     keys.check_key(type)
 
     def look(wanted: Value) -> Value:
-        index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), _index))
+        index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), index_of))
         return probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
 
     return with_key(out, key, type, look, absent)

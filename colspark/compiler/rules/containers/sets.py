@@ -15,6 +15,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import OwnType, Record, Value, boolean, none
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups
+from colspark.compiler.rules.containers.indexing import search
 
 # The index starts with this many cells, which is a power of two, and is kept at most half full.
 _FIRST_SLOTS = 32
@@ -75,7 +76,7 @@ def _insert(out: Emitter, value: Value, item: Value) -> Value:
         _clear_index(out, value, out.op("mul", length, 8))
         with out.count(0, length) as i:
             hash = keys.prepare(out, members.type.item(out, members, i)).hash
-            enter(lookups.search(out, hash, *_index(out, value), lambda _: None), i)
+            enter(search(out, hash, *_index(out, value), lambda _: None), i)
 
     def absent(cell: Operand) -> Value:
         enter(cell, length)

@@ -14,6 +14,7 @@ from colspark.columns.shapes import INT
 from colspark.compiler.emit.dispatch import apply, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model import slots
 from colspark.compiler.model.values import Value, integer, real
 from colspark.compiler.rules.containers.lists import INDEXABLE
 from colspark.compiler.rules.containers.records import POSITIONAL
@@ -30,7 +31,7 @@ ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 
 def _bits(out: Emitter) -> Operand:
     out.notes.add(DRAWS)
-    word = out.increase(out.journalled("random"), INCREMENT - 2**64)
+    word = out.increase(out.journalled(slots.RANDOM), INCREMENT - 2**64)
     for shift, factor in ROUNDS:
         word = out.op("mul", out.op("xor", word, out.op("lshr", word, shift)), factor - 2**64 * (factor > 1))
     return word

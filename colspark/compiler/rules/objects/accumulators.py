@@ -8,7 +8,7 @@ from typing import Any
 from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emit.dispatch import host, method, rule
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.model import captures
+from colspark.compiler.model import captures, slots
 from colspark.compiler.model.values import Value, none
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import NUMBER, as_float
@@ -33,12 +33,14 @@ def _add(out: Emitter, accumulator: Value, term: Value) -> Value:
     if out.layout.accumulators.setdefault(ref.index, shape) != shape:
         raise Unsupported("adding both ints and floats to an accumulator that started as an int")
     # Ints are summed from zero and added afterwards. Floats carry on from the task's total, in order.
-    total = out.journalled(("accumulator", ref.index), "i64" if shape == INT else "double")
+    total = out.journalled(
+        slots.IntAccumulator(ref.index) if shape == INT else slots.FloatAccumulator(ref.index)
+    )
     if shape == INT:
         out.set(total, checked(out, "add", out.get(total), term.word))
     else:
         out.set(total, out.float_op("fadd", out.get(total), as_float(out, term)))
-        out.set(out.journalled(("added", ref.index)), 1)
+        out.set(out.journalled(slots.HasAdded(ref.index)), 1)
     return none()
 
 

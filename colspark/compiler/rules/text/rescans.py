@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand, literal
+from colspark.compiler.model import slots
 from colspark.compiler.model.values import Value
 
 # Scanning or copying this many bytes takes about as long as a few of CPython's operations.
@@ -54,7 +55,7 @@ def _is_in_loop(out: Emitter) -> bool:
 
 def _identity(out: Emitter, s: Value) -> Operand:
     """Rows reuse scratch memory, so an address alone would take their strings for one."""
-    return out.op("xor", s.parts[0], out.op("shl", out.get(out.shared("row")), 48))
+    return out.op("xor", s.parts[0], out.op("shl", out.get(out.shared(slots.ROW)), 48))
 
 
 def _limit(out: Emitter, is_costly: Operand, predicate: str, mark: Callable[[], Operand]) -> None:
