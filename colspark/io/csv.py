@@ -23,7 +23,8 @@ from colspark.columns.reshape import options_of
 from colspark.columns.shapes import NONE, Struct
 from colspark.io.csv_format import BadRecord, CsvFormat
 from colspark.io.decoding import is_utf8
-from colspark.io.paths import Location, Path, list_files, split_size
+from colspark.io.listing import list_files, split_size
+from colspark.io.paths import Location, Path
 from colspark.plan.operations import Source
 
 # Files are split between blocks, and a smaller block is not worth a call to the parser.
@@ -90,7 +91,11 @@ class Survey:
         marks: list[tuple[int, int]] = []
         position, line, block, rows = 0, 1, b"", 0
         try:
-            with file.named_in_errors(), self.form.decoding.reading(file.stream(), file) as text:
+            with (
+                file.named_in_errors(),
+                file.stream() as stream,
+                self.form.decoding.reading(stream, file) as text,
+            ):
                 held, position, line = self._skip_preamble(text)
                 for block in self.form.blocks(text, self.block_bytes, held):
                     _check_utf8(block)
@@ -302,6 +307,6 @@ class CsvSplit:
                 with self.file.open() as raw:
                     yield from form.blocks(raw.get_stream(self.start, self.input_bytes), BATCH_BYTES)
             else:
-                with form.decoding.reading(self.file.stream(), self.file) as text:
+                with self.file.stream() as stream, form.decoding.reading(stream, self.file) as text:
                     text.read(self.start)
                     yield from form.blocks(text, BATCH_BYTES)

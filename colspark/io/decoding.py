@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import json
 import os
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,12 @@ def is_utf8(data: np.ndarray) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
+
+
+def unicode_encoding(file: Location) -> str:
+    """Which of UTF-8, UTF-16 and UTF-32 the file's first bytes show, as a byte-order mark does."""
+    with file.stream() as stream:
+        return json.detect_encoding(stream.read(4)).removesuffix("-sig")
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,10 @@ class Decoding:
         """Bytes that are not valid UTF-8, with U+FFFD for what is wrong in them."""
         mine = object()
         if _warned.setdefault(self.token, mine) is mine:
+            likely = unicode_encoding(file).replace("utf-8", "cp1252")
             warnings.warn(
                 f"{file} has bytes that are not UTF-8, which are read as U+FFFD. "
-                'If it is in another encoding, name that, as in encoding="cp1252".',
+                f'If it is in another encoding, name that, as in encoding="{likely}".',
                 UnicodeWarning,
                 stacklevel=1,
             )

@@ -22,8 +22,9 @@ from colspark.columns.reshape import compact
 from colspark.columns.shapes import NONE, Binary, List, NumpyScalar, Scalar, Shape, Struct, Union, Vector
 from colspark.core.errors import DamagedFile
 from colspark.core.pickling import loads
-from colspark.io.commit import OutputFolder, attempt_name
-from colspark.io.paths import Location, Path, byte_ranges, list_files, split_size
+from colspark.io.listing import byte_ranges, list_files, split_size
+from colspark.io.output.folder import OutputFolder, Part
+from colspark.io.paths import Location, Path
 from colspark.plan.operations import Source
 
 MAGIC = b"colspark rows\n"
@@ -38,16 +39,16 @@ TYPICAL_ROW_BYTES = 16
 class PickleWriter:
     folder: OutputFolder
 
-    def __call__(self, chunks: Iterator[Chunk], partition: int, attempt_id: int) -> str:
-        name = attempt_name(partition, attempt_id)
-        with self.folder.write(name) as out:
+    def __call__(self, chunks: Iterator[Chunk], partition: int, attempt_id: int) -> Part:
+        part = Part(partition, attempt_id)
+        with self.folder.write(part) as out:
             out.write(_HEADER.pack(MAGIC, VERSION))
             for chunk in filter(len, chunks):
                 payload = dumps(chunk.data if isinstance(chunk, PickledRows) else _describe(compact(chunk)))
                 out.write(_FRAME.pack(len(payload), len(chunk), zlib.crc32(payload)))
                 out.write(payload)
             out.write(_FRAME.pack(0, 0, 0))
-        return name
+        return part
 
 
 def _describe(column: Column) -> tuple[Any, ...]:

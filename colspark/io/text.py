@@ -14,7 +14,8 @@ from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import BYTES, STR, Binary
 from colspark.io.decoding import Decoding, is_utf8
-from colspark.io.paths import Location, Path, byte_ranges, list_files, split_size
+from colspark.io.listing import byte_ranges, list_files, split_size
+from colspark.io.paths import Location, Path
 from colspark.plan.operations import Source
 from colspark_kernels.lines import CR, LF, STRIDE, split_lines
 
@@ -41,7 +42,7 @@ def text_source(
     size = split_size(files, min_partitions)
     splits = [
         TextSplit(reader, file, start, stop)
-        for file in files
+        for file in map(Location.with_ending, files)
         for start, stop in byte_ranges(file.size, size if reader.can_split(file) else max(file.size, 1))
     ]
     return Source(splits, text_bytes // TYPICAL_LINE_BYTES)
@@ -82,11 +83,10 @@ class TextSplit:
     def read(self) -> Iterator[Column]:
         with self.file.named_in_errors():
             if not self.reader.can_split(self.file):
-                yield from self._lines(self.file.stream(), BLOCK_BYTES)
+                with self.file.stream() as stream:
+                    yield from self._lines(stream, BLOCK_BYTES)
                 return
-            with self.file.open() as raw:
-                if raw.size() < self.file.size:
-                    raise OSError("it has shrunk since the RDD was first used")
+            with self.file.open_as_listed() as raw:
                 first = _next_line(raw, self.start, self.stop) if self.start else 0
                 if first is None or first > self.stop:
                     return

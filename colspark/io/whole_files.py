@@ -12,7 +12,8 @@ from colspark.columns.column import Column
 from colspark.columns.leaves import bytes_buffers
 from colspark.columns.shapes import BYTES, STR, Binary, Struct
 from colspark.io.decoding import Decoding, is_utf8
-from colspark.io.paths import MAX_SPLIT_BYTES, Location, Path, byte_ranges, list_files
+from colspark.io.listing import MAX_SPLIT_BYTES, byte_ranges, list_files
+from colspark.io.paths import CHANGED, Location, Path
 from colspark.plan.operations import Source
 
 # Spark's `spark.files.openCostInBytes` and `maxPartitionBytes`, by which it groups binary files.
@@ -76,7 +77,7 @@ class WholeFilesSplit:
         if self.decoding is None:
             with file.open() as raw:
                 return raw.read()
-        with self.decoding.reading(file.stream(), file) as text:
+        with file.stream() as stream, self.decoding.reading(stream, file) as text:
             content = text.read()
         data = np.frombuffer(content, np.uint8)
         return content if is_utf8(data) else self.decoding.repair(data, file)
@@ -95,7 +96,7 @@ def binary_records_source(path: Path, record_length: int) -> Source:
     size = max(MAX_SPLIT_BYTES // record_length, 1) * record_length
     splits = [
         RecordsSplit(file, start, (stop - start) // record_length, record_length)
-        for file in files
+        for file in map(Location.with_ending, files)
         for start, stop in byte_ranges(file.size, size)
     ]
     return Source(splits, sum(split.length for split in splits))
@@ -115,10 +116,10 @@ class RecordsSplit:
     def read(self) -> Iterator[Column]:
         width = self.record_length
         step = min(max(BATCH_BYTES // width, 1), BATCH_ROWS)
-        with self.file.named_in_errors(), self.file.open() as raw:
+        with self.file.named_in_errors(), self.file.open_as_listed() as raw:
             for row in range(0, self.length, step):
                 count = min(step, self.length - row)
                 data = np.frombuffer(raw.read_at(count * width, self.start + row * width), np.uint8)
                 if len(data) < count * width:
-                    raise OSError("it has shrunk since the RDD was first used")
+                    raise OSError(CHANGED)
                 yield Column(BYTES, count, (np.arange(count + 1, dtype=np.int64) * width, data))

@@ -1,8 +1,10 @@
+import os
 import pickle
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,7 +13,8 @@ from colspark.api.context import inputs
 from colspark.columns.decode import decode
 from colspark.columns.shapes import describe
 from colspark.core.row import Row
-from colspark.io import memory, parquet
+from colspark.io import memory
+from colspark.io.parquet.scan import OpenFile
 
 
 def chunks_of(path, count=2, **options):
@@ -50,8 +53,8 @@ def test_values_are_those_that_pyarrow_reads(tmp_path, monkeypatch, statistics):
 def test_only_the_fields_that_are_touched_are_read(tmp_path, monkeypatch):
     pq.write_table(pa.table({name: np.arange(100) for name in "abc"}), tmp_path / "t", row_group_size=10)
     assert [split.length for split in inputs.parquet_file(tmp_path / "t", 4).splits] == [20, 30, 20, 30]
-    opened, original = set(), parquet.Cursor._open
-    monkeypatch.setattr(parquet.Cursor, "_open", lambda self: opened.add(self._field.name) or original(self))
+    opened, original = set(), OpenFile.batches
+    monkeypatch.setattr(OpenFile, "batches", lambda *given: opened.update(given[2]) or original(*given))
     assert sum(sum(decode(chunk.children[1])) for chunk in chunks_of(tmp_path / "t")) == 4950
     assert opened == {"b"}
 
@@ -88,3 +91,81 @@ def test_a_result_without_rows_keeps_its_columns(any_sc, tmp_path, rows):
         assert result.schema == pa.schema({"name": pa.large_string(), "feet": pa.float64()})
         assert result.num_rows == 0
     assert tall.map(lambda row: id(row)).toArrow().shape == (0, 0)
+
+
+def write_files(folder, *columns):
+    for number, column in enumerate(columns):
+        pq.write_table(pa.table({"v": column}), folder / f"{number}.parquet")
+
+
+REQUIRED_B = pa.struct([pa.field("b", pa.string(), nullable=False)])
+FAR, FINE = datetime(9999, 12, 31), pd.Timestamp("2021-06-01 00:00:00.000000007")
+
+
+@pytest.mark.parametrize(
+    "older, newer, values",
+    [
+        ([{"a": 1}], [{"b": 2.5, "a": 3}], [{"a": 1, "b": None}, {"a": 3, "b": 2.5}]),
+        ([[{"a": 1}]], [[{"b": True}]], [[{"a": 1, "b": None}], [{"a": None, "b": True}]]),
+        ([{"a": 1}], pa.array([{"b": "x"}], REQUIRED_B), [{"a": 1, "b": None}, {"a": None, "b": "x"}]),
+        (["oak"], pa.array(["ash"]).dictionary_encode(), ["oak", "ash"]),
+        (pa.array(["oak"], pa.string_view()), pa.array(["ash"], pa.large_string()), ["oak", "ash"]),
+        (pa.array([], pa.float64()), ["ash"], ["ash"]),
+        (pa.array([None], pa.float64()), ["ash"], [None, "ash"]),
+        (pa.array([None], pa.float64()), [None], [None, None]),
+        ([FAR], pa.array([FINE], pa.timestamp("ns")), [FAR, FINE]),
+        (pa.array([2**64 - 1], pa.uint64()), pa.array([-1], pa.int8()), [2**64 - 1, -1]),
+    ],
+)
+def test_a_column_whose_type_has_changed_keeps_its_values(tmp_path, older, newer, values):
+    write_files(tmp_path, older, newer)
+    assert repr([row.v for row in rows_of(tmp_path)]) == repr(values)
+
+
+def test_only_the_columns_asked_for_must_agree(tmp_path):
+    pq.write_table(pa.table([[1], ["x"], [1], [2]], ["n", "v", "twice", "twice"]), tmp_path / "a")
+    pq.write_table(pa.table({"n": [2], "v": [3]}), tmp_path / "b")
+    assert rows_of(tmp_path, columns=["n"]) == [(1,), (2,)]
+    with pytest.raises(ValueError, match="/a has two columns named 'twice'"):
+        rows_of(tmp_path, columns=["twice"])
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_int96_keeps_far_years_and_nanoseconds(tmp_path, store_schema):
+    table = pa.table(
+        {
+            "far": [FAR, datetime.min],
+            "fine": pa.array([FINE, None], pa.timestamp("ns")),
+            "nested": [[FAR], []],
+        }
+    )
+    pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert rows_of(tmp_path) == [(FAR, FINE, [FAR]), (datetime.min, None, [])]
+
+
+def test_rows_are_counted_by_row_group(tmp_path):
+    write_files(tmp_path, [5, 6])
+    file = tmp_path / "0.parquet"
+    # Thrift for the file's total of two rows, and for the list of one row group that follows it.
+    file.write_bytes(file.read_bytes().replace(b"\x16\x04\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(file).num_rows == 0
+    assert rows_of(file) == [(5,), (6,)]
+
+
+def test_a_folder_gives_the_key_that_its_file_does_not_store(tmp_path):
+    for day, columns in [(1, {"day": [date(2024, 1, 1)], "n": [1]}), (2, {"n": [2]})]:
+        (tmp_path / f"day=2024-01-0{day}").mkdir()
+        pq.write_table(pa.table(columns), tmp_path / f"day=2024-01-0{day}" / "t")
+    assert rows_of(tmp_path) == [(date(2024, 1, 1), 1), (date(2024, 1, 2), 2)]
+
+
+@pytest.mark.parametrize("again", [[7, 8], [7, 8, 9]])
+def test_a_file_that_is_written_again_is_not_mixed_with_the_old(tmp_path, again):
+    write_files(tmp_path, [1, 2])
+    (split,) = inputs.parquet_file(tmp_path, 1).splits
+    (unread,) = split.read()
+    write_files(tmp_path, again)
+    os.utime(tmp_path / "0.parquet", (0, 0))
+    for read in (lambda: list(split.read()), lambda: decode(unread)):
+        with pytest.raises(OSError, match="0.parquet: it has changed"):
+            read()

@@ -1,19 +1,26 @@
 import base64
 import bz2
 import gzip
+import lzma
 import os
+import zlib
 from collections import namedtuple
-from datetime import date
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
 from colspark import JobFailed, Row, TaskContext
+from colspark.io.output.folder import Part
+from colspark.io.output.modes import claim_folder
+from colspark.io.parquet import writer
 
 VERSION_1_ROWS = [
     (1, None, "é", [b"a"], {"d": date(2024, 2, 29)}, Row(f=np.float32(1.5))),
@@ -44,7 +51,13 @@ def test_text(sc, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "codec, name, module", [("org.apache.hadoop.io.compress.GzipCodec", "gz", gzip), ("bzip2", "bz2", bz2)]
+    "codec, name, module",
+    [
+        ("org.apache.hadoop.io.compress.GzipCodec", "gz", gzip),
+        ("bzip2", "bz2", bz2),
+        ("xz", "xz", lzma),
+        ("org.apache.hadoop.io.compress.DefaultCodec", "deflate", zlib),
+    ],
 )
 def test_compressed_text(sc, tmp_path, codec, name, module):
     sc.range(3, numSlices=1).saveAsTextFile(f"file://{tmp_path}/out", codec)
@@ -125,3 +138,110 @@ def test_other_libraries_read_an_rdd_as_a_stream(sc):
     assert pl.DataFrame(squares)["area"].to_list() == squares.toPandas()["area"].tolist() == [0, 1, 4, 9, 16]
     assert duckdb.sql("select sum(area) from squares").fetchall() == [(30,)]
     assert squares.mapBatches(lambda batch: batch.select(["side"])).collect() == [(x,) for x in range(5)]
+
+
+def test_an_overwrite_may_read_what_it_replaces(sc, tmp_path):
+    (tmp_path / "link").symlink_to(out := tmp_path / "out")
+    sc.range(6, numSlices=3).saveAsTextFile(out, mode="overwrite")
+    sc.textFile(out).map(lambda s: s * 2).coalesce(1).saveAsTextFile(tmp_path / "link", mode="overwrite")
+    assert sc.textFile(out).collect() == ["00", "11", "22", "33", "44", "55"]
+    assert sorted(os.listdir(tmp_path)) == ["link", "out"]
+    assert sorted(os.listdir(out)) == ["_SUCCESS", "part-00000"]
+
+
+@pytest.mark.parametrize("failing", ["task", "part", "old folder", "new folder"])
+def test_an_overwrite_that_fails_leaves_the_old_data(sc, tmp_path, monkeypatch, failing):
+    sc.range(3).saveAsParquetFile(tmp_path / "out")
+    renames, rename = iter(["part", "old folder", "new folder", "back"]), os.rename
+
+    def rename_or_fail(source, target):
+        if str(tmp_path) in str(source) and next(renames) == failing:
+            raise OSError("no space")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", rename_or_fail)
+    rows = sc.parallelize([0 if failing == "task" else 1], 1).map(lambda x: 9 // x)
+    with pytest.raises((JobFailed, OSError), match="by zero|no space"):
+        rows.saveAsParquetFile(tmp_path / "out", mode="overwrite")
+    assert sc.parquetFile(tmp_path / "out").collect() == [(0,), (1,), (2,)]
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_save_that_is_overtaken_leaves_the_other_output_alone(sc, tmp_path):
+    slow = claim_folder(tmp_path / "out", "error", 1, "")
+    slow.write(Part(0, 0)).close()
+    sc.range(2).saveAsTextFile(tmp_path / "out", mode="overwrite")
+    with pytest.raises(FileNotFoundError):
+        slow.commit([Part(0, 0)])
+    slow.abort()
+    assert sc.textFile(tmp_path / "out").collect() == ["0", "1"]
+
+
+def test_modes_and_places_that_are_refused(sc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="would delete the working folder"):
+        sc.range(2).saveAsTextFile(".", mode="overwrite")
+    with pytest.raises(ValueError, match="mode must be .* not 'append'"):
+        sc.range(2).saveAsTextFile("out", mode="append")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["007", "1", None],
+        ["a/b=c", "", "é 50%", "..", "__HIVE_DEFAULT_PARTITION__"],
+        [None, -3, 2**63 - 1],
+        [1.0, 2.5],
+        [True, False],
+        [date(2024, 2, 29), None],
+        [datetime(2024, 2, 29, 8, 30, 0, 5)],
+        [datetime(2024, 2, 29, tzinfo=UTC)],
+        [Decimal("1.50")],
+    ],
+)
+def test_keys_come_back_from_their_folders_as_they_were(sc, tmp_path, keys):
+    rows = [Row(n=n, k=k) for n, k in enumerate(keys * 2)]
+    sc.parallelize(rows, 3).saveAsParquetFile(tmp_path / "out", partitionBy="k")
+    found = sorted(sc.parquetFile(tmp_path / "out").collect())
+    assert found == rows
+    assert [type(row.k) for row in found] == [type(row.k) for row in rows]
+
+
+def test_other_libraries_read_partitioned_folders(sc, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "SORT_BYTES", 1)
+    rows = [{"year": 2020 + n % 2, "city": ["São/Paulo", "a b", None][n % 3], "x": n} for n in range(12)]
+    rows[-1]["x"] = 11.5
+    out = tmp_path / "out"
+    sc.union([sc.parallelize([row], 1) for row in rows]).coalesce(2).saveAsParquetFile(
+        out, partitionBy=["year", "city"]
+    )
+    assert sorted(os.listdir(out)) == ["_SUCCESS", "year=2020", "year=2021"]
+    for table in (
+        sc.parquetFile(out).toArrow(),
+        pq.read_table(out, partitioning=ds.HivePartitioning.discover()),
+        pl.read_parquet(out / "**/*.parquet", hive_partitioning=True).to_arrow(),
+        pa.table(duckdb.read_parquet(f"{out}/**/*.parquet", hive_partitioning=True)),
+    ):
+        assert table.sort_by("x").to_pylist() == rows
+
+
+def test_partitioning_no_rows_keeps_the_columns(sc, tmp_path):
+    schema = pa.schema({"k": pa.int64(), "n": pa.int64()})
+    sc.emptyRDD().saveAsParquetFile(tmp_path / "out", schema, partitionBy=["k"])
+    assert pq.read_table(tmp_path / "out") == schema.empty_table()
+
+
+@pytest.mark.parametrize(
+    "row, options, message",
+    [
+        (Row(a=1, b=2), {"partitionBy": "c"}, "partitionBy names 'c'"),
+        (Row(a=1), {"partitionBy": "a"}, "no column to store but those of partitionBy"),
+        (Row(a=[1], b=2), {"partitionBy": "a"}, "cannot name a folder after 'a'"),
+        (Row("a", "a")(1, 2), {}, "two fields named 'a'"),
+        (Row(a=None), {"schema": [pa.field("a", pa.int64(), nullable=False)]}, "null"),
+    ],
+)
+def test_rows_that_parquet_cannot_give_back_are_refused(sc, tmp_path, row, options, message):
+    with pytest.raises(JobFailed, match=message):
+        sc.parallelize([row], 1).saveAsParquetFile(tmp_path / "out", **options)
+    assert os.listdir(tmp_path) == []

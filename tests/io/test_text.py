@@ -1,8 +1,12 @@
 import bz2
 import codecs
 import gzip
+import io
+import lzma
 import random
 import re
+import zipfile
+import zlib
 
 import pytest
 
@@ -110,3 +114,61 @@ def test_whole_files_and_records(tmp_path):
     assert partitions(inputs.binary_records(tmp_path / "a", 3)) == [[codecs.BOM_UTF8, b"x\r\n"]]
     with pytest.raises(ValueError, match="leaves 2 over"):
         inputs.binary_records(tmp_path / "a", 4)
+
+
+@pytest.mark.parametrize("name", ["take[2]", "take{2,3}", "take*", "take2,take3"])
+def test_a_folder_that_exists_is_no_pattern(tmp_path, monkeypatch, name):
+    for folder in (name, "take2", "take3"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.txt").write_text(folder)
+    assert lines(tmp_path / name) == lines(tmp_path / name / "*.txt") == [name]
+    monkeypatch.chdir(tmp_path / name)
+    assert lines("a.txt") == lines("{a,b}.tx?") == [name]
+
+
+def zipped(*names):
+    def compress(content):
+        with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in names:
+                archive.writestr(name, content)
+        return out.getvalue()
+
+    return compress
+
+
+@pytest.mark.parametrize(
+    "name, compress",
+    [("t.xz", lzma.compress), ("t.deflate", zlib.compress), ("t.ZIP", zipped("d/", "d/t", "__MACOSX/._t"))],
+)
+def test_other_compressions(tmp_path, name, compress):
+    path = tmp_path / name
+    path.write_bytes(compress(b"oak\r\nash\n" * 500))
+    assert split_lines(path, 4) == [["oak", "ash"] * 500]
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(OSError, match=name):
+        lines(path)
+
+
+def test_a_zip_of_several_files_is_refused(tmp_path):
+    (tmp_path / "t.zip").write_bytes(zipped("a", "b")(b"x"))
+    with pytest.raises(OSError, match="t.zip: it holds 2 files"):
+        lines(tmp_path)
+
+
+def test_the_warning_names_the_encoding_of_a_byte_order_mark(tmp_path):
+    (tmp_path / "t").write_text("oak\nash\n", encoding="utf-16")
+    with pytest.warns(UnicodeWarning, match='encoding="utf-16"'):
+        lines(tmp_path)
+
+
+def test_a_file_may_grow_under_an_rdd_but_not_be_replaced(tmp_path):
+    path = tmp_path / "log"
+    path.write_text("a\nb\n")
+    as_lines, as_records = text.text_source(path, 2, True, "utf-8", False), inputs.binary_records(path, 2)
+    path.write_text("a\nb\nc\n")
+    assert sum(partitions(as_lines) + partitions(as_records), []) == ["a", "b", b"a\n", b"b\n"]
+    for content in ("x\ny\nz\n", "a\n"):
+        path.write_text(content)
+        for source in (as_lines, as_records):
+            with pytest.raises(OSError, match="log: it has changed"):
+                partitions(source)

@@ -77,7 +77,7 @@ def pickle_file(path: Path, min_partitions: int) -> Source:
 
 
 def parquet_file(path: Path, min_partitions: int, columns: Sequence[str] | None = None) -> Source:
-    from colspark.io.parquet import parquet_source
+    from colspark.io.parquet.source import parquet_source
 
     return parquet_source(path, _slices(min_partitions), columns)
 

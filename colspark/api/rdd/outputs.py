@@ -5,8 +5,9 @@ As in `inputs`, modules that need Arrow are imported on first use.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from colspark.api.context.inputs import Path
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
     from colspark.backends.future import JobFuture
     from colspark.columns.batches import Expected
-    from colspark.io.commit import OutputFolder
+    from colspark.io.output.folder import OutputFolder
 
 # Starts a job over all the partitions of the RDD.
 Submit = Callable[[Consume], "JobFuture"]
@@ -30,60 +31,65 @@ Submit = Callable[[Consume], "JobFuture"]
 SETTLE_SECONDS = 0.5
 
 
-def _save(
-    submit: Submit,
-    path: Path,
-    writer: Callable[[OutputFolder], Consume],
-    suffix: str = "",
-    finish: Callable[[Any, list[Any]], list[str]] | None = None,
-) -> None:
-    """Write each partition to a temporary file, then commit them all or remove the folder."""
-    from colspark.io.commit import OutputFolder
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    mode: str
+    partitions: int
 
-    folder = OutputFolder.create(path)
+
+@contextmanager
+def _saving(destination: Destination, suffix: str) -> Iterator[OutputFolder]:
+    """The folder, for the caller to fill and commit. After a failure, nothing of this save is left."""
+    from colspark.io.output.modes import claim_folder
+
+    folder = claim_folder(destination.path, destination.mode, destination.partitions, suffix)
     try:
-        consume = writer(folder)
-        job = submit(consume)
-        try:
-            results = job.wait()
-        finally:
-            job.settled.wait(SETTLE_SECONDS)
-        folder.commit(finish(consume, results) if finish else results, suffix)
+        yield folder
     except BaseException:
         folder.abort()
         raise
 
 
-def save_text(submit: Submit, path: Path, codec: str | None = None) -> None:
+def _run(submit: Submit, writer: Consume) -> list[Any]:
+    job = submit(writer)
+    try:
+        return job.wait()
+    finally:
+        job.settled.wait(SETTLE_SECONDS)
+
+
+def save_text(submit: Submit, destination: Destination, compression: str | None) -> None:
     """Save rows that have been through `row_functions.as_line`."""
-    from colspark.io.text_writer import TextWriter, codec_and_suffix
+    from colspark.io.compression import codec_and_suffix
+    from colspark.io.text_writer import TextWriter
 
-    codec, suffix = codec_and_suffix(codec)
-    _save(submit, path, lambda folder: TextWriter(folder, codec), suffix)
+    codec, suffix = codec_and_suffix(compression)
+    with _saving(destination, suffix) as folder:
+        folder.commit(_run(submit, TextWriter(folder, codec)))
 
 
-def save_pickle(submit: Submit, path: Path) -> None:
+def save_pickle(submit: Submit, destination: Destination) -> None:
     from colspark.io.pickle_files import PickleWriter
 
-    _save(submit, path, PickleWriter)
+    with _saving(destination, "") as folder:
+        folder.commit(_run(submit, PickleWriter(folder)))
 
 
 def save_parquet(
     submit: Submit,
-    path: Path,
-    schema: Any = None,
-    compression: str = "snappy",
-    expected: Expected = lambda: None,
+    destination: Destination,
+    schema: Any,
+    compression: str | None,
+    keys: Sequence[str],
+    expected: Expected,
 ) -> None:
-    from colspark.io.parquet_writer import ParquetWriter
+    from colspark.columns.batches import record_type
+    from colspark.io.parquet.writer import ParquetWriter
 
-    _save(
-        submit,
-        path,
-        lambda folder: ParquetWriter(folder, schema, compression),
-        ".parquet",
-        partial(ParquetWriter.finish, expected=expected),
-    )
+    with _saving(destination, ".parquet") as folder:
+        writer = ParquetWriter(folder, record_type(schema), compression or "none", keys)
+        writer.finish(_run(submit, writer), expected)
 
 
 def to_arrow(

@@ -1,14 +1,15 @@
 """RDD methods that write files, or hand the rows to other libraries.
 
 A saver makes a new folder, with a `part-` file for each partition and `_SUCCESS` once all are there.
-It refuses a path that exists.
+It refuses a path that exists, unless `mode` is "overwrite": then the old data goes once the new is whole.
 """
 
 from __future__ import annotations
 
-from os import PathLike
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from colspark.api.context.inputs import Path
 from colspark.api.rdd import outputs
 from colspark.api.steps import row_functions
 from colspark.api.submission.jobs import gather
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def saveAsTextFile(
-    self: RDD[Any], path: str | PathLike[str], compressionCodecClass: str | None = None
+    self: RDD[Any], path: Path, compressionCodecClass: str | None = None, *, mode: str = "error"
 ) -> None:
     """Write `str(row)` as a line of UTF-8 for each row. The codec may be Hadoop's class for gzip or bzip2.
 
@@ -34,32 +35,39 @@ def saveAsTextFile(
     ["('oak', 31)", 'ash']
     """
     lines = self._then(Kind.MAP, row_functions.as_line, built_in=True)
-    self.ctx._jobs.save(lines._recipe.freeze(), outputs.save_text, path, compressionCodecClass)
+    _save(lines, outputs.save_text, path, mode, compressionCodecClass)
 
 
-def saveAsPickleFile(self: RDD[Any], path: str | PathLike[str], batchSize: int = 10) -> None:
+def saveAsPickleFile(self: RDD[Any], path: Path, batchSize: int = 10, *, mode: str = "error") -> None:
     """Write any rows so that `SparkContext.pickleFile` reads them back. `batchSize` has no effect.
 
     >>> sc.parallelize([{"oak": 31}, 2**70], 1).saveAsPickleFile(folder / "things")
     >>> sc.pickleFile(folder / "things").collect()
     [{'oak': 31}, 1180591620717411303424]
     """
-    self.ctx._jobs.save(self._recipe.snapshot(), outputs.save_pickle, path)
+    _save(self, outputs.save_pickle, path, mode)
 
 
 def saveAsParquetFile(
-    self: RDD[Any], path: str | PathLike[str], schema: pa.Schema | None = None, compression: str = "snappy"
+    self: RDD[Any],
+    path: Path,
+    schema: pa.Schema | None = None,
+    compression: str = "snappy",
+    *,
+    partitionBy: str | Sequence[str] | None = None,
+    mode: str = "error",
 ) -> None:
     """Write the rows as Parquet, with the columns that `toArrow` gives.
+
+    The columns named in `partitionBy` become folders, such as `name=oak`, in place of being stored.
 
     >>> from colspark import Row
     >>> sc.parallelize([Row(name="oak", metres=31)], 1).saveAsParquetFile(folder / "trees")
     >>> sc.parquetFile(folder / "trees").collect()
     [Row(name='oak', metres=31)]
     """
-    self.ctx._jobs.save(
-        self._recipe.snapshot(), outputs.save_parquet, path, schema, compression, _expected(self)
-    )
+    keys = [partitionBy] if isinstance(partitionBy, str) else list(dict.fromkeys(partitionBy or ()))
+    _save(self, outputs.save_parquet, path, mode, schema, compression, keys, _expected(self))
 
 
 def toArrow(self: RDD[Any], schema: pa.Schema | None = None) -> pa.Table:
@@ -100,6 +108,11 @@ def __arrow_c_stream__(self: RDD[Any], requested_schema: object = None) -> objec
     """
     partitions = self.ctx._jobs.one_by_one(self._recipe.freeze(), prefetch=False)
     return outputs.arrow_stream(partitions, requested_schema, _expected(self))
+
+
+def _save(rdd: RDD[Any], saver: Callable[..., None], path: Path, mode: str, *options: Any) -> None:
+    node = rdd._recipe.snapshot()
+    rdd.ctx._jobs.save(node, saver, outputs.Destination(path, mode, node.num_partitions), *options)
 
 
 def _expected(rdd: RDD[Any]) -> Expected:

@@ -1,0 +1,174 @@
+"""Reading a split of Parquet files, each field only when a step asks for it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import pyarrow as pa
+
+from colspark.columns.arrow_in import to_column
+from colspark.columns.column import Column, LazyColumn
+from colspark.columns.reshape import blank, concat
+from colspark.columns.shapes import Shape, Struct
+from colspark.io.memory import rows_per_chunk
+from colspark.io.parquet.fields import Field
+from colspark.io.parquet.footers import Footer, open_parquet
+from colspark.io.paths import CHANGED, Location
+from colspark.io.tables import READ_SHARE
+
+# Bytes of one column that are read ahead from a local file, so that a huge row group streams.
+READ_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class FileRange:
+    """Some row groups of one file."""
+
+    file: Location
+    footer_checksum: int
+    groups: list[int]
+    fields: list[Field]
+
+
+@dataclass(frozen=True)
+class ParquetSplit:
+    ranges: list[FileRange]
+    length: int
+    input_bytes: int
+
+    def read(self) -> Iterator[Column]:
+        for part in self.ranges:
+            file = OpenFile(part.file, part.footer_checksum)
+            # On a disk, a field of a row group is read by itself. In a store that would be a request each.
+            for groups in [[group] for group in part.groups] if part.file.is_local else [part.groups]:
+                yield from _chunks(file, groups, part.fields)
+
+
+class OpenFile:
+    """A file that is still as the driver saw it."""
+
+    def __init__(self, location: Location, footer_checksum: int) -> None:
+        self.location = location
+        with location.named_in_errors():
+            # Chunks that are not yet read must hold no descriptor, so a local file is opened for each use.
+            self._version = self._local_version() if location.is_local else None
+            self._remote = None if location.is_local else location.open()
+            self.footer = Footer(self._raw())
+            if self.footer.checksum != footer_checksum:
+                raise OSError(CHANGED)
+
+    def batches(
+        self, groups: list[int], names: list[str], int96_unit: str, step: int
+    ) -> Iterator[pa.RecordBatch]:
+        reader = open_parquet(
+            self._raw(),
+            int96_unit,
+            metadata=self.footer.metadata,
+            buffer_size=READ_BYTES,
+            # This joins the ranges that lie close together into one request.
+            pre_buffer=not self.location.is_local,
+            page_checksum_verification=True,
+        )
+        return reader.iter_batches(step, groups, names, use_threads=False)
+
+    def _raw(self) -> pa.NativeFile:
+        if self._remote is not None:
+            return self._remote
+        if self._local_version() != self._version:
+            raise OSError(CHANGED)
+        return self.location.open()
+
+    def _local_version(self) -> tuple[int, int]:
+        info = self.location.system.get_file_info(self.location.path)
+        return info.size, info.mtime_ns
+
+
+class Cursor:
+    """Some columns of some row groups. It reads forward, and has the file open only while it is part way."""
+
+    def __init__(self, rows: int, open_batches: Callable[[], Iterator[pa.RecordBatch]]) -> None:
+        self._rows, self._open = rows, open_batches
+        self._batches: Iterator[pa.RecordBatch] | None = None
+        self._position = 0
+        self._lock = threading.Lock()
+
+    def read(self, start: int, length: int) -> list[pa.RecordBatch]:
+        with self._lock:
+            # Left unset meanwhile, so that a read after a failure starts again.
+            batches, self._batches = self._batches, None
+            if batches is None or start < self._position:
+                batches, self._position = self._open(), 0
+            found = []
+            while self._position < start + length:
+                batch = next(batches)
+                found.append(batch[max(start - self._position, 0) : start + length - self._position])
+                self._position += len(batch)
+            if self._position < self._rows:
+                self._batches = batches
+            return list(filter(len, found))
+
+
+def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Iterator[Column]:
+    rows = sum(file.footer.groups[group].num_rows for group in groups)
+    step = rows_per_chunk(rows, sum(file.footer.groups[g].total_byte_size for g in groups) // READ_SHARE)
+    stored = [field.name for field in fields if field.constant is None]
+    with file.location.named_in_errors():
+        nanoseconds = {
+            name: kind for name in stored if (kind := _int96_nanoseconds(file, groups, name, step))
+        }
+    fields = [replace(f, kind=nanoseconds[f.name]) if f.name in nanoseconds else f for f in fields]
+
+    def cursor(names: list[str], unit: str) -> Cursor:
+        return Cursor(rows, partial(file.batches, groups, names, unit, step))
+
+    cursors = {name: cursor([name], "ns") for name in nanoseconds}
+    others = [name for name in stored if name not in nanoseconds]
+    for names in [[name] for name in others] if file.location.is_local else [others]:
+        cursors |= dict.fromkeys(names, cursor(names, "us"))
+    shape = Struct(tuple(field.shape for field in fields), "row", tuple(field.name for field in fields))
+    for start in range(0, rows, step):
+        length = min(step, rows - start)
+        reads = {each: cache(partial(each.read, start, length)) for each in set(cursors.values())}
+        loaders = [
+            partial(_stored, file.location, field, item, reads[cursors[field.name]])
+            if field.constant is None
+            else partial(_repeated, field.constant, item, length)
+            for field, item in zip(fields, shape.items, strict=True)
+        ]
+        columns = [LazyColumn(item, length, load) for item, load in zip(shape.items, loaders, strict=True)]
+        yield Column(shape, length, (), columns)
+
+
+def _int96_nanoseconds(file: OpenFile, groups: list[int], name: str, step: int) -> pa.DataType | None:
+    """The type of an INT96 column that needs nanoseconds, and has no year that they cannot reach."""
+    if not file.footer.may_have_int96_nanoseconds(name):
+        return None
+    kind = None
+    readings = [file.batches(groups, [name], unit, step) for unit in ("ns", "us")]
+    for fine, coarse in zip(*readings, strict=True):
+        try:
+            if not coarse.cast(fine.schema).equals(fine):
+                kind = fine.schema.field(name).type
+        except pa.ArrowInvalid:
+            return None
+    return kind
+
+
+def _repeated(value: pa.Array, shape: Shape, length: int) -> Column:
+    return blank(shape, length) if value.null_count else to_column(pa.repeat(value[0], length), shape)
+
+
+def _stored(file: Location, field: Field, shape: Shape, read: Callable[[], list[pa.RecordBatch]]) -> Column:
+    columns = []
+    with file.named_in_errors():
+        for batch in read():
+            array = batch.column(field.name)
+            if array.null_count and not field.is_nullable:
+                raise OSError(f"its statistics say that column {field.name!r} has no nulls, but it has")
+            # Parquet's reader does not check text, and kernels rely on its being UTF-8.
+            array.validate(full=True)
+            columns.append(to_column(array if array.type == field.kind else array.cast(field.kind), shape))
+    return concat(columns)
