@@ -27,4 +27,5 @@ def report(options: Namespace) -> int:
     except (EventLogError, OSError) as error:
         print(f"colspark report: {error}", file=sys.stderr)
         return 1
+    print(f"Wrote {options.output.absolute()}")
     return 0

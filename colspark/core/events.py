@@ -181,6 +181,14 @@ class NodeUnpersisted(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class NodeNamed(Event):
+    """`setName` was called."""
+
+    node_id: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class ShuffleRemoved(Event):
     shuffle_id: int
 

@@ -18,7 +18,7 @@ MAX_FINDINGS = 5
 SKEW = 3
 # Below this, the cost of launching a task rivals its work.
 TINY_TASK_SECONDS = 0.002
-_WASTED = ("failed", "fetch_failed", "killed", "lost")
+_FAILED = ("failed", "fetch_failed", "lost")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Finding:
 
 def time_split(job: JobSnapshot) -> dict[str, float]:
     """The seconds of all the job's task slots, by what they did."""
-    split = dict.fromkeys(("kernel", "python", "compile", "wasted", "running"), 0.0)
+    split = dict.fromkeys(("kernel", "python", "compile", "wasted", "killed", "running"), 0.0)
     for run in job.runs:
         for kind, seconds in _run_split(run).items():
             split[kind] += seconds
@@ -84,7 +84,8 @@ def _run_split(run: RunSnapshot) -> dict[str, float]:
         "kernel": float(working[~in_python].sum()),
         "python": float(working[in_python].sum()),
         "compile": float(durations(done).sum() - working.sum()),
-        "wasted": float(durations(run.tasks_that(*_WASTED)).sum()),
+        "wasted": float(durations(run.tasks_that(*_FAILED)).sum()),
+        "killed": float(durations(run.tasks_that("killed")).sum()),
         "running": float(durations(run.tasks_that("running")).sum()),
     }
 
@@ -101,10 +102,14 @@ def _of_job(job: JobSnapshot, split: dict[str, float]) -> Iterator[Finding]:
         "They are now cached on disk, so the next run skips this. COLSPARK_CACHE_DIR must outlive the run.",
         sum(_elapsed(job, run, _run_split(run)["compile"]) for run in job.runs),
     )
-    if wasted := sum(len(run.tasks_that(*_WASTED)) for run in job.runs):
-        advice = "Their work was thrown away. Any errors are listed under their stages."
-        title = f"{_count(wasted, 'task')} failed or {'was' if wasted == 1 else 'were'} stopped"
-        yield Finding("wasted", title, advice, split["wasted"] / job.slots)
+    if failed := sum(len(run.tasks_that(*_FAILED)) for run in job.runs):
+        advice = "The errors are listed under their stages."
+        yield Finding("wasted", f"{_count(failed, 'task')} failed", advice, split["wasted"] / job.slots)
+    if stopped := sum(len(run.tasks_that("killed")) for run in job.runs):
+        advice = "The job ended without them, or another copy finished first."
+        yield Finding(
+            "killed", f"{_count(stopped, 'task')} stopped early", advice, split["killed"] / job.slots
+        )
     if job.evictions:
         advice = (
             "They are computed again when needed. Raise colspark.memory, or persist with MEMORY_AND_DISK."

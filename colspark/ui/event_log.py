@@ -21,7 +21,7 @@ from typing import Any, TextIO
 from colspark.core import events
 from colspark.core.errors import ColsparkError
 from colspark.core.metrics import TaskMetrics
-from colspark.ui.history import redact
+from colspark.ui.redaction import redact, redact_settings
 
 log = logging.getLogger("colspark")
 
@@ -68,7 +68,7 @@ class EventLogWriter:
                 self.path = self._folder / (re.sub(r"[^\w.-]", "_", event.app_id) + SUFFIX)
                 self._file = self.path.open("x", encoding="ascii", buffering=1)
                 self._file.write(json.dumps({"format": FORMAT, "version": VERSION}) + "\n")
-                event = dataclasses.replace(event, settings=redact(event.settings))
+                event = dataclasses.replace(event, settings=redact_settings(event.settings))
             if self._file is not None:
                 record = {"event": type(event).__name__} | _fields(event)
                 self._file.write(_ENCODER.encode(record) + "\n")
@@ -93,7 +93,9 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 def _fields(value: Any) -> dict[str, Any]:
     kind: type = type(value)
-    record = {name: v for name, default in _defaults(kind).items() if (v := getattr(value, name)) != default}
+    record = {
+        name: redact(v) for name, default in _defaults(kind).items() if (v := getattr(value, name)) != default
+    }
     if kind is TaskMetrics:
         # JSON's keys cannot be pairs.
         record["steps"] = list(value.steps.items())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from array import array
 from collections import deque
@@ -25,16 +24,6 @@ MAX_WEIGHT = 1_000_000
 STEP_WEIGHT = 10
 # Distinct failure messages kept for each stage attempt.
 MAX_FAILURES = 10
-
-_SECRET = re.compile("secret|password|token|credential|access.?key|api.?key", re.IGNORECASE)
-
-
-def redact(settings: dict[str, str]) -> dict[str, str]:
-    """Hide what looks like a secret, as logs and reports get passed around."""
-    return {
-        name: "(hidden)" if name.startswith("spark.executorEnv.") or _SECRET.search(name + value) else value
-        for name, value in settings.items()
-    }
 
 
 def _is_mostly_python(metrics: TaskMetrics) -> bool:
@@ -108,6 +97,8 @@ class History:
         self.open_runs: dict[tuple[int, int], StageRun] = {}
         # By node id, then by partition and executor.
         self.blocks: dict[int, dict[tuple[int, str], events.BlockUpdated]] = {}
+        # What `setName` gave, by node id.
+        self.names: dict[int, str] = {}
         self._retained_jobs = retained_jobs
         self._finished: deque[Job] = deque()
         self._weight = 0
@@ -156,6 +147,8 @@ class History:
                 self._update_block(event)
             case events.NodeUnpersisted():
                 self.blocks.pop(event.node_id, None)
+            case events.NodeNamed():
+                self.names[event.node_id] = event.name
             case events.ExecutorAdded():
                 self._add_executor(event)
             case events.ExecutorRemoved():

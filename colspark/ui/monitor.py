@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from typing import TYPE_CHECKING
 
-from colspark.core.events import ListenerBus
+from colspark.core.events import ListenerBus, NodeNamed
 from colspark.core.settings import Settings
 from colspark.ui.history import History
 from colspark.ui.progress import Progress, find_display
@@ -57,12 +58,15 @@ class Monitor:
             if self._server is None:
                 from colspark.ui import server
 
-                self._server = server.PageServer(self._history, self._settings["spark.ui.port"])
+                self._server = server.PageServer(self._history, self._settings["spark.ui.port"], self._writer)
                 log.info("The web page is at %s", self._server.url)
             url = self._server.url
         # So that the page already holds the job that has just returned.
         self._bus.flush(_FLUSH_SECONDS)
         return url
+
+    def node_named(self, node_id: int, name: str) -> None:
+        self._bus.post(NodeNamed(time.time(), node_id, name))
 
     def job_returned(self) -> None:
         """Call when an action ends, so that its bar is gone before the caller prints."""

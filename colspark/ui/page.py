@@ -10,12 +10,12 @@ from importlib.resources import files
 from string import Template
 
 # In the order in which they run.
-SCRIPTS = ("elements.js", "timeline.js", "graph.js", "job.js", "application.js")
+SCRIPTS = ("elements.js", "patch.js", "timeline.js", "graph.js", "job.js", "job_list.js", "application.js")
 
 
 def to_json(view: object) -> str:
     """JSON that is also safe inside a script element: it is ASCII, and can open no tag or comment."""
-    return json.dumps(view, separators=(",", ":")).replace("<", "\\u003c")
+    return json.dumps(view, separators=(",", ":"), default=_base64).replace("<", "\\u003c")
 
 
 def render(views: Mapping[str, object]) -> str:
@@ -36,5 +36,9 @@ def _asset(name: str) -> str:
     return files("colspark.ui").joinpath("assets", name).read_text(encoding="utf-8")
 
 
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
 def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+    return f"'sha256-{_base64(hashlib.sha256(text.encode()).digest())}'"

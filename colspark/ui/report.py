@@ -27,7 +27,4 @@ def write_report(log: Path, output: Path) -> None:
         log = newest_log(log)
     if output.exists() and output.samefile(log):
         raise EventLogError(f"The report would overwrite its own event log, {log}")
-    history = read_history(log)
-    routes = {f"jobs/{job_id}": views.job(history, job_id, now=None) for job_id in history.jobs}
-    routes["application"] = views.application(history, now=None)
-    output.write_text(page.render(routes), encoding="utf-8")
+    output.write_text(page.render(views.everything(read_history(log))), encoding="utf-8")

@@ -100,7 +100,8 @@ def test_a_logged_run_becomes_a_report(colspark, tmp_path):
     job = "from pyspark import SparkContext; SparkContext('local', 'tree survey').range(3).count()"
     flags = "--ui -c spark.ui.port=0 -c spark.eventLog.enabled=true -c spark.eventLog.dir=logs"
     assert "http://" in colspark("run", *flags.split(), "job.py", job=job).stderr
-    assert colspark("report", "logs", "-o", "out.html").returncode == 0
+    done = colspark("report", "logs", "-o", "out.html")
+    assert (done.returncode, done.stdout) == (0, f"Wrote {tmp_path / 'out.html'}\n")
     assert "tree survey" in (tmp_path / "out.html").read_text("utf-8")
 
 

@@ -1,27 +1,37 @@
-"""`story` tells an application's events by hand, with times of the test's choosing."""
+"""`story` tells an application's events by hand, with times of the test's choosing.
+
+`page` is in a real browser. Any script error, or request to anywhere but its own source, fails a test.
+"""
 
 import itertools
+import os
+import shutil
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from colspark.core import events as e
 from colspark.core.metrics import TaskMetrics
 from colspark.ui import views
 from colspark.ui.event_log import EventLogWriter
 from colspark.ui.history import History
+from colspark.ui.report import write_report
 
 EPOCH = 1_700_000_000.0
 
+expect.set_options(timeout=60_000)
+
 
 class Story:
-    def __init__(self, name="story", executors=("one",), cores=2, settings=None):
-        self.events = [e.ApplicationStarted(EPOCH, "app-1", name, "local[2]", settings or {})]
-        self.events += [e.ExecutorAdded(EPOCH, executor, "host", cores) for executor in executors]
+    def __init__(self, name="story", executors=("one",), cores=2, settings=None, epoch=EPOCH):
+        self.epoch = epoch
+        self.events = [e.ApplicationStarted(epoch, "app-1", name, "local[2]", settings or {})]
+        self.events += [e.ExecutorAdded(epoch, executor, "host", cores) for executor in executors]
         self.executor = executors[0]
         self.task_ids = itertools.count()
 
     def add(self, kind, time, *fields):
-        self.events.append(kind(EPOCH + time, *fields))
+        self.events.append(kind(self.epoch + time, *fields))
 
     def stage(self, number, tasks, parents=(), steps=("map",), name="collect at job.py:3"):
         node = e.NodeInfo(number, steps[-1], "job.py:2", "Narrow", steps, tasks, parents, None)
@@ -83,3 +93,46 @@ def make_story():
 @pytest.fixture
 def story():
     return Story()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1200, "height": 1000})
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: "Security Policy" in message.text and errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    page.close()
+    assert errors == []
+    assert all(url.startswith(requests[0]) for url in requests)
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def show(story, fragment=""):
+        write_report(story.write(tmp_path), tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri() + fragment)
+
+    return show
+
+
+@pytest.fixture
+def hover(page):
+    def hover(share, lane=0):
+        """Point at a lane of the first executor, this far along the time axis."""
+        canvas = page.locator("canvas")
+        x = 96 + share * (canvas.bounding_box()["width"] - 96)
+        canvas.hover(position={"x": x, "y": 50 + 24 * lane})
+        return page.locator("#tooltip")
+
+    return hover

@@ -74,10 +74,10 @@ def test_the_split_accounts_for_every_slot(story):
     story.end_stage(stage, 4)
     story.end_job(4)
     view = story.job_view()
-    expected = {"kernel": 2, "python": 2.5, "compile": 1, "wasted": 1, "running": 0, "idle": 1.5}
+    expected = {"kernel": 2, "python": 2.5, "compile": 1, "wasted": 1, "killed": 0, "running": 0, "idle": 1.5}
     assert view["split"] == pytest.approx(expected)
     assert view["stages"][0]["failures"] == [("boom", 1)]
-    assert "1 task failed or was stopped" in titles(story)
+    assert "1 task failed" in titles(story)
 
 
 def test_a_job_that_joins_a_running_stage_shows_only_its_own_time(story):

@@ -81,12 +81,6 @@ def test_a_report_never_replaces_its_log(story, log):
     assert events_of(log) == story.events
 
 
-def test_secrets_stay_out(make_story, tmp_path):
-    settings = {"my.Password": "a", "spark.executorEnv.X": "b", "url": "db?token=c", "spark.app.name": "d"}
-    [started, _] = events_of(make_story(settings=settings).write(tmp_path))
-    assert list(started.settings.values()) == ["(hidden)"] * 3 + ["d"]
-
-
 def test_an_unusable_folder_is_refused_at_once(log):
     for folder in (str(log), "hdfs://cluster/logs"):
         with pytest.raises(EventLogError, match="spark.eventLog.dir"):

@@ -42,12 +42,14 @@ def name(self: RDD[Any]) -> str | None:
 
 
 def setName(self: RDD[T], name: str) -> RDD[T]:
-    """Give the RDD a name, which its `repr` and `toDebugString` show.
+    """Give the RDD a name, which its `repr`, `toDebugString` and the web page show.
 
     >>> sc.range(3).setName("plots").name()
     'plots'
     """
-    self.ctx._names[self._recipe.freeze()] = name
+    node = self._recipe.freeze()
+    self.ctx._names[node] = name
+    self.ctx._monitor.node_named(node.id, str(name or ""))
     return self
 
 

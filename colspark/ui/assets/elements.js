@@ -11,7 +11,7 @@ function h(selector, ...children) {
     Object.assign(element, properties);
     Object.assign(element.style, style);
   }
-  element.append(...children.flat(2).filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
@@ -38,14 +38,25 @@ function formatBytes(bytes) {
 const toneOf = (state) => state.split(" ")[0];
 const dot = (tone) => h(`span.dot.${tone}`);
 const pill = (state) => h(`span.pill.${toneOf(state)}`, state);
-const meter = (tone, share) => h(`.meter.${tone}`, h("", { style: { width: `${100 * share}%` } }));
-const section = (title, aside, ...body) => h("section", h(".row.wrap", h("h2", title), aside), ...body);
+const meter = (tone, share, title) => h(`.meter.${tone}`, { title }, h("", { style: { width: `${100 * (share || 0)}%` } }));
 
-/** A heading that starts with "#" is that of a column of numbers. */
+/** `id` tells it from the sections that come and go around it. */
+const section = (id, title, aside, ...body) => h("section", { id, tabIndex: -1 }, h(".row.wrap", h("h2", title), aside), ...body);
+
+/** A heading that starts with "#" is that of a column of numbers. A cell past the last heading gets a line to itself. */
 function table(headings, rows) {
-  const cell = (tag, i, content) => h(headings[i][0] === "#" ? `${tag}.number` : tag, content);
-  const head = h("tr", headings.map((heading, i) => cell("th", i, heading.replace(/^#/, ""))));
-  return h(".scroll", h("table", head, rows.map((row) => h("tr", row.map((value, i) => cell("td", i, value))))));
+  const labels = headings.map((heading) => heading.replace(/^#/, ""));
+  const cell = (tag, i, content) => {
+    const element = h(headings[i][0] === "#" ? `${tag}.number` : tag, content);
+    // A narrow window has no row of headings, and shows this in each cell.
+    element.dataset.label = labels[i];
+    return element;
+  };
+  const line = (row) => [
+    h("tr", labels.map((_, i) => cell("td", i, row[i]))),
+    row[labels.length] && h("tr.note", h("td", { colSpan: labels.length }, row[labels.length])),
+  ];
+  return h(".scroll", h("table", h("tr.headings", labels.map((label, i) => cell("th", i, label))), rows.map(line)));
 }
 
 /** How a step ran, as a tone and in words. */
@@ -57,5 +68,10 @@ function stepVerdict(step) {
   return inPython > step.compiled / 20 ? ["python", "partly compiled"] : ["kernel", "compiled"];
 }
 
-const stageButton = (selector, id, ...content) =>
-  h(`button${selector}`, { onclick: () => byId(`stage-${id}`)?.scrollIntoView({ behavior: "smooth" }) }, ...content);
+function goToStage(event) {
+  const stage = byId(`stage-${event.currentTarget.value}`);
+  stage?.focus({ preventScroll: true });
+  stage?.scrollIntoView({ behavior: "smooth" });
+}
+
+const stageButton = (selector, id, ...content) => h(`button${selector}`, { value: id, onclick: goToStage }, ...content);

@@ -19,20 +19,21 @@ function stageColumns(stages) {
   return (stage) => last - columns.get(stage.id);
 }
 
-function stageCard(stage, jobSeconds) {
+function stageCard(stage) {
   const { steps } = stage;
   const hidden = steps.length - CARD.maxSteps;
   const shown = hidden > 0 ? [...steps.slice(0, 3), { name: "…" }, ...steps.slice(4 + hidden)] : steps;
+  const progress = `${formatCount(stage.done)} of ${formatCount(stage.tasks)}`;
   const card = stageButton(
     `.stage.${toneOf(stage.state)}`,
     stage.id,
     h(
       "span.row",
       h("b", `Stage ${stage.id}`),
-      h("span.muted.clip", stage.state === "succeeded" ? plural(stage.tasks, "task") : stage.state),
+      h("span.muted.clip", { succeeded: plural(stage.tasks, "task"), running: progress }[stage.state] ?? stage.state),
       stage.runs.length > 0 && h("b.end", formatTime(stage.seconds)),
     ),
-    meter(stage.state === "succeeded" ? "killed" : toneOf(stage.state), stage.seconds / jobSeconds),
+    meter(stage.state === "succeeded" ? "killed" : toneOf(stage.state), stage.done / stage.tasks, `${progress} tasks done`),
     shown.map((step) => {
       const [tone, words] = stepVerdict(step);
       const note = step.storage_level ? "persisted" : tone === "python" ? words : "";
@@ -42,12 +43,13 @@ function stageCard(stage, jobSeconds) {
   return { card, height: CARD.head + CARD.line * shown.length };
 }
 
-function stageGraph(stages, jobSeconds) {
+function stageGraph(stages) {
   const columnOf = stageColumns(stages);
   const bottoms = new Map();
   const places = new Map();
   for (const stage of stages) {
-    const { card, height } = stageCard(stage, jobSeconds);
+    const { card, height } = stageCard(stage);
+    card.id = `card-${stage.id}`;
     const x = columnOf(stage) * (CARD.width + CARD.gapX);
     const y = bottoms.get(x) ?? CARD.top;
     bottoms.set(x, y + height + CARD.gapY);

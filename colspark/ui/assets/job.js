@@ -4,13 +4,15 @@ const TIME_KINDS = {
   kernel: "kernels and I/O",
   python: "mostly Python",
   compile: "compiling",
-  wasted: "failed or stopped",
+  wasted: "failed",
+  killed: "stopped",
   running: "still running",
   idle: "idle, or on other jobs",
 };
-const TASK_KINDS = { ...TIME_KINDS, wasted: "failed", killed: "stopped" };
 // An iterative job may have thousands of stages. Past this many, the longest are shown.
 const MAX_STAGES = 150;
+// This much of an error stands above its traceback, which holds all of it.
+const [MAX_ERROR_LINES, MAX_ERROR_LENGTH] = [5, 600];
 
 const jobTitle = (job) => job.description || `${job.name} at ${job.call_site}`;
 const legendEntry = (tone, ...words) => h("span.small", dot(tone), " ", ...words);
@@ -26,8 +28,8 @@ function jobHeading(job, taskCount) {
     job.pool !== "default" && `pool ${job.pool}`,
   ];
   return [
-    h(".row", h("h1", h("span.muted", `Job ${job.id} `), jobTitle(job)), pill(job.state), h("h1.end", formatTime(job.seconds))),
-    h("p.muted.small", facts.filter(Boolean).join(" · ")),
+    h(".row.wrap", h("h1", h("span.muted", `Job ${job.id} `), jobTitle(job)), pill(job.state), h("h1.end", formatTime(job.seconds))),
+    h("p.muted.small", facts.filter(Boolean).map((fact, index) => (index ? ` · ${fact}` : fact))),
   ];
 }
 
@@ -35,6 +37,7 @@ function findingRow(finding, job) {
   const { seconds, stage_id: stageId } = finding;
   return h(
     `.finding.${finding.kind}`,
+    { id: `finding ${finding.advice} ${finding.reasons}` },
     h(
       ".share",
       { title: "The part of the job's time that this touches" },
@@ -53,6 +56,7 @@ function diagnosisSection(job) {
   const total = sum(Object.values(job.split), (seconds) => seconds);
   const parts = Object.entries(job.split).filter(([, seconds]) => seconds > total / 1000);
   return section(
+    "diagnosis",
     "Where the time went",
     h("span.muted.small", `on ${plural(job.slots, "task slot")}`),
     h(".split", parts.map(([kind, seconds]) => h(`.${kind}`, { style: { flex: `${(1000 * seconds) / total} 0 0` } }))),
@@ -62,17 +66,18 @@ function diagnosisSection(job) {
 }
 
 function timelineSection(timeline, job) {
-  const kinds = Object.keys(TASK_KINDS).filter((tone) => timeline.tones.has(tone) || (tone === "compile" && job.split.compile));
+  const kinds = Object.keys(TIME_KINDS).filter((tone) => timeline.tones.has(tone) || (tone === "compile" && job.split.compile));
   return section(
+    "tasks",
     "Tasks",
     [
-      ...kinds.map((tone) => legendEntry(tone, TASK_KINDS[tone])),
+      ...kinds.map((tone) => legendEntry(tone, TIME_KINDS[tone])),
       timeline.hasRetries && h("span.small", h("span.mark"), " retry"),
       timeline.hasCopies && h("span.small", h("span.mark.speculative"), " speculative copy"),
       h("span.muted.small.end", "Drag to zoom"),
-      timeline.reset,
+      timeline.resetButton(),
     ],
-    timeline.canvas,
+    timeline.newCanvas(),
   );
 }
 
@@ -83,7 +88,7 @@ function stageFacts(stage) {
     return [rows && plural(rows, "row"), bytes && formatBytes(bytes)].filter(Boolean).join(", ");
   };
   const facts = {
-    Tasks: `${formatCount(stage.succeeded)} of ${formatCount(stage.tasks)}${stage.is_barrier ? ", barrier" : ""}`,
+    Tasks: `${formatCount(stage.done)} of ${formatCount(stage.tasks)}${stage.is_barrier ? ", barrier" : ""}`,
     Attempts: stage.runs.length > 1 && stage.runs.length,
     "Median task": stage.median !== null && formatTime(stage.median),
     "Slowest task": stage.slowest !== null && formatTime(stage.slowest),
@@ -97,20 +102,37 @@ function stageFacts(stage) {
     "Cache written": flow("cache_write"),
     Spilled: flow("spill"),
   };
-  return h("dl.facts", Object.entries(facts).map(([name, value]) => value ? h("", h("dt", name), h("dd", value)) : null));
+  const fact = ([name, value]) => (value ? h("", { id: `${stage.id} ${name}` }, h("dt", name), h("dd", value)) : null);
+  return h("dl.facts", Object.entries(facts).map(fact));
 }
 
 function stepRow(step) {
   const [tone, words] = stepVerdict(step);
   return [
-    [dot(tone), " ", step.name, " ", h("span.muted.small", [step.function ?? step.call_site, step.storage_level].filter(Boolean).join(" · "))],
-    [words, step.reason && h("pre", step.reason)],
+    [dot(tone), " ", step.name, " ", h("span.muted.small", [step.function ?? step.call_site, step.rdd_name, step.storage_level].filter(Boolean).join(" · "))],
+    words,
     ...[step.compiled, step.stepped_aside, step.interpreted].map((rows) => (rows ? formatCount(rows) : "")),
+    step.reason && h("pre", step.reason),
   ];
 }
 
+/** Python names the error last, after the frames of its traceback, which are indented. */
+function errorOf(failure) {
+  const lines = failure.split("\n");
+  const lastFrame = lines.findLastIndex((line) => line.startsWith('  File "'));
+  const start = lastFrame < 0 ? 0 : lines.findIndex((line, index) => index > lastFrame && !line.startsWith(" "));
+  return lines.slice(Math.max(start, 0)).slice(0, MAX_ERROR_LINES).join("\n").slice(0, MAX_ERROR_LENGTH);
+}
+
+function failureSection({ state, failure }) {
+  const error = errorOf(failure);
+  const title = state === "cancelled" ? "Why it was cancelled" : "Why it failed";
+  return section("failure", title, null, h("p.error", error), error !== failure && h("pre", failure));
+}
+
 function stageSection(stage) {
-  const element = section(
+  return section(
+    `stage-${stage.id}`,
     [h("span.muted", `Stage ${stage.id} `), stage.name],
     [pill(stage.state), stage.runs.length > 0 && h("b.end", formatTime(stage.seconds))],
     stage.state === "skipped" && h("p.muted", "Its output was already there, or what reads it is cached."),
@@ -118,10 +140,10 @@ function stageSection(stage) {
       stageFacts(stage),
       table(["Step", "How it ran", "#Rows in kernels", "#Stepped aside", "#Interpreted"], stage.steps.map(stepRow)),
     ],
-    stage.failures.map(([message, count]) => [h("p.small", `${plural(count, "task")} failed with:`), h("pre", message)]),
+    stage.failures.map(([message, count]) =>
+      h("details", h("summary", `${plural(count, "task")} failed: `, h("b", errorOf(message))), h("pre", message)),
+    ),
   );
-  element.id = `stage-${stage.id}`;
-  return element;
 }
 
 function jobSections(job, timeline) {
@@ -130,13 +152,12 @@ function jobSections(job, timeline) {
   const kept = new Set([...job.stages].sort((a, b) => weight(b) - weight(a)).slice(0, MAX_STAGES));
   const stages = job.stages.filter((stage) => kept.has(stage));
   const note = stages.length < job.stages.length && h("span.muted.small.end", `The ${MAX_STAGES} longest`);
-  return h(
-    "",
+  return [
     jobHeading(job, timeline.taskCount),
-    job.failure && section(job.state === "cancelled" ? "Why it was cancelled" : "Why it failed", null, h("pre", job.failure)),
+    job.failure && failureSection(job),
     diagnosisSection(job),
-    section("Stages", [legendEntry("kernel", "compiled"), legendEntry("python", "in Python"), note], stageGraph(stages, job.seconds)),
+    section("stages", "Stages", [legendEntry("kernel", "compiled"), legendEntry("python", "in Python"), note], stageGraph(stages)),
     timelineSection(timeline, job),
     stages.map(stageSection),
-  );
+  ];
 }

@@ -60,22 +60,37 @@ function firstEndingFrom(lane, time) {
 }
 
 class Timeline {
-  /** `zoom` is a range of seconds, or null for the whole job. */
-  constructor(job, zoom) {
+  job = null;
+  // A range of seconds, or null for the whole job.
+  zoom = null;
+  // Where a drag began and where it is now, and the latest event of a pointer that is over the canvas.
+  drag = null;
+  pointer = null;
+
+  show(job) {
+    if (job.started !== this.job?.started) this.zoom = this.drag = this.pointer = null;
     this.job = job;
-    this.zoom = zoom;
-    this.drag = null;
     const tasks = decodeTasks(job);
     this.taskCount = tasks.length;
     this.tones = new Set(tasks.map((task) => task.tone));
     this.hasRetries = tasks.some((task) => task.isRetry && !task.isSpeculative);
     this.hasCopies = tasks.some((task) => task.isSpeculative);
     this.layOut(tasks);
+  }
 
-    this.reset = h("button.small", { hidden: !zoom, onclick: () => this.setZoom(null) }, "Show all");
-    this.canvas = h("canvas", {
+  get canvas() {
+    return byId("timeline");
+  }
+
+  resetButton() {
+    return h("button.small", { id: "show-all", hidden: !this.zoom, onclick: () => this.setZoom(null) }, "Show all");
+  }
+
+  newCanvas() {
+    return h("canvas", {
+      id: "timeline",
       role: "img",
-      ariaLabel: `Timeline of ${plural(tasks.length, "task")}`,
+      ariaLabel: `Timeline of ${plural(this.taskCount, "task")}`,
       style: { height: `${this.height}px` },
       onpointerdown: (event) => {
         this.canvas.setPointerCapture(event.pointerId);
@@ -84,7 +99,7 @@ class Timeline {
       onpointermove: (event) => this.move(event),
       onpointerup: () => this.endDrag(),
       onpointercancel: () => (this.drag = null),
-      onpointerleave: () => (byId("tooltip").hidden = true),
+      onpointerleave: () => this.move(null),
       ondblclick: () => this.setZoom(null),
     });
   }
@@ -116,7 +131,7 @@ class Timeline {
 
   setZoom(zoom) {
     this.zoom = zoom;
-    this.reset.hidden = !zoom;
+    byId("show-all").hidden = !zoom;
     this.draw();
   }
 
@@ -129,16 +144,20 @@ class Timeline {
   }
 
   move(event) {
-    const tooltip = byId("tooltip");
-    const text = this.drag ? "" : this.describe(event.offsetX, event.offsetY);
+    this.pointer = event;
+    if (!this.drag || !event) return this.drawTooltip();
+    this.drag[1] = event.offsetX;
+    this.draw();
+  }
+
+  drawTooltip() {
+    const [tooltip, event] = [byId("tooltip"), this.pointer];
+    const text = event && !this.drag ? this.describe(event.offsetX, event.offsetY) : "";
     tooltip.hidden = !text;
+    if (!text) return;
     tooltip.textContent = text;
     tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - 370))}px`;
     tooltip.style.top = `${Math.min(event.clientY + 16, innerHeight - tooltip.offsetHeight - 8)}px`;
-    if (this.drag) {
-      this.drag[1] = event.offsetX;
-      this.draw();
-    }
   }
 
   describe(x, y) {
@@ -161,6 +180,8 @@ class Timeline {
 
   draw() {
     const { canvas } = this;
+    if (!canvas) return;
+    this.drawTooltip();
     const width = canvas.clientWidth;
     canvas.width = width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
