@@ -9,6 +9,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from colspark.core import pyspark_alias
+from colspark.core.world import seeding
 
 if TYPE_CHECKING:
     from colspark.accumulators import Accumulator, AccumulatorParam
@@ -93,6 +94,8 @@ def __dir__() -> list[str]:
 # Hidden from type checkers, which would otherwise accept any name at all.
 if not TYPE_CHECKING:
     __getattr__ = _load
+
+seeding.watch()
 
 if os.environ.get(pyspark_alias.VARIABLE):
     pyspark_alias.install()

@@ -9,6 +9,7 @@ import cloudpickle
 
 from colspark.columns.column import PickledRows
 from colspark.core import pickling
+from colspark.core.world import modules
 
 # Fixed, since saved pickle files hold these bytes and must open under any supported Python.
 PROTOCOL = 5
@@ -22,7 +23,7 @@ def dumps(value: Any) -> bytes:
         except (pickle.PicklingError, AttributeError, TypeError):
             pass
         else:
-            if b"__main__" not in data:
+            if not any(name.encode() in data for name in ("__main__", *modules.unimportable())):
                 return data
     return pickling.dumps(value)
 

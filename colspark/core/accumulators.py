@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, Generic, Self, TypeVar
 
-from colspark.core import pickling, scope
+from colspark.core import pickling, scope, task_warnings
 
 T = TypeVar("T")
 
@@ -144,6 +144,8 @@ def merge(packed: Iterable[bytes]) -> None:
     """On the driver, add a successful task's updates. This runs the user's `addInPlace`, which may raise."""
     for data in packed:
         for aid, update in pickling.loads(data).items():
-            accumulator = _on_driver.get(aid)
-            if accumulator is not None:
+            if aid == task_warnings.UPDATE_ID:
+                for message, file in update.items():
+                    task_warnings.warn_once(message, file)
+            elif (accumulator := _on_driver.get(aid)) is not None:
                 accumulator.add(update)

@@ -1,97 +1,118 @@
-"""cloudpickle, with three changes.
+"""cloudpickle, with these changes.
 
-Functions keep the name of their file, which cloudpickle drops, so that tracebacks show the user's lines.
-
-`from random import random` gives a method of the module's generator, which cloudpickle would copy, so that
-all tasks drew the same numbers. Unless the calling code sets a seed, each process uses its own generator.
-
-A pickle may come back to the process that wrote it. cloudpickle copies a class of `__main__` by value, and
-loading that copy at home would overwrite the real class's attributes, and leave its methods bound to a stale
-copy of the script's globals. `loads` leaves such a class alone.
+- Functions keep the name of their file, which cloudpickle drops, so that tracebacks show the user's lines.
+- What comes from a module that a worker could not import travels by value, as what the script defines does.
+- A function under `functools.cache` travels too, with its cache empty.
+- Each process uses its own generator for `from random import random`, unless the program has set a seed.
+- Loading never changes a class that this process has defined.
 """
 
 from __future__ import annotations
 
+import copy
+import functools
 import io
 import pickle
-import random
 import sys
-import threading
-import traceback
-import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+from cloudpickle import cloudpickle as internals
+
+from colspark.core import scope
+from colspark.core.world import classes, modules, seeding
 
 _NO_FILE = "<dynamic-code>"
 # cloudpickle loads a class in two calls: one finds it by an id or makes it empty, and the other fills it.
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
 _CLASS_FILLER = "_class_setstate"
-
-_SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
-
-_has_own_classes = True
-_copied_classes: weakref.WeakSet[type] = weakref.WeakSet()
-_making = threading.RLock()
+CACHED_FUNCTION = type(functools.cache(len))
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
+    def __init__(self, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file, protocol=5, buffer_callback=buffer_callback)
+
+    def dumps(self, value: Any) -> bytes:
+        self.dump(value)
+        return self.file.getvalue()
+
+    def is_by_value(self, module: str) -> bool:
+        """Whether what this module defines is copied, although it could be named."""
+        return not modules.is_library(module) and module in modules.unimportable()
+
     def reducer_override(self, obj: Any) -> Any:
-        if obj is _SHARED_GENERATOR and not _caller_seeds():
+        kind = type(obj)
+        if kind is CodeType:
+            make, parts = self.dispatch_table[CodeType](obj)
+            return make, tuple(obj.co_filename if type(p) is str and p == _NO_FILE else p for p in parts)
+        if kind is FunctionType and self.is_by_value(obj.__module__):
+            return self._dynamic_function_reduce(obj)
+        if kind is ModuleType and self.is_by_value(obj.__name__):
+            return self.reduce_module(obj)
+        if kind is CACHED_FUNCTION and (self.is_by_value(obj.__module__) or not _can_be_named(obj)):
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
+        if issubclass(kind, type):
+            if classes.is_copy(obj):
+                # Copying a class gives that very class.
+                return copy.copy, (classes.original(obj),)
+            if self.is_by_value(obj.__module__):
+                return internals._dynamic_class_reduce(obj)
+        if obj is seeding.GENERATOR and not seeding.is_seeded():
             return _shared_generator, ()
-        if type(obj) is not CodeType:
-            return super().reducer_override(obj)
-        make, parts = self.dispatch_table[CodeType](obj)
-        return make, tuple(
-            obj.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts
-        )
+        return super().reducer_override(obj)
+
+    def reduce_module(self, module: ModuleType) -> Any:
+        held = {name: value for name, value in vars(module).items() if not name.startswith("__")}
+        return ModuleType, (module.__name__,), held
+
+
+def class_id(reduced: Any) -> str | None:
+    """The id of the class, if this is how `reducer_override` pickles one by value."""
+    return reduced[1][-2] if reduced is not NotImplemented and reduced[0].__name__ in _CLASS_MAKERS else None
+
+
+def _can_be_named(function: Any) -> bool:
+    found = internals._lookup_module_and_qualname(function)
+    return found is not None and not internals._is_registered_pickle_by_value(
+        sys.modules[function.__module__]
+    )
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _shared_generator() -> Any:
-    return _SHARED_GENERATOR
-
-
-def _caller_seeds() -> bool:
-    """A generator does not say whether it was seeded, so this looks for the name in the running code."""
-    return any("seed" in frame.f_code.co_names for frame, _ in traceback.walk_stack(sys._getframe()))
+    return seeding.GENERATOR
 
 
 class _Unpickler(pickle.Unpickler):
+    loading: classes.Loading
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if module.startswith("cloudpickle"):
             if name in _CLASS_MAKERS:
-                return partial(_make_class, found)
+                return partial(self.loading.make, found)
             if name == _CLASS_FILLER:
-                return lambda cls, state: found(cls, state) if cls in _copied_classes else cls
+                return partial(self.loading.fill, found)
         return found
 
 
-def _make_class(make: Callable[..., type], *arguments: Any) -> type:
-    with _making:
-        is_new = arguments[-2] not in cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
-        cls = make(*arguments)
-        if is_new:
-            _copied_classes.add(cls)
-        return cls
-
-
-def follow_class_changes() -> None:
-    """Let `loads` refresh every class, as suits a worker: it holds nothing but copies."""
-    global _has_own_classes
-    _has_own_classes = False
-
-
 def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
-    return file.getvalue()
+    return Pickler(buffer_callback).dumps(value)
 
 
-def loads(data: bytes | bytearray, buffers: Iterable[Any] = ()) -> Any:
-    if _has_own_classes and _CLASS_FILLER.encode() in data:
-        return _Unpickler(io.BytesIO(data), buffers=buffers).load()
-    return pickle.loads(data, buffers=buffers)
+def loads(
+    data: bytes | bytearray, buffers: Iterable[Any] = (), loading: classes.Loading | None = None
+) -> Any:
+    if _CLASS_FILLER.encode() not in data:
+        return pickle.loads(data, buffers=buffers)
+    unpickler, task = _Unpickler(io.BytesIO(data), buffers=buffers), scope.current()
+    unpickler.loading = loading or classes.Loading(task.classes if task else {})
+    return unpickler.load()

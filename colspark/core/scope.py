@@ -10,6 +10,7 @@ from colspark.core.metrics import TaskMetrics
 
 if TYPE_CHECKING:
     from colspark.core.task_context import TaskContext
+    from colspark.core.world.classes import Version
 
 
 @dataclass(slots=True)
@@ -20,6 +21,8 @@ class TaskScope:
     updates: dict[int, Any] = field(default_factory=dict)
     # True while rows are computed for a second time, so that accumulators do not count them again.
     is_replaying: bool = False
+    # The classes that the task's closures have brought, by id.
+    classes: dict[str, Version] = field(default_factory=dict)
 
 
 class _ThreadScope(threading.local):
@@ -32,6 +35,11 @@ _process: TaskScope | None = None
 
 def current() -> TaskScope | None:
     return _process or _thread.scope
+
+
+def is_worker() -> bool:
+    """Whether this process is a Python worker at work on a task."""
+    return _process is not None
 
 
 def set_for_thread(scope: TaskScope | None) -> None:

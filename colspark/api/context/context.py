@@ -20,6 +20,7 @@ from colspark.api.submission.call_site import call_site
 from colspark.api.submission.jobs import Jobs
 from colspark.api.submission.recipes import Ready, Recipe
 from colspark.backends import masters
+from colspark.core import task_warnings
 from colspark.core.errors import ColsparkError
 from colspark.core.events import ListenerBus
 from colspark.core.pyspark_alias import SPARK_VERSION
@@ -112,6 +113,7 @@ class SparkContext:
                 f"Cannot run multiple SparkContexts at once; existing SparkContext(app={other.appName}, "
                 f"master={other.master}) created at {other._site.place}. Stop it, or call getOrCreate."
             )
+        task_warnings.start_afresh()
         bus = ListenerBus()
         self._monitor = Monitor(self._settings, bus)
         try:

@@ -16,9 +16,11 @@ import threading
 from functools import partial
 from typing import Any, NoReturn
 
-from colspark.core import files, pickling, scope, shared
+from colspark.core import files, scope, shared
 from colspark.core.failure import Relayed
+from colspark.core.world import seeding
 from colspark.executor.worker.channel import Channel, Closed, Message, Tag
+from colspark.executor.worker.edited_modules import ImportedFiles
 from colspark.executor.worker.pipeline import Begin
 from colspark.executor.worker.session import Session
 
@@ -33,6 +35,7 @@ class Server:
         self._channel = channel
         self._session: Session | None = None
         self._surroundings: tuple[list[str], str | None, int] | None = None
+        self._imported = ImportedFiles()
         self._turn = threading.Condition()
         # Whether the executor is waiting, with no thread here yet waiting for it in turn.
         self._may_send = False
@@ -94,7 +97,7 @@ class Server:
         for shared_id in begin.released:
             shared.forget(shared_id)
         surroundings = begin.import_path, begin.working_folder, begin.files_added
-        if surroundings != self._surroundings:
+        if have_changed := surroundings != self._surroundings:
             self._surroundings = surroundings
             sys.path[:] = begin.import_path
             importlib.invalidate_caches()
@@ -102,6 +105,7 @@ class Server:
         if begin.working_folder is not None:
             with contextlib.suppress(OSError):
                 os.chdir(begin.working_folder)
+        self._imported.begin_task(have_changed)
         # A seed that an earlier task set must not decide this task's numbers.
         random.seed()
         if "numpy.random" in sys.modules:
@@ -115,6 +119,7 @@ class Server:
         finally:
             self._session = None
             scope.set_for_process(None)
+            self._imported.end_task()
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
@@ -129,7 +134,9 @@ def main(connection: int, lifeline: int) -> NoReturn:
     os.register_at_fork(after_in_child=partial(_replace_with_null, connection))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
-    pickling.follow_class_changes()
+    seeding.stop_watching()
+    # A cached copy is judged by its source's second and size, so it could hide an edit that the driver sees.
+    sys.dont_write_bytecode = True
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     server = Server(channel)
