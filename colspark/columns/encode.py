@@ -19,9 +19,9 @@ from colspark.columns.leaves import (
     LEAF_TYPES,
     bytes_buffers,
     leaf_column,
-    named_tuple_fields,
     offsets_of,
 )
+from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
 from colspark.columns.pickling import dumps, pickle_rows
 from colspark.columns.reshape import blank, cast, offsets_from, spread
 from colspark.columns.shapes import NONE, OPAQUE, List, Shape, Struct, Union, Vector, union
@@ -148,7 +148,7 @@ def _build_one_type(cls: type, values: Sequence[Any], depth: int) -> Built:
         return _build_lists(values, depth)
     if cls is np.ndarray:
         return _build_alike(values, list(map(_layout, values)), _build_vectors)
-    if not (cls in (tuple, dict, Row) or named_tuple_fields(cls) is not None):
+    if not (cls in (tuple, dict, Row) or (is_named_tuple(cls) and hold_only_fields(values))):
         return None
     return _build_alike(values, _outlines(cls, values), lambda some, _: _build_records(some, depth))
 
@@ -221,7 +221,7 @@ def _record_shape(record: Any, items: tuple[Shape, ...]) -> Struct | None:
             return None
         shape = Struct(items, "row", tuple(record.__fields__))
     else:
-        shape = Struct(items, "named", named_tuple_fields(cls) or (), cls)
+        shape = Struct(items, "named", record._fields, cls)
     return shape if countOf(map(type, shape.names), str) == len(shape.names) == len(record) else None
 
 

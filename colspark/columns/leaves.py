@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 from itertools import repeat
 from operator import attrgetter, floordiv, sub
 from typing import Any
@@ -40,26 +40,6 @@ LEAF_SHAPES: dict[type, Shape] = {
     **{np.dtype(name).type: NumpyScalar(name) for name in NUMPY_DTYPES},
 }
 LEAF_TYPES = {shape: cls for cls, shape in LEAF_SHAPES.items()}
-
-# All the special names that `namedtuple` and `NamedTuple` define. Any other changes how the tuple behaves.
-_NAMED_TUPLE_SPECIALS = frozenset(
-    f"__{name}__"
-    for name in (
-        *("doc", "slots", "new", "repr", "getnewargs", "match_args", "module", "replace", "slotnames"),
-        *("annotations", "annotate", "annotate_func", "annotations_cache", "orig_bases", "parameters"),
-        *("class_getitem", "type_params", "firstlineno", "static_attributes", "classdictcell"),
-    )
-)
-
-
-@lru_cache(maxsize=256)
-def named_tuple_fields(cls: type) -> tuple[str, ...] | None:
-    """The field names, if `cls` is a named tuple that holds nothing else and acts as a tuple does."""
-    fields = getattr(cls, "_fields", None)
-    if cls.__bases__ != (tuple,) or cls.__dictoffset__ or type(fields) is not tuple:
-        return None
-    specials = {name for name in vars(cls) if name.startswith("__")}
-    return fields if specials <= _NAMED_TUPLE_SPECIALS else None
 
 
 def _is_unicode(text: str) -> bool:

@@ -295,7 +295,7 @@ def test_left_out_code_may_not_change_what_only_it_reads(kernels, function):
 
 
 def test_left_out_code_may_not_read_a_captured_iterator(kernels):
-    with pytest.raises(JobFailed, match="'TICKETS', which may have effects"):
+    with pytest.raises(JobFailed, match="a captured iterator"):
         kernels.sc.range(3).map(lambda x: next(TICKETS) if isinstance(x, str) else x).collect()
 
 

@@ -8,19 +8,21 @@ arguments.
 
 from __future__ import annotations
 
+import builtins
 import functools
 import threading
 import types
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from random import Random
 from typing import Any
 
 from colspark.columns.column import Column
 from colspark.columns.encode import shape_of
 from colspark.columns.shapes import Binary, Nothing, NumpyScalar, Scalar
 from colspark.core.broadcast import Broadcast
+from colspark.core.world import modules, seeding
+from colspark.core.world.export import Opaque
 
 Getter = Callable[[Any, Any], Any]
 
@@ -55,12 +57,17 @@ class Ref:
 def is_known(value: Any) -> bool:
     """Whether there are rules for it. A bound method is a new object each time, but equal to the last."""
     is_bound = (
-        isinstance(value, types.MethodType | types.BuiltinMethodType) and type(value.__self__) is Random
+        isinstance(value, types.MethodType | types.BuiltinMethodType) and value.__self__ is seeding.GENERATOR
     )
     return id(value) in known or (is_bound and value in known.values())
 
 
 def signature(value: Any) -> Hashable:
+    if isinstance(value, types.ModuleType) and not modules.is_library(value.__name__):
+        # Each job has a copy of its own, whose attributes have their own signatures.
+        return types.ModuleType, value.__name__
+    if isinstance(value, Opaque):
+        return Opaque, value.description
     if is_known(value) or isinstance(value, _BY_IDENTITY):
         return Pinned(value)
     if isinstance(value, types.FunctionType):
@@ -139,7 +146,13 @@ def pin(value: Any, _: None) -> Pinned:
 
 
 def global_name(function: Any, name: str) -> Any:
-    return function.__globals__[name] if name in function.__globals__ else function.__builtins__[name]
+    return function.__globals__[name] if name in function.__globals__ else module_attribute(builtins, name)
+
+
+def module_attribute(module: types.ModuleType, name: str) -> Any:
+    if modules.is_library(module.__name__) and (reason := modules.why_unlike_workers(module, name)):
+        return Opaque(reason)
+    return getattr(module, name)
 
 
 def cell(function: types.FunctionType, index: int) -> Any:

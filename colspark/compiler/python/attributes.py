@@ -73,7 +73,7 @@ def _shows_field(record: Record, name: str) -> bool:
 def _plain_attribute(owner: Any, name: str) -> Any:
     """An attribute, if reading it runs no code of the user's. Methods come bound."""
     if isinstance(owner, types.ModuleType):
-        return getattr(owner, name)
+        return captures.module_attribute(owner, name)
     found = inspect.getattr_static(owner, name)
     lookup = type(owner).__getattribute__
     safe = (

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from colspark.compiler.emit import lengths
+from colspark.compiler.emit.dispatch import HostType
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Stream
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
-from colspark.compiler.model.values import UNBOUND, Marker, Record, Value
-from colspark.compiler.python import objects, purity
-from colspark.compiler.python.control_flow import keeps_every_item, runs_of
+from colspark.compiler.model.values import UNBOUND, Choice, Marker, Record, Value
+from colspark.compiler.python import harmless, objects, purity
+from colspark.compiler.python.attributes import Bound
+from colspark.compiler.python.control_flow import Run, keeps_every_item, runs_of
 from colspark.compiler.python.inlined_call import InlinedCall
 from colspark.compiler.python.walker import OnYield
 from colspark.compiler.refusals import Unsupported
@@ -119,13 +121,21 @@ class Function(Value):
         if len(out.handlers) > MAX_DEPTH:
             raise Unsupported("recursion")
         frame = InlinedCall(out, self, variables, on_yield)
+        left_out = purity.left_out(out)
+        left_out.inlined.add(self.code)
+        left_out.held.append(frame.held)
         try:
             result = frame.walk()
         except Diverged:
-            purity.check(out, self, frame.unread.values())
+            self.check_left_out(out, frame.unread.values())
             raise
-        purity.check(out, self, frame.unread.values())
+        self.check_left_out(out, frame.unread.values())
         return result
+
+    def check_left_out(self, out: Emitter, runs: Iterable[Run]) -> None:
+        cells = zip(self.code.co_freevars, self.cells, strict=True)
+        captured = {name: cell.fetch for name, cell in cells if isinstance(cell, CapturedCell)}
+        purity.check_runs(out, self.code, runs, self.home, captured)
 
     def _bind(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
         code = self.code
@@ -161,3 +171,26 @@ def captured_function(out: Emitter, ref: Ref) -> Function:
     function.cells = [CapturedCell(out, ref, i) for i in range(len(function.code.co_freevars))]
     function.defaults = None
     return function
+
+
+def check_purity(out: Emitter) -> None:
+    """The kernel is written. Check what its variables hand to the code that it leaves out."""
+    left_out = purity.left_out(out)
+    pending = [value for values in left_out.held for value in values] if left_out.exists else []
+    refs: dict[Ref, None] = {}
+    classes: dict[type, None] = {}
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Record | Choice):
+            pending += value.items if isinstance(value, Record) else value.options
+        if isinstance(value, Record) and value.type.cls is not None:
+            classes[value.type.cls] = None
+        elif isinstance(value.type, HostType) and value.type.ref is not None:
+            refs[value.type.ref] = None
+        elif isinstance(value, Function) and value.code not in left_out.inlined:
+            left_out.inlined.add(value.code)
+            value.check_left_out(out, runs_of(value.code).values())
+            pending += (value.defaults or {}).values()
+        elif isinstance(value, Bound) and value.receiver.ref is not None and value.name in harmless.MUTATORS:
+            out.notes.add(purity.MAY_MUTATE)
+    purity.check_held(out, refs, classes)

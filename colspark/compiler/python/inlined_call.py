@@ -100,6 +100,7 @@ class InlinedCall(Walker):
 
     def do_store(self, name: str) -> None:
         value = self.variables[name] = self.stack.pop()
+        self.held.append(value)
         self.ownership.store(name, value, self.previous, self.run)
 
     def do_delete(self, name: str) -> None:
@@ -118,6 +119,7 @@ class InlinedCall(Walker):
     def do_store_cell(self, name: str) -> None:
         cell: Any = self.variables[name]
         if isinstance(cell, CellRef) and cell.frame is self:
+            self.held.append(self.stack[-1])
             self.variables[cell.key] = self.stack.pop()
             if self.run.loops or iteration.GATHERS_EARLY in self.out.notes:
                 self.out.notes.add(sequences.CHANGES_IN_PLACE)

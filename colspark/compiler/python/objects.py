@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.column import Column
 from colspark.columns.encode import encode
+from colspark.columns.named_tuples import is_named_tuple
 from colspark.compiler.emit.column_reads import ColumnList, ColumnPlace
 from colspark.compiler.emit.dispatch import HostType
 from colspark.compiler.emit.emitter import Emitter
@@ -29,6 +29,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python.purity import READS_CONTAINER
 from colspark.compiler.refusals import Unsupported
 from colspark.core.row import Row, field_names
+from colspark.core.world.export import Opaque
 
 # How a captured object of a class becomes a value, where that is more than a `HostType`. Rules add to this.
 CONVERTERS: dict[type, Callable[[Emitter, Ref], Value]] = {}
@@ -62,6 +63,8 @@ def from_ref(out: Emitter, ref: Ref) -> Value:
 
 def _convert(out: Emitter, ref: Ref) -> Value:
     found, kind = ref.object, type(ref.object)
+    if kind is Opaque:
+        raise Unsupported(found.description)
     if (shape := captures.leaf_shape(found)) is not None:
         return captured_leaf(out, ref, shape)
     if kind in CONVERTERS:
@@ -126,11 +129,3 @@ def _captured_list(out: Emitter, ref: Ref, kind: str) -> Value:
 def _field_names(record: Any) -> tuple[str, ...] | None:
     names = field_names(record) if type(record) is Row else getattr(record, "_fields", None)
     return None if names is None else tuple(names)
-
-
-def is_named_tuple(cls: type) -> bool:
-    """Whether it is a class as `namedtuple` makes it, so that its instances are plain tuples otherwise."""
-    own = vars(cls)
-    added = {name for name, held in own.items() if name.startswith("__") and inspect.isfunction(held)}
-    is_plain = added <= {"__repr__", "__getnewargs__", "__replace__", "__annotate_func__", "__annotate__"}
-    return cls.__bases__ == (tuple,) and "_fields" in own and is_plain

@@ -44,6 +44,8 @@ class Walker:
         self.run = self.runs[0]
         # The runs that were not compiled to their end, and so are known only to CPython.
         self.unread = dict(self.runs)
+        # Every value that has been in a variable, or on the stack between two runs.
+        self.held: list[Value] = []
         self.ownership = Ownership(out, variables)
         self.sets_items = any(i.name == "store_item" for run in self.runs.values() for i in run.instructions)
         # The offset of the instruction being written, and the place of the one before.
@@ -89,6 +91,8 @@ class Walker:
         # A closure may read a cell at any time, so cells are always live.
         cells = {name for _, variables, _ in arrivals for name in variables if name.startswith("*")}
         names = sorted(live | cells)
+        for _, variables, stack in arrivals:
+            self.held += [*variables.values(), *stack]
         values = self.out.meet(
             [
                 (block, [*(held.get(name, _UNBOUND) for name in names), *stack])

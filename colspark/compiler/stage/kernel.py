@@ -39,6 +39,7 @@ from colspark.compiler.model.values import (
     type_of,
 )
 from colspark.compiler.python import objects, ownership, purity
+from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
 from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
@@ -324,8 +325,7 @@ class _Writer:
 
     def _check_purity(self) -> None:
         notes = self.out.notes
-        if purity.MAY_MUTATE in notes and purity.READS_CONTAINER in notes:
-            raise Unsupported("a function that may change a container that it has captured")
+        check_purity(self.out)
         if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
             raise Unsupported("a for statement over a generator, in code that changes what that may read")
 

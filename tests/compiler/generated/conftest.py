@@ -89,9 +89,9 @@ EDGE_WORDS = ["", "é", "ß", "İstanbul", "雪 と 月", "\U0001f332", "\0"]
 EDGE_WORDS += ["a\x1fb\u2003c", "٣", "9" * 19, "1_0", "ab " * 9]
 
 
-def read_grammar():
+def grammar_in(path):
     grammar = {}
-    for line in Path(__file__).with_name("grammar.txt").read_text(encoding="utf-8").splitlines():
+    for line in path.read_text(encoding="utf-8").splitlines():
         if heading := re.fullmatch(r"\[([a-z ]+)\]", line):
             forms = grammar[heading[1]] = []
         elif line and not line.startswith("#"):
@@ -99,7 +99,7 @@ def read_grammar():
     return grammar
 
 
-GRAMMAR = read_grammar()
+GRAMMAR = grammar_in(Path(__file__).with_name("grammar.txt"))
 
 
 class Author:
@@ -219,3 +219,8 @@ def seeds():
     """`seeds(n)` gives the first n, unless COLSPARK_TEST_SEEDS asks for others, as in "0:5000"."""
     chosen = os.environ.get("COLSPARK_TEST_SEEDS")
     return lambda count: range(*map(int, chosen.split(":"))) if chosen else range(count)
+
+
+@pytest.fixture
+def read_grammar():
+    return grammar_in

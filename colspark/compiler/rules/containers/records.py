@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, as_int, method, record, rule, truth
@@ -282,8 +283,8 @@ def _named_tuple(out: Emitter, maker: Value, /, *values: Value, **named: Value) 
     fields = dict(zip(cls._fields, values, strict=False))
     fits = len(values) <= len(cls._fields) and fields.keys().isdisjoint(named)
     fields |= named
-    for name in cls._field_defaults.keys() - fields.keys():
-        if captures.leaf_shape(default := cls._field_defaults[name]):
+    for name, default in field_defaults(cls).items():
+        if name not in fields and captures.leaf_shape(default):
             fields[name] = objects.from_constant(out, default)
     if not fits or fields.keys() != set(cls._fields):
         raise Unsupported(f"a call whose arguments do not fit {cls.__name__}")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import operator
-import sys
 import types
+from collections.abc import Sequence
 from typing import Any
 
+from colspark.columns.named_tuples import is_named_tuple
+from colspark.columns.shapes import INT, STR, Binary, Nothing, Scalar
 from colspark.compiler.emit.dispatch import (
     WHOLE,
     HostType,
@@ -23,17 +25,22 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
+    Choice,
     Raised,
     Record,
     Value,
     describe,
+    is_mutable,
     python_class,
 )
 from colspark.compiler.python.attributes import get_attribute
 from colspark.compiler.python.functions import captured_function
-from colspark.compiler.python.objects import from_constant, from_ref, is_named_tuple
+from colspark.compiler.python.objects import from_constant, from_ref
 from colspark.compiler.refusals import Unsupported
+from colspark.core.accumulators import Accumulator
+from colspark.core.pickling import CACHED_FUNCTION
 from colspark.core.row import Row
+from colspark.core.world import modules
 
 _keys = captures.pinned(tuple)
 _operands = captures.pinned(lambda getter: getter.__reduce__()[1])
@@ -82,11 +89,16 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
             if has_method(name, receiver) or not isinstance(target, types.MethodType):
                 return call_method(out, receiver, name, *arguments, **keywords)
             return call(out, part(ref, "__func__"), receiver, *arguments, **keywords)
+        case _ if type(target) is CACHED_FUNCTION and len(arguments) == 1 and not keywords:
+            return _call_cached(out, part(ref, "__wrapped__"), *arguments)
         case functools.partial() if type(target) is functools.partial:
             given, named = part(ref, "args"), out.fetch(ref, getattr, "keywords")
             preset = {key: part(named, key, operator.getitem) for key in out.fetch(named, _keys).object.value}
-            if isinstance(given, Record):
-                return call(out, part(ref, "func"), *given.items, *arguments, **(preset | keywords))
+            if (
+                isinstance(given, Record)
+                and (filled := _with_placeholders(given.items, arguments)) is not None
+            ):
+                return call(out, part(ref, "func"), *filled, **(preset | keywords))
         case operator.itemgetter() | operator.attrgetter() if len(arguments) == 1 and not keywords:
             get = _get_item if isinstance(target, operator.itemgetter) else _get_dotted
             found = [get(out, arguments[0], key) for key in out.fetch(ref, _operands).object.value]
@@ -97,14 +109,41 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
     raise Unsupported(f"calling {describe(host)}")
 
 
+def _call_cached(out: Emitter, function: Value, argument: Value) -> Value:
+    """Calls it every time, where no program could tell. A cache takes `1.0` for `True`, but never for `1`."""
+    effects, result = out.effects, call(out, function, argument)
+    may_count = out.effects != effects or any(isinstance(r.object, Accumulator) for r in out.knowledge.refs)
+    if may_count or argument.type not in (INT, STR) or not _is_constant(result):
+        raise Unsupported(
+            "a cached function, unless it turns an int or a str into a value that cannot change"
+        )
+    return result
+
+
+def _is_constant(value: Value) -> bool:
+    if isinstance(value, Record | Choice):
+        parts = value.items if isinstance(value, Record) else value.options
+        return not is_mutable(value.type) and all(map(_is_constant, parts))
+    return isinstance(value.type, Scalar | Binary | Nothing)
+
+
+def _with_placeholders(given: Sequence[Value], arguments: Sequence[Value]) -> list[Value] | None:
+    """A partial's arguments. From Python 3.14, a call's first ones take the places of `Placeholder`s."""
+    placeholder, rest = getattr(functools, "Placeholder", captures.MISSING), list(arguments)
+    are_open = [isinstance(value.type, HostType) and value.type.object is placeholder for value in given]
+    if sum(are_open) > len(rest):
+        return None
+    return [rest.pop(0) if is_open else value for value, is_open in zip(given, are_open, strict=True)] + rest
+
+
 def _is_called_by_colspark(out: Emitter) -> bool:
     return any(caller and caller.is_built_in for caller in out.handlers[-1:])
 
 
 def is_library(function: types.FunctionType) -> bool:
     """Reading on into a library would only end in a reason that names its insides."""
-    package = (function.__module__ or "").partition(".")[0]
-    return package in sys.stdlib_module_names or package in ("numpy", "pandas", "scipy")
+    home = function.__globals__.get("__name__") or ""
+    return modules.is_library(home) and not home.startswith("colspark.")
 
 
 def is_named_tuple_class(value: Value) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from typing import Any
 
+from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import STR
 from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, call, method, rule
 from colspark.compiler.emit.emitter import Emitter
@@ -78,7 +79,7 @@ def _argument_counts(out: Emitter, callee: Value, keywords: Collection[str]) -> 
         return range(len(target), len(target) + 1)
     if is_named_tuple_class(callee):
         names = [name for name in target._fields if name not in keywords]
-        return range(sum(name not in target._field_defaults for name in names), len(names) + 1)
+        return range(sum(name not in field_defaults(target) for name in names), len(names) + 1)
     return _DATE_ARGUMENTS.get(target) if type(target) is type and not keywords else None
 
 

@@ -1,0 +1,162 @@
+"""Adds what a function's own instructions do to a footprint, without following its names."""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import functools
+import operator
+import os
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from colspark.compiler.python import harmless
+from colspark.compiler.python.bytecode import Instruction
+from colspark.compiler.python.control_flow import Run, runs_of
+from colspark.compiler.python.footprint import ANY_NAME, Doubt, Footprint
+from colspark.compiler.python.own_variables import MAKERS, is_in_place, own_variables, with_subjects
+from colspark.core.accumulators import Accumulator
+
+_CONSTRUCTORS = ("__init__", "__post_init__")
+# Instructions that kernels lack, by what they do.
+_READING = (
+    "MAP_ADD",
+    "LOAD_SUPER_ATTR",
+    "GET_LEN",
+    "MATCH_SEQUENCE",
+    "MATCH_MAPPING",
+    "MATCH_KEYS",
+    "MATCH_CLASS",
+)
+_CHANGING = ("DELETE_SUBSCR", "STORE_SLICE")
+_ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL", "IMPORT_NAME")
+
+# Gives what a global or a cell of this name holds.
+Lookup = Callable[[str], Any]
+
+
+class CodeReader:
+    def __init__(self, attributes: Iterable[str] = ()) -> None:
+        self.footprint = Footprint(attributes=set(attributes))
+        # The function and line being read.
+        self.place: str | None = None
+
+    def _doubt(self, what: str) -> None:
+        self.footprint.unproven = self.footprint.unproven or Doubt(what, self.place)
+
+    def read(self, code: types.CodeType, runs: Iterable[Run], globals: Lookup, cells: Lookup) -> None:
+        """Note what these runs of the code do. What they name is the lookups' to visit."""
+        found = self.footprint
+        makers = [
+            name for name in code.co_names if name in MAKERS and globals(name) is getattr(builtins, name)
+        ]
+        own = own_variables(code, makers)
+        for run in runs:
+            # The object that an `add` or a `+=` most likely belongs to.
+            latest, previous = None, None
+            for i, (instruction, subject) in enumerate(with_subjects(run, makers)):
+                name, argument, _, line = instruction[:4]
+                self.place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
+                held = argument if name == "constant" else None
+                if name in ("load_global", "store_global"):
+                    latest = held = globals(argument)
+                elif name in ("load_cell", "store_cell") and argument in code.co_freevars:
+                    latest = held = cells(argument)
+                elif name == "load" and argument in code.co_freevars:
+                    # It is being handed to an inner function.
+                    cells(argument)
+                elif name == "refuse":
+                    self._read_unknown(code, instruction, subject, own)
+                elif _may_mutate(name, argument) and subject not in own:
+                    if subject is not None or not isinstance(latest, Accumulator):
+                        is_count = _adds_a_number(previous, instruction)
+                        found.may_write_array |= is_count
+                        found.may_mutate |= not is_count
+                    latest = None
+                if name == "attribute":
+                    self._read_attribute(argument, code)
+                elif name == "call":
+                    found.attributes.add(call_with(argument))
+                elif isinstance(held, types.CodeType):
+                    self.read(held, runs_of(held).values(), globals, _only(code.co_freevars, cells))
+                elif name in ("store_global", "store_cell") and not isinstance(held, Accumulator):
+                    self._read_assignment(instruction, code)
+                # The names of a call's keywords are a constant tuple.
+                found.may_write_array |= type(argument) is tuple and "out" in argument
+                gives_set = (
+                    isinstance(held, set | frozenset) or name == "add" or (name == "set" and argument > 0)
+                )
+                if gives_set and not _is_search(run.instructions[i + 1 : i + 3]):
+                    self._doubt("a set whose order may show")
+                previous = instruction
+        self.place = None
+
+    def _read_assignment(self, instruction: Instruction, code: types.CodeType) -> None:
+        if instruction.name == "store_global" or instruction.argument in code.co_freevars:
+            self.footprint.assigned.add(instruction.argument)
+            self._doubt(f"assigning to the outer variable {instruction.argument!r}")
+
+    def _read_attribute(self, name: str, code: types.CodeType | None = None) -> None:
+        self.footprint.attributes.add(name)
+        self.footprint.may_write_array |= name in harmless.ARRAY_WRITERS
+        is_special = name.startswith("__") and name.endswith("__") and name not in ("__name__", "__class__")
+        is_super_call = code is not None and name == code.co_name and "super" in code.co_names
+        if (is_special and not is_super_call) or name in harmless.UNSAFE_ATTRIBUTES:
+            self.footprint.assigned.add(ANY_NAME)
+            self._doubt(f"`.{name}`, which may have effects")
+
+    def _read_unknown(
+        self, code: types.CodeType, at: Instruction, subject: str | None, own: set[str]
+    ) -> None:
+        raw = _raw_instructions(code)[at.offset]
+        if raw.opname == "STORE_ATTR" and code.co_name in _CONSTRUCTORS and subject == code.co_varnames[0]:
+            return
+        if raw.opname in _CHANGING:
+            self.footprint.may_mutate = True
+        elif raw.opname == "LOAD_SUPER_ATTR":
+            self._read_attribute(raw.argval, code)
+        elif raw.opname not in _READING:
+            if raw.opname in _ASSIGNING:
+                self.footprint.assigned.add(as_imported(raw.argval) if "IMPORT" in raw.opname else raw.argval)
+            self._doubt(at.argument)
+
+
+def call_with(count: int) -> str:
+    return f"a call with {count} arguments"
+
+
+def as_imported(module: str) -> str:
+    """The name under which a footprint has all of a package's variables."""
+    return f"import {module.partition('.')[0]}"
+
+
+def _only(names: tuple[str, ...], cells: Lookup) -> Lookup:
+    """For an inner function, whose other cells are variables of the code around it."""
+    return lambda name: cells(name) if name in names else None
+
+
+@functools.lru_cache(maxsize=256)
+def _raw_instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
+    return {raw.offset: raw for raw in dis.get_instructions(code)}
+
+
+def _may_mutate(name: str, argument: Any) -> bool:
+    return (
+        is_in_place(name, argument)
+        or name == "store_item"
+        or (name == "attribute" and argument in harmless.MUTATORS)
+    )
+
+
+def _adds_a_number(previous: Instruction | None, instruction: Instruction) -> bool:
+    """Whether it is like `+= 1`, which changes an array but no other container."""
+    is_number = (
+        previous is not None and previous.name == "constant" and isinstance(previous.argument, int | float)
+    )
+    return is_number and instruction.name == "apply" and instruction.argument[0] is not operator.imul
+
+
+def _is_search(following: list[Instruction]) -> bool:
+    """Whether these instructions do `in` on what the one before them gave."""
+    return [instruction[:2] for instruction in following] == [("swap", 2), ("apply", (operator.contains, 2))]
