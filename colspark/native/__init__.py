@@ -3,8 +3,9 @@
 The compiler, the shuffle and the readers all stand on it. May import `core`.
 """
 
+from colspark.native import costs
 from colspark.native.addresses import address_of
 from colspark.native.bounds import allow
 from colspark.native.loader import BuildFailed, call, load
 
-__all__ = ["BuildFailed", "address_of", "allow", "call", "load"]
+__all__ = ["BuildFailed", "address_of", "allow", "call", "costs", "load"]

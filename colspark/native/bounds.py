@@ -77,9 +77,9 @@ def enabled() -> bool:
     return posix.environ.get(b"COLSPARK_CHECK_BOUNDS") == b"1"
 
 
-def check_definition() -> str:
+def check_definition(checks: bool) -> str:
     """The LLVM function that stands before every access."""
-    return _CHECK if enabled() else _NO_CHECK
+    return _CHECK if checks else _NO_CHECK
 
 
 def allow(array: np.ndarray) -> None:

@@ -46,7 +46,7 @@ def _signature(routine: Routine) -> Any:
     return _TYPES[routine.result](*(_TYPES[kind] for kind in routine.parameters))
 
 
-def to_bitcode(routine: Routine) -> bytes:
+def to_module(routine: Routine) -> Any:
     """A module that defines the routine with the C calling convention, and only declares its callees."""
     callees = {
         name: numba_types.ExternalFunction(callee.symbol, _signature(callee))
@@ -80,7 +80,7 @@ def to_bitcode(routine: Routine) -> bytes:
     for value in [*module.functions, *module.global_variables]:
         if not value.is_declaration and value.name != routine.symbol and not value.name.startswith("llvm."):
             value.linkage = "internal"
-    return bytes(module.as_bitcode())
+    return module
 
 
 def _wrapper(routine: Routine, inner: str) -> str:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 _LLVM_TYPES = {"int": "i64", "float": "double", "None": "void"}
@@ -23,19 +26,22 @@ class Routine:
 
     @property
     def declaration(self) -> str:
-        return f"declare {self.result} @{self.symbol}({', '.join(self.parameters)})"
+        return f"declare {self.result} @{self.symbol}({', '.join(self.parameters)}) nounwind"
 
     @property
     def table_data(self) -> Callable[[], bytes] | None:
         return getattr(self.function, "table_data", None)
 
     @property
+    def is_inlined(self) -> bool:
+        return not getattr(self.function, "is_called", False)
+
+    @cached_property
     def fingerprint(self) -> str:
-        """All that this routine's own IR depends on."""
-        code = self.function.__code__
-        callees = [(name, callee.declaration) for name, callee in self.callees.items()]
-        body = self.written_ir() or (code.co_code, code.co_consts, code.co_names, self.numbers, callees)
-        return f"{self.declaration} {body!r}"
+        """All that this routine's own IR depends on, in the same form in every version of Python."""
+        source = _digest(self.function.__globals__.get("__file__"))
+        callees = sorted((name, callee.declaration) for name, callee in self.callees.items())
+        return f"{self.declaration} {source} {sorted(self.numbers.items())} {callees}"
 
     def written_ir(self) -> str | None:
         """The definition of a primitive or a table; None for a routine that Numba compiles."""
@@ -52,14 +58,19 @@ class Routine:
         return ", ".join(f"{kind} %{name}" for kind, name in zip(self.parameters, names, strict=False))
 
 
-def _is_linkable(value: object) -> bool:
+@cache
+def _digest(path: str | None) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if path and os.path.isfile(path) else ""
+
+
+def is_linkable(value: object) -> bool:
     marks = {"is_routine", "llvm_body", "table_data"}
     return isinstance(value, types.FunctionType) and not marks.isdisjoint(value.__dict__)
 
 
 @cache
 def describe(function: Any) -> Routine:
-    if not _is_linkable(function):
+    if not is_linkable(function):
         raise TypeError(f"{function!r} is not marked as a routine")
     code = function.__code__
     kinds = {
@@ -73,17 +84,5 @@ def describe(function: Any) -> Routine:
         parameters=tuple(kinds[name] for name in code.co_varnames[: code.co_argcount]),
         result=kinds["return"],
         numbers={name: value for name, value in used.items() if isinstance(value, int | float)},
-        callees={name: describe(value) for name, value in used.items() if _is_linkable(value)},
+        callees={name: describe(value) for name, value in used.items() if is_linkable(value)},
     )
-
-
-def with_callees(routines: Iterable[Routine]) -> list[Routine]:
-    """The routines and all that they call, each once, in a fixed order."""
-    found: dict[str, Routine] = {}
-    pending = list(routines)
-    while pending:
-        routine = pending.pop()
-        if routine.symbol not in found:
-            found[routine.symbol] = routine
-            pending += routine.callees.values()
-    return [found[symbol] for symbol in sorted(found)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colspark_kernels.memory import load_u8, load_u16, load_u32, store_i64, store_u32
-from colspark_kernels.routine import routine, table
+from colspark_kernels.routine import called_routine, routine, table
 from colspark_kernels.scanning import flip_case8, flip_case16, load_word, smaller
 from colspark_kernels.text import char_width, code_point
 
@@ -84,7 +84,7 @@ def recase_ascii(address: int, length: int, first: int, out: int) -> int:
     return high & _HIGH_BITS == 0
 
 
-@routine
+@called_routine
 def recase(address: int, length: int, way: int, out: int) -> int:
     """The bytes written, which are at most twice `length`, or `UNKNOWN`."""
     start, end = out, address + length
@@ -109,7 +109,7 @@ def recase(address: int, length: int, way: int, out: int) -> int:
     return out - start
 
 
-@routine
+@called_routine
 def has_case(address: int, length: int, wanted: int) -> int:
     """`islower`, `isupper` or `istitle`, by the `wanted` kind: one, zero or `UNKNOWN`."""
     end = address + length

@@ -11,7 +11,7 @@ from colspark_kernels.memory import (
     load_u8,
     trailing_zeros,
 )
-from colspark_kernels.routine import primitive, routine
+from colspark_kernels.routine import called_routine, primitive, routine
 from colspark_kernels.scanning import load_word, smaller
 from colspark_kernels.text import is_ascii
 
@@ -62,7 +62,7 @@ def _eight_digits(values: int) -> int:
 def _is_blank(byte: int) -> int: ...
 
 
-@routine
+@called_routine
 def parse_int_in_base(address: int, length: int, base: int) -> int:
     """For a base from 2 to 36, and text without a prefix such as "0x"."""
     end = address + length
@@ -108,7 +108,7 @@ def parse_int(address: int, length: int) -> int:
     return parse_int_in_base(address, length, 10)
 
 
-@routine
+@called_routine
 def _parse_any_float(address: int, length: int) -> int:
     end = address + length
     while address < end and _is_blank(load_u8(address)) != 0:
@@ -177,7 +177,7 @@ def parse_float(address: int, length: int) -> int:
     return _parse_any_float(address, length)
 
 
-@routine
+@called_routine
 def is_plainly_no_number(address: int, length: int, allows_fraction: int) -> int:
     """Whether Python is sure to reject text that `parse_int`, or `parse_float`, has given up on."""
     # Beyond ASCII, there are more digits and spaces.

@@ -25,7 +25,7 @@ from colspark_kernels.memory import (
     store_u16,
     store_u32,
 )
-from colspark_kernels.routine import routine, table
+from colspark_kernels.routine import called_routine, routine, table
 from colspark_kernels.scanning import larger, low_bits
 
 # No int in any base, and no float with a precision that these routines take, is longer.
@@ -76,7 +76,7 @@ def write_int(value: int, out: int) -> int:
     return count + negative
 
 
-@routine
+@called_routine
 def write_bits(value: int, bits: int, ten: int, out: int) -> int:
     """An int with `bits` to the digit, and the letter `ten` for the digit after nine."""
     negative = value < 0
@@ -134,7 +134,7 @@ def _write_sign_or_name(bits: int, out: int) -> int:
     return negative + 3 * (size >= INFINITY_BITS)
 
 
-@routine
+@called_routine
 def write_float(value: float, out: int) -> int:
     """As `repr`."""
     size = _write_sign_or_name(float_bits(value), out)
@@ -146,7 +146,7 @@ def write_float(value: float, out: int) -> int:
     return size + _write_notation(digits, load_i64(out), SHORTEST, 16, out)
 
 
-@routine
+@called_routine
 def write_fixed(value: float, places: int, out: int) -> int:
     """As the format type "f"; or `UNSURE`."""
     size = _write_sign_or_name(float_bits(value), out)
@@ -156,7 +156,7 @@ def write_fixed(value: float, places: int, out: int) -> int:
     return UNSURE if digits == UNSURE else size + _write_decimal(digits, places, out + size)
 
 
-@routine
+@called_routine
 def write_significant(value: float, style: int, precision: int, out: int) -> int:
     """As the format types "e" and "g", or as a precision without a type; or `UNSURE`."""
     size = _write_sign_or_name(float_bits(value), out)
@@ -175,7 +175,7 @@ def write_significant(value: float, style: int, precision: int, out: int) -> int
     return size + _write_notation(digits, -places, style, precision, out + size)
 
 
-@routine
+@called_routine
 def group_thousands(address: int, length: int, separator: int, out: int) -> int:
     """Copy a printed decimal number, with `separator` between the thousands of its whole part."""
     at = written = (load_u8(address) == _MINUS) + 0

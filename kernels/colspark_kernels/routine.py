@@ -2,8 +2,9 @@
 
 A routine takes and returns 64-bit ints and floats, as its annotations say; addresses are ints. It never
 raises or allocates, its integer arithmetic wraps, and it reaches memory only through `memory`. It may call
-other routines, though not itself, and may read module-level numbers. `colspark.native` compiles
-it with Numba, and either calls it from Python or links it into a stage's kernel.
+other routines, though not itself, and may read module-level numbers. `colspark.native` compiles it with
+Numba, and either calls it from Python or links it into a stage's kernel. A routine at the top level of any
+module of this package is compiled when the package is built.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,15 @@ def routine(function: F) -> F:
     """Mark `function` as a routine."""
     function.__dict__["is_routine"] = True
     return function
+
+
+def called_routine(function: F) -> F:
+    """Mark a routine that others call rather than inline, so that LLVM does not compile it again for each.
+
+    Use it for one that is large, and either seldom runs or does enough work to make a call's cost nothing.
+    """
+    function.__dict__["is_called"] = True
+    return routine(function)
 
 
 def primitive(body: str) -> Callable[[F], F]:

@@ -4,7 +4,7 @@ The routines that split write pieces from `out` up to `limit`, and give their nu
 """
 
 from colspark_kernels.memory import copy_bytes, load_i64, load_u8, store_i64, trailing_zeros
-from colspark_kernels.routine import routine
+from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.scanning import WINDOW, load_word, low_bits, range_mask, smaller, space_mask
 from colspark_kernels.text import append, char_width, find, find_last
 
@@ -97,7 +97,7 @@ def split_spaces(address: int, length: int, is_text: int, out: int, limit: int) 
     return (cursor - out) >> 4
 
 
-@routine
+@called_routine
 def split_spaces_from_end(address: int, length: int, is_text: int, most: int, out: int, limit: int) -> int:
     """As `split_spaces`, but what precedes the last `most` words stays whole, unless that is negative."""
     count = split_spaces(address, length, is_text, out, limit)
@@ -148,7 +148,7 @@ def split(address: int, length: int, separator: int, size: int, most: int, out: 
     return NO_ROOM
 
 
-@routine
+@called_routine
 def split_from_end(
     address: int, length: int, separator: int, size: int, most: int, out: int, limit: int
 ) -> int:
@@ -173,7 +173,7 @@ def split_from_end(
     return count + 1
 
 
-@routine
+@called_routine
 def split_lines(address: int, length: int, keep_ends: int, out: int, limit: int) -> int:
     """As `str.splitlines`."""
     cursor, start, end = out, address, address + length

@@ -19,7 +19,7 @@ from colspark_kernels.memory import (
     store_u32,
     trailing_zeros,
 )
-from colspark_kernels.routine import routine
+from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.scanning import WINDOW, larger, load_word, low_bits, range_mask, smaller
 
 # Space for a routine's output has this many bytes to spare, so that it can write whole words.
@@ -131,7 +131,7 @@ def may_need_escapes(address: int, length: int) -> int:
     return 0
 
 
-@routine
+@called_routine
 def is_utf8(address: int, length: int) -> int:
     """Whether bytes, which may be any, decode strictly."""
     end = address + length
@@ -248,7 +248,7 @@ def append(out: int, address: int, length: int) -> int:
     return out + length
 
 
-@routine
+@called_routine
 def replace(
     address: int, length: int, old: int, old_size: int, new: int, new_size: int, count: int, out: int
 ) -> None:
@@ -271,7 +271,7 @@ def repeat(address: int, length: int, times: int, out: int) -> int:
     return out
 
 
-@routine
+@called_routine
 def take_every(address: int, length: int, step: int, is_text: int, out: int) -> int:
     """The run sliced by `[::step]`, in characters if it `is_text` and else in bytes. The bytes written."""
     written = 0

@@ -95,3 +95,37 @@ def test_cached_routines_load_without_numba(tmp_path):
         subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) for _ in "12"
     ]
     assert outputs == ["42 True\n", "42 False\n"]
+
+
+def test_the_cache_is_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(folder := tmp_path / "new"))
+    cache.fetch("key", lambda: b"code")
+    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
+
+
+@pytest.mark.parametrize("mode", [0o720, 0o702, 0o1777, "another owner"])
+def test_a_cache_that_others_can_write_is_ignored(tmp_path, monkeypatch, caplog, mode):
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path))
+    cache.fetch("key", lambda: b"stored")
+    if mode == "another owner":
+        monkeypatch.setattr(os, "geteuid", lambda: tmp_path.stat().st_uid + 1)
+    else:
+        tmp_path.chmod(mode)
+    assert [cache.fetch(key, lambda: b"fresh") for key in ("key", "other")] == [b"fresh", b"fresh"]
+    assert len(list(tmp_path.iterdir())) == 1
+    assert caplog.text.count(f"The kernel cache {tmp_path} is ignored") == 1
+
+
+def test_an_entry_that_others_can_write_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path))
+    cache.fetch("key", lambda: b"stored")
+    next(tmp_path.iterdir()).chmod(0o666)
+    assert [cache.fetch("key", lambda data=data: data) for data in (b"fresh", b"later")] == [b"fresh"] * 2
+
+
+@pytest.mark.parametrize(
+    "body", ["this is not LLVM", "%r = call i64 @nowhere_to_be_found()\nret i64 %r"], ids=["LLVM", "linker"]
+)
+def test_a_failure_to_build_has_one_class_of_error(body):
+    with pytest.raises(native.BuildFailed, match="RuntimeError"):
+        native.load(f"declare i64 @nowhere_to_be_found()\ndefine i64 @entry(i64 %x) {{\n{body}\n}}")

@@ -28,7 +28,7 @@ class Code:
 
 @lru_cache(maxsize=1024)
 def _load(text: str, routines: frozenset[Routine], checks_bounds: bool) -> Any:
-    return native.load(text, routines, "i64", ["i64"])
+    return native.load(text, routines)
 
 
 def write_exits(out: Emitter) -> None:

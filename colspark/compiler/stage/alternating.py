@@ -87,4 +87,4 @@ def alternate() -> Any:
         out.emit(
             "write_frame", "i64", out.add(out.intrinsic("umin", "i64", fitting, most), 1), detail=at.step
         )
-    return native.load(to_llvm(out.graph), [], "i64", ["i64"])
+    return native.load(to_llvm(out.graph))

@@ -71,7 +71,7 @@ def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable,
     """`conversions` keeps the columns made of captured containers, for these functions' other kernels."""
     root = Ref(0, tuple(functions), conversions)
     key = spec, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
-    with _lock:
+    with native.costs.compiling(), _lock:
         variants = _known.setdefault(key, [])
         _known.move_to_end(key)
         for trace, outcome in variants:  # noqa: B007

@@ -44,4 +44,4 @@ done:
 def run_past_odd_rows() -> Any:
     """A function of a kernel, its frame, the addresses of its row and of its count of outputs, the outputs to
     leave free for each odd row, and room for so many (row, count) notes. It returns the number of notes."""
-    return native.load(_TEXT, [], "i64", ["i64"] * 7)
+    return native.load(_TEXT, parameters=7)
