@@ -33,7 +33,7 @@ def is_utf8(data: np.ndarray) -> bool:
 
 def unicode_encoding(file: Location) -> str:
     """Which of UTF-8, UTF-16 and UTF-32 the file's first bytes show, as a byte-order mark does."""
-    with file.stream() as stream:
+    with file.named_in_errors(), file.stream() as stream:
         return json.detect_encoding(stream.read(4)).removesuffix("-sig")
 
 

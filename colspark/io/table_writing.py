@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -49,8 +48,3 @@ def final_type(runs: Iterable[Run], given: pa.DataType | None, expected: Expecte
             ) from None
     # A file cannot hold a table without columns.
     return kind or type_without_rows(expected) or pa.struct([(VALUE, pa.null())])
-
-
-def require_distinct(names: Iterable[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"The rows have two fields named {repeated[0]!r}. Give them names of their own.")

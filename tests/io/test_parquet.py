@@ -123,11 +123,14 @@ def test_a_column_whose_type_has_changed_keeps_its_values(tmp_path, older, newer
 
 
 def test_only_the_columns_asked_for_must_agree(tmp_path):
-    pq.write_table(pa.table([[1], ["x"], [1], [2]], ["n", "v", "twice", "twice"]), tmp_path / "a")
+    pq.write_table(pa.table({"n": [1], "v": ["x"]}), tmp_path / "a")
     pq.write_table(pa.table({"n": [2], "v": [3]}), tmp_path / "b")
     assert rows_of(tmp_path, columns=["n"]) == [(1,), (2,)]
-    with pytest.raises(ValueError, match="/a has two columns named 'twice'"):
-        rows_of(tmp_path, columns=["twice"])
+
+
+def test_columns_of_one_name_keep_their_own_values(tmp_path):
+    pq.write_table(pa.table([[1], [{"x": 2, "y": 3}], ["z"]], ["v"] * 3), tmp_path / "t")
+    assert repr(rows_of(tmp_path)) == "[Row(v=1, v={'x': 2, 'y': 3}, v='z')]"
 
 
 @pytest.mark.parametrize("store_schema", [True, False])

@@ -237,7 +237,6 @@ def test_partitioning_no_rows_keeps_the_columns(sc, tmp_path):
         (Row(a=1, b=2), {"partitionBy": "c"}, "partitionBy names 'c'"),
         (Row(a=1), {"partitionBy": "a"}, "no column to store but those of partitionBy"),
         (Row(a=[1], b=2), {"partitionBy": "a"}, "cannot name a folder after 'a'"),
-        (Row("a", "a")(1, 2), {}, "two fields named 'a'"),
         (Row(a=None), {"schema": [pa.field("a", pa.int64(), nullable=False)]}, "null"),
     ],
 )
@@ -245,3 +244,13 @@ def test_rows_that_parquet_cannot_give_back_are_refused(sc, tmp_path, row, optio
     with pytest.raises(JobFailed, match=message):
         sc.parallelize([row], 1).saveAsParquetFile(tmp_path / "out", **options)
     assert os.listdir(tmp_path) == []
+
+
+def test_pandas_gets_long_ints_exactly_beside_none(sc):
+    long = 2**53 + 1
+    rows = [(1, -long, 2**64 - 1, [long, None], {"id": long}), (None, None, None, [], {"id": None})]
+    frame = sc.parallelize(rows, 2).toPandas()
+    assert list(map(str, frame.dtypes[:3])) == ["float64", "Int64", "UInt64"]
+    found = [frame["_2"][0], frame["_3"][0], frame["_4"][0][0], frame["_5"][0]["id"]]
+    assert list(map(int, found)) == [-long, 2**64 - 1, long, long]
+    assert frame["_2"].isna().tolist() == [False, True]

@@ -320,6 +320,7 @@ class SparkContext:
     pickleFile = reading.pickleFile
     parquetFile = reading.parquetFile
     csvFile = reading.csvFile
+    jsonFile = reading.jsonFile
 
     # Sharing with tasks
     broadcast = sharing.broadcast

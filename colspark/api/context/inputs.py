@@ -83,7 +83,13 @@ def parquet_file(path: Path, min_partitions: int, columns: Sequence[str] | None 
 
 
 def csv_file(path: Path, min_partitions: int, **options: Any) -> Source:
-    from colspark.io.csv import csv_source
-    from colspark.io.csv_format import CsvFormat
+    from colspark.io.csv.options import CsvOptions
+    from colspark.io.csv.source import csv_source
 
-    return csv_source(path, _slices(min_partitions), CsvFormat.from_options(options))
+    return csv_source(path, _slices(min_partitions), CsvOptions.of(options))
+
+
+def json_file(path: Path, min_partitions: int, encoding: str = "utf-8") -> Source:
+    from colspark.io.json.source import json_source
+
+    return json_source(path, _slices(min_partitions), encoding)

@@ -163,10 +163,22 @@ def csvFile(self: SparkContext, path: Path, minPartitions: int | None = None, **
     trueValues, falseValues and timestampFormats.
 
     >>> _ = (folder / "trees.csv").write_text("name;metres\\noak;31\\n")
-    >>> sc.csvFile(folder / "trees.csv", sep=";").collect()
+    >>> sc.csvFile(folder / "trees.csv").collect()
     [Row(name='oak', metres=31)]
     """
     return _later(self, partial(inputs.csv_file, path, minPartitions or self.defaultParallelism, **options))
+
+
+def jsonFile(
+    self: SparkContext, path: Path, minPartitions: int | None = None, *, encoding: str = "utf-8"
+) -> RDD[Row]:
+    """The `Row`s of JSON Lines files. A key that an object lacks is None.
+
+    >>> _ = (folder / "trees.jsonl").write_text('{"name": "oak", "metres": 31}\\n{"name": "ash"}\\n')
+    >>> sc.jsonFile(folder / "trees.jsonl").collect()
+    [Row(name='oak', metres=31), Row(name='ash', metres=None)]
+    """
+    return _later(self, partial(inputs.json_file, path, minPartitions or self.defaultParallelism, encoding))
 
 
 def _now(context: SparkContext, source: Source) -> RDD[Any]:

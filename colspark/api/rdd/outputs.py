@@ -92,6 +92,36 @@ def save_parquet(
         writer.finish(_run(submit, writer), expected)
 
 
+def save_csv(
+    submit: Submit,
+    destination: Destination,
+    schema: Any,
+    compression: str | None,
+    header: bool,
+    sep: str,
+    null_value: str,
+    expected: Expected,
+) -> None:
+    from colspark.columns.batches import record_type
+    from colspark.io.compression import codec_and_suffix
+    from colspark.io.csv.writer import CsvWriter
+
+    codec, suffix = codec_and_suffix(compression)
+    with _saving(destination, f".csv{suffix}") as folder:
+        writer = CsvWriter(folder, record_type(schema), codec, header, sep, null_value)
+        writer.finish(_run(submit, writer), expected)
+
+
+def save_json(submit: Submit, destination: Destination, compression: str | None) -> None:
+    from colspark.io.compression import codec_and_suffix
+    from colspark.io.json.writer import JsonWriter
+
+    codec, suffix = codec_and_suffix(compression)
+    with _saving(destination, f".json{suffix}") as folder:
+        writer = JsonWriter(folder, codec)
+        writer.finish(_run(submit, writer))
+
+
 def to_arrow(
     partitions: Iterable[list[Chunk]], schema: Any = None, expected: Expected = lambda: None
 ) -> pa.Table:
@@ -103,7 +133,9 @@ def to_arrow(
 def to_pandas(
     partitions: Iterable[list[Chunk]], schema: Any = None, expected: Expected = lambda: None
 ) -> pd.DataFrame:
-    return to_arrow(partitions, schema, expected).to_pandas()
+    from colspark.io.frames import to_frame
+
+    return to_frame(to_arrow(partitions, schema, expected))
 
 
 def to_numpy(partitions: Iterable[list[Chunk]]) -> np.ndarray:

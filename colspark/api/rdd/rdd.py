@@ -213,6 +213,8 @@ class RDD(Generic[T_co]):
     saveAsTextFile = saving.saveAsTextFile
     saveAsPickleFile = saving.saveAsPickleFile
     saveAsParquetFile = saving.saveAsParquetFile
+    saveAsCsvFile = saving.saveAsCsvFile
+    saveAsJsonFile = saving.saveAsJsonFile
     toArrow = saving.toArrow
     toPandas = saving.toPandas
     toNumpy = saving.toNumpy

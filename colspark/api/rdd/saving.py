@@ -70,6 +70,38 @@ def saveAsParquetFile(
     _save(self, outputs.save_parquet, path, mode, schema, compression, keys, _expected(self))
 
 
+def saveAsCsvFile(
+    self: RDD[Any],
+    path: Path,
+    schema: pa.Schema | None = None,
+    compression: str | None = None,
+    *,
+    header: bool = True,
+    sep: str = ",",
+    nullValue: str = "",
+    mode: str = "error",
+) -> None:
+    """Write the rows as CSV in UTF-8, with the columns that `toArrow` gives.
+
+    >>> sc.parallelize([{"name": "ash, white", "metres": 24}], 1).saveAsCsvFile(folder / "trees")
+    >>> (folder / "trees" / "part-00000.csv").read_text().splitlines()
+    ['"name","metres"', '"ash, white",24']
+    """
+    _save(self, outputs.save_csv, path, mode, schema, compression, header, sep, nullValue, _expected(self))
+
+
+def saveAsJsonFile(
+    self: RDD[Any], path: Path, compression: str | None = None, *, mode: str = "error"
+) -> None:
+    """Write each row as a JSON object on a line of its own.
+
+    >>> sc.parallelize([{"name": "oak", "rings": [3, 4]}], 1).saveAsJsonFile(folder / "trees")
+    >>> (folder / "trees" / "part-00000.json").read_text().splitlines()
+    ['{"name":"oak","rings":[3,4]}']
+    """
+    _save(self, outputs.save_json, path, mode, compression)
+
+
 def toArrow(self: RDD[Any], schema: pa.Schema | None = None) -> pa.Table:
     """All the rows as an Arrow table, with a column for each of their fields.
 

@@ -27,7 +27,7 @@ class TableFile:
 class Field:
     """One field of the rows, in one file."""
 
-    name: str
+    label: str
     # What the file's values are converted to.
     kind: pa.DataType
     is_nullable: bool
@@ -42,38 +42,35 @@ class Field:
         return shape_of_arrays(self.kind, None if self.is_nullable else [])
 
 
-def column_names(files: Sequence[TableFile]) -> list[str]:
+def column_labels(files: Sequence[TableFile]) -> list[str]:
     """Those that any file stores, and then those of the folders."""
-    stored = [name for file in files for name in file.footer.schema.names]
+    stored = [label for file in files for label in file.footer.types]
     return list(dict.fromkeys(stored + [key for file in files for key in file.folders]))
 
 
-def settle_field(name: str, files: Sequence[TableFile]) -> list[Field]:
+def settle_field(label: str, files: Sequence[TableFile]) -> list[Field]:
     """The field in each file. As far as the values allow, all have one shape, so one kernel serves them."""
-    storing = [file for file in files if file.footer.has(name)]
-    for file in storing:
-        if len(file.footer.schema.get_all_field_indices(name)) > 1:
-            raise ValueError(f"{file.location} has two columns named {name!r}. Leave them out of columns=.")
-    own = {file: file.footer.schema.field(name).type for file in storing if file.footer.has_values(name)}
-    texts = [None if file.footer.has(name) else file.folders.get(name) for file in files]
+    storing = [file for file in files if label in file.footer.types]
+    own = {file: file.footer.types[label] for file in storing if file.footer.has_values(label)}
+    texts = [None if label in file.footer.types else file.folders.get(label) for file in files]
     if storing:
-        common = _common_type(name, own) if own else storing[0].footer.schema.field(name).type
-        constants = _as_stored(name, texts, common)
+        common = _common_type(label, own) if own else storing[0].footer.types[label]
+        constants = _as_stored(label, texts, common)
     else:
-        constants = key_values(name, texts, [file.footer.schema for file in files])
+        constants = key_values(label, texts, [file.footer.schema for file in files])
         common = constants.type
     is_nullable = any(
         # A struct that gains fields has nulls in them, of which its statistics know nothing.
-        file.footer.may_have_nulls(name) or (own[file].num_fields and _plain(own[file]) != _plain(common))
+        file.footer.may_have_nulls(label) or (own[file].num_fields and _plain(own[file]) != _plain(common))
         if file in own
         else file.footer.rows and text is None
         for file, text in zip(files, texts, strict=True)
     )
-    is_large = any(file.footer.may_pass_int64(name) for file in own) or any(texts)
+    is_large = any(file.footer.may_pass_int64(label) for file in own) or any(texts)
     return [
-        Field(name, own[file] if _may_not_fit(own[file], common) else common, is_nullable, is_large)
+        Field(label, own[file] if _may_not_fit(own[file], common) else common, is_nullable, is_large)
         if file in own
-        else Field(name, common, is_nullable, is_large, constants.take([i]))
+        else Field(label, common, is_nullable, is_large, constants.take([i]))
         for i, file in enumerate(files)
     ]
 

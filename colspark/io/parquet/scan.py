@@ -15,7 +15,7 @@ from colspark.columns.reshape import blank, concat
 from colspark.columns.shapes import Shape, Struct
 from colspark.io.memory import rows_per_chunk
 from colspark.io.parquet.fields import Field
-from colspark.io.parquet.footers import Footer, open_parquet
+from colspark.io.parquet.footers import Footer, name_of, open_parquet
 from colspark.io.paths import CHANGED, Location
 from colspark.io.tables import READ_SHARE
 
@@ -61,7 +61,7 @@ class OpenFile:
                 raise OSError(CHANGED)
 
     def batches(
-        self, groups: list[int], names: list[str], int96_unit: str, step: int
+        self, groups: list[int], labels: list[str], int96_unit: str, step: int
     ) -> Iterator[pa.RecordBatch]:
         reader = open_parquet(
             self._raw(),
@@ -72,7 +72,10 @@ class OpenFile:
             pre_buffer=not self.location.is_local,
             page_checksum_verification=True,
         )
-        return reader.iter_batches(step, groups, names, use_threads=False)
+        leaves = [leaf for label in labels for leaf in self.footer.leaves[label]]
+        # By number, as a name may be repeated, or look like the path of a nested field.
+        for batch in reader.reader.iter_batches(step, groups, leaves, use_threads=False):
+            yield batch.rename_columns(labels)
 
     def _raw(self) -> pa.NativeFile:
         if self._remote is not None:
@@ -114,26 +117,28 @@ class Cursor:
 def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Iterator[Column]:
     rows = sum(file.footer.groups[group].num_rows for group in groups)
     step = rows_per_chunk(rows, sum(file.footer.groups[g].total_byte_size for g in groups) // READ_SHARE)
-    stored = [field.name for field in fields if field.constant is None]
+    stored = [field.label for field in fields if field.constant is None]
     with file.location.named_in_errors():
         nanoseconds = {
-            name: kind for name in stored if (kind := _int96_nanoseconds(file, groups, name, step))
+            label: kind for label in stored if (kind := _int96_nanoseconds(file, groups, label, step))
         }
-    fields = [replace(f, kind=nanoseconds[f.name]) if f.name in nanoseconds else f for f in fields]
+    fields = [replace(f, kind=nanoseconds[f.label]) if f.label in nanoseconds else f for f in fields]
 
-    def cursor(names: list[str], unit: str) -> Cursor:
-        return Cursor(rows, partial(file.batches, groups, names, unit, step))
+    def cursor(labels: list[str], unit: str) -> Cursor:
+        return Cursor(rows, partial(file.batches, groups, labels, unit, step))
 
-    cursors = {name: cursor([name], "ns") for name in nanoseconds}
-    others = [name for name in stored if name not in nanoseconds]
-    for names in [[name] for name in others] if file.location.is_local else [others]:
-        cursors |= dict.fromkeys(names, cursor(names, "us"))
-    shape = Struct(tuple(field.shape for field in fields), "row", tuple(field.name for field in fields))
+    cursors = {label: cursor([label], "ns") for label in nanoseconds}
+    others = [label for label in stored if label not in nanoseconds]
+    for labels in [[label] for label in others] if file.location.is_local else [others]:
+        cursors |= dict.fromkeys(labels, cursor(labels, "us"))
+    shape = Struct(
+        tuple(field.shape for field in fields), "row", tuple(name_of(field.label) for field in fields)
+    )
     for start in range(0, rows, step):
         length = min(step, rows - start)
         reads = {each: cache(partial(each.read, start, length)) for each in set(cursors.values())}
         loaders = [
-            partial(_stored, file.location, field, item, reads[cursors[field.name]])
+            partial(_stored, file.location, field, item, reads[cursors[field.label]])
             if field.constant is None
             else partial(_repeated, field.constant, item, length)
             for field, item in zip(fields, shape.items, strict=True)
@@ -142,16 +147,16 @@ def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Itera
         yield Column(shape, length, (), columns)
 
 
-def _int96_nanoseconds(file: OpenFile, groups: list[int], name: str, step: int) -> pa.DataType | None:
+def _int96_nanoseconds(file: OpenFile, groups: list[int], label: str, step: int) -> pa.DataType | None:
     """The type of an INT96 column that needs nanoseconds, and has no year that they cannot reach."""
-    if not file.footer.may_have_int96_nanoseconds(name):
+    if not file.footer.may_have_int96_nanoseconds(label):
         return None
     kind = None
-    readings = [file.batches(groups, [name], unit, step) for unit in ("ns", "us")]
+    readings = [file.batches(groups, [label], unit, step) for unit in ("ns", "us")]
     for fine, coarse in zip(*readings, strict=True):
         try:
             if not coarse.cast(fine.schema).equals(fine):
-                kind = fine.schema.field(name).type
+                kind = fine.schema.field(0).type
         except pa.ArrowInvalid:
             return None
     return kind
@@ -165,9 +170,9 @@ def _stored(file: Location, field: Field, shape: Shape, read: Callable[[], list[
     columns = []
     with file.named_in_errors():
         for batch in read():
-            array = batch.column(field.name)
+            array = batch.column(field.label)
             if array.null_count and not field.is_nullable:
-                raise OSError(f"its statistics say that column {field.name!r} has no nulls, but it has")
+                raise OSError(f"its statistics say that column {field.label!r} has no nulls, but it has")
             # Parquet's reader does not check text, and kernels rely on its being UTF-8.
             array.validate(full=True)
             columns.append(to_column(array if array.type == field.kind else array.cast(field.kind), shape))

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from colspark.io.listing import list_with_roots
-from colspark.io.parquet.fields import TableFile, column_names, settle_field
+from colspark.io.parquet.fields import TableFile, column_labels, settle_field
 from colspark.io.parquet.folders import values_in
 from colspark.io.parquet.footers import Footer
 from colspark.io.parquet.scan import FileRange, ParquetSplit
@@ -30,11 +30,13 @@ class RowGroup(NamedTuple):
 
 def parquet_source(path: Path, min_partitions: int, columns: Sequence[str] | None) -> Source:
     files = _table_files(path)
-    available = column_names(files)
-    names = available if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    if missing := [name for name in names if name not in available]:
-        raise ValueError(f"{path} has no column {missing[0]!r}; its columns are {available}.")
-    fields = [settle_field(name, files) for name in names]
+    labels = column_labels(files)
+    if columns is not None:
+        names = [columns] if isinstance(columns, str) else list(columns)
+        if missing := [name for name in names if name not in labels]:
+            raise ValueError(f"{path} has no column {missing[0]!r}; its columns are {labels}.")
+        labels = names
+    fields = [settle_field(label, files) for label in labels]
     splits = []
     for run in _runs(files, min_partitions):
         ranges = [

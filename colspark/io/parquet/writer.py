@@ -16,7 +16,7 @@ from colspark.columns.batches import Expected
 from colspark.columns.column import Chunk
 from colspark.io.output.folder import DRIVER, OutputFolder, Part
 from colspark.io.parquet.folders import folder_of, key_metadata
-from colspark.io.table_writing import Run, final_type, require_distinct, typed_records
+from colspark.io.table_writing import Run, final_type, typed_records
 
 # A row group is held in memory until it is written, and is the least that a reader's partition can be.
 GROUP_ROWS = 1 << 20
@@ -58,7 +58,6 @@ class ParquetWriter:
 
     def _stored_schema(self, kind: pa.DataType) -> pa.Schema:
         names = [field.name for field in kind]
-        require_distinct(names)
         if missing := [key for key in self.keys if key not in names]:
             raise ValueError(f"partitionBy names {missing[0]!r}, but the rows' columns are {names}.")
         stored = [field for field in kind if field.name not in self.keys]
