@@ -106,13 +106,13 @@ def _files_under(system: fs.FileSystem, match: fs.FileInfo, subfolders: Subfolde
         return [match]
     if match.type != fs.FileType.Directory:
         raise OSError(f"{match.path} is neither a regular file nor a folder, so it cannot be read again.")
-    # One listing for a whole tree, as each is a request to an object store.
-    selector = fs.FileSelector(match.path, recursive=subfolders == "descend")
+    # In an object store each listing is a request, so one takes in the whole tree, hidden folders and all.
+    selector = fs.FileSelector(match.path, recursive=subfolders == "descend" and system.type_name != "local")
     files, visible = [], {match.path}
     for info in sorted(committed(system.get_file_info(selector)), key=lambda info: info.path.split("/")):
         if _is_hidden(info) or posixpath.dirname(info.path) not in visible:
             continue
-        if info.type != fs.FileType.Directory:
+        if info.type != fs.FileType.Directory or (subfolders == "descend" and not selector.recursive):
             files += _files_under(system, info, subfolders)
         elif subfolders == "refuse":
             raise IsADirectoryError(

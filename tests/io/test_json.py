@@ -76,6 +76,7 @@ def test_a_late_value_keeps_its_value_and_widens_the_others(read, older, newer, 
         ('{"a": 1}{"a": 2}', "column 9.*Extra data"),
         ('{"a": 1,}', "invalid JSON at column"),
         ('{"a": ' + "[" * 100_000, "invalid JSON"),
+        ('{"a": ' * 65 + "1" + "}" * 65, "nested over 64 deep"),
         ('{"a": "\xe9"}', "not UTF-8"),
     ],
     ids=lambda text: text[:20],
@@ -100,6 +101,9 @@ def test_all_chunks_have_one_shape_that_is_optional_only_where_it_must_be(read):
         "Row(n: int, u: dict(c: str), late: None | bool)"
     }
     assert read("") == []
+    assert read("{}\n{}\n") == [(), ()]
+    assert repr(read('{"cls": 1, "self": 2}\n{"cls": "a"}')[1]) == "Row(cls='a', self=None)"
+    assert read(deep := '{"a": ' * 64 + "1" + "}" * 64)[0].a == json.loads(deep)["a"]
 
 
 def test_no_value_is_changed_wherever_blocks_fall(read, monkeypatch):

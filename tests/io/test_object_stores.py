@@ -94,6 +94,14 @@ def test_a_save_copies_nothing_and_counts_a_retry_once(make_sc, store):
         sc.range(1).saveAsTextFile(store.uri("out"))
 
 
+def test_csv_and_json_go_to_a_store_and_back(sc, store):
+    rows = [Row(n=n, word=f"tree {n}") for n in range(5000)]
+    sc.parallelize(rows, 1).saveAsCsvFile(store.uri("csv"))
+    sc.csvFile(store.uri("csv"), 3).saveAsJsonFile(store.uri("json"), "xz")
+    assert store.names("json") == ["_SUCCESS", *(f"part-0000{i}.json.xz" for i in range(3))]
+    assert sc.jsonFile(store.uri("json")).collect() == rows
+
+
 def test_a_failed_save_can_be_run_again(sc, store):
     with pytest.raises(JobFailed):
         sc.parallelize([1, 0], 2).map(lambda x: 1 // x).saveAsTextFile(store.uri("out"))

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Nanoseconds in 64 bits reach all of these years, and older releases of Arrow let others wrap around.
-NANOSECOND_YEARS = ("1678", "2262")
-
 
 def timestamps(formats: Sequence[str], kind: pa.DataType, text: pa.Array) -> pa.Array:
     """Each value by the first `strptime` format that fits it, or else as ISO 8601."""
@@ -19,10 +16,6 @@ def timestamps(formats: Sequence[str], kind: pa.DataType, text: pa.Array) -> pa.
         if ("%z" in form) == (kind.tz is not None) and text.null_count < len(text):
             found.append(_parsed(form, text).cast(kind))
             text = pc.if_else(found[-1].is_valid(), None, text)
-    if kind.unit == "ns" and text.null_count < len(text):
-        first, last = pc.min_max(text).as_py().values()
-        if first < NANOSECOND_YEARS[0] or last > NANOSECOND_YEARS[1]:
-            raise ValueError("beyond the years of nanosecond stamps")
     return pc.coalesce(*found, text.cast(kind))
 
 

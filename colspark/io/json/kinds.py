@@ -13,6 +13,8 @@ from colspark.columns.arrow_out import EXACT_FLOAT_LIMIT
 
 # An object with more different keys than this is keyed by data, such as ids, and is no record.
 MAX_NESTED_KEYS = 1000
+# Types and shapes are walked recursively, which must stay well within Python's stack.
+MAX_DEPTH = 64
 
 _LEAVES = {
     frozenset[type](): pa.null(),
@@ -22,6 +24,10 @@ _LEAVES = {
     frozenset([int, float]): pa.float64(),
     frozenset([str]): pa.large_string(),
 }
+
+
+class TooDeep(Exception):
+    pass
 
 
 @dataclass
@@ -40,9 +46,11 @@ class Place:
     has_long_int: bool = False
     has_misfit: bool = False
 
-    def add(self, value: Any) -> None:
+    def add(self, value: Any, depth: int = 0) -> None:
         if value is None:
             return
+        if depth > MAX_DEPTH:
+            raise TooDeep
         cls = type(value)
         self.classes.add(cls)
         self.count += 1
@@ -53,12 +61,12 @@ class Place:
                         self.has_misfit = True
                         return
                     self.keys[key] = Place()
-                self.keys[key].add(item)
+                self.keys[key].add(item, depth + 1)
         elif cls is list:
             self.items = self.items or Place()
             self.item_count += len(value)
             for item in value:
-                self.items.add(item)
+                self.items.add(item, depth + 1)
         elif cls is int and abs(value) > EXACT_FLOAT_LIMIT:
             self.has_long_int = True
             self.has_misfit |= not -(2**63) <= value < 2**63

@@ -21,8 +21,8 @@ from colspark.columns.arrow_in import lazy_column, shape_of_arrays
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Struct
-from colspark.core.row import Row
-from colspark.io.json.kinds import Place, may_have_rounded
+from colspark.core.row import make_row
+from colspark.io.json.kinds import MAX_DEPTH, Place, TooDeep, may_have_rounded
 from colspark.io.paths import Path
 from colspark.io.surveying import BadRecord, Pass, end_of_lines, surveyed_source
 from colspark.plan.operations import Source
@@ -70,7 +70,10 @@ class Survey:
 
     def _add(self, block: bytes, start: int, stop: int) -> None:
         for position, record in _parsed_by_python(block, start, stop):
-            self.top.add(record)
+            try:
+                self.top.add(record)
+            except TooDeep:
+                raise BadRecord(position, f"values are nested over {MAX_DEPTH} deep. {_AS_TEXT}") from None
             if self.top.has_misfit:
                 problem = f"the objects have over {MAX_COLUMNS:,} different keys, or one that is not Unicode"
                 raise BadRecord(position, f"{problem}. {_AS_TEXT}")
@@ -110,8 +113,8 @@ class RowReader:
     top: Place
 
     def chunks(self, block: bytes) -> Iterator[Chunk]:
-        records = _parsed_by_python(block, 0, len(block))
-        yield from encode([Row(**self.top.fitted(record)) for _, record in records])
+        names, records = list(self.top.keys), _parsed_by_python(block, 0, len(block))
+        yield from encode([make_row(names, self.top.fitted(record).values()) for _, record in records])
 
 
 def _parsed_by_arrow(block: bytes, kind: pa.DataType | None) -> pa.StructArray | None:
