@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from colspark.core.failure import Failure
-from colspark.executor.cancel import Cancel
 from colspark.executor.task import Task, TaskResult
+from colspark.runtime.cancel import Cancel
 
 # Killed tasks get this long to clean up before the executor is stopped under them.
 STOP_SECONDS = 2.0

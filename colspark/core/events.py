@@ -39,6 +39,8 @@ class NodeInfo:
     parents: tuple[int, ...]
     # Its storage level in words, or None unless it is persisted.
     storage_level: str | None
+    # The id of each step, which it has in every node that shares it.
+    step_ids: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,12 +39,11 @@ from colspark.core.errors import JobFailed
 from colspark.core.events import ListenerBus
 from colspark.core.frozen import Frozen
 from colspark.core.settings import Settings
-from colspark.executor.fusion.chain import Chain
-from colspark.executor.interpret import BoundStep
 from colspark.io.memory import even_bounds
 from colspark.plan.lineage import NarrowDependency, Node
 from colspark.plan.operations import Narrow, Source
 from colspark.plan.steps import Kind, Step
+from colspark.runtime.steps import FusedSteps
 
 # The manual gives this name, and programs configure it.
 log = logging.getLogger("colspark.api.pandas_engine")
@@ -175,8 +174,7 @@ def _run(f: Callable[[Any], Any], slicer: Slicer | None, count: int, name: str) 
 
 def _draws(narrow: Narrow, shape: Shape) -> bool:
     """Whether the kernel can draw a random number, on any row."""
-    chain = Chain([BoundStep(narrow.steps[0], narrow.arguments, 0, 0, 0)], narrow.arguments)
-    program = chain.program(shape, Columns())
+    program = FusedSteps([(Kind.MAP, narrow.arguments.load()[0])]).program(shape, Columns())
     return not isinstance(program, Refusal) and DRAWS in program.kernel.notes
 
 

@@ -1,5 +1,6 @@
-"""Runs one task: its source, its steps and its sink. The entry point is `executor.Executor`.
+"""Runs one task. The entry point is `executor.Executor`.
 
-May import `shuffle`, `storage`, `io` and everything below them. This file imports nothing, because a
-Python worker loads it and should start quickly.
+The `planner` turns a stage into `operators`, which run on a task's `state`, in kernels or in a `worker`.
+May import `runtime`, `shuffle`, `storage`, `io` and everything below them. This file imports nothing, because
+a Python worker loads it and should start quickly.
 """

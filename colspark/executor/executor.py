@@ -1,4 +1,4 @@
-"""The executor: one process's cores, blocks, shuffle files and Python workers."""
+"""The executor: runs tasks on one process's resources."""
 
 from __future__ import annotations
 
@@ -8,59 +8,50 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from colspark import native
 from colspark.columns.column import Chunk
-from colspark.core import accumulators, scope
+from colspark.core import scope
 from colspark.core.failure import Failure, Relayed
 from colspark.core.settings import Settings
-from colspark.executor import wide
-from colspark.executor.added_files import AddedFiles, FileKind
-from colspark.executor.cancel import Cancel
-from colspark.executor.evaluate import flow_of
-from colspark.executor.state import TaskState
+from colspark.executor.added_files import FileKind
+from colspark.executor.planner.stage import StagePlanner
+from colspark.executor.state import Resources, TaskState
 from colspark.executor.task import Peers, Task, TaskResult
-from colspark.executor.worker.pool import WorkerPool
 from colspark.plan.stage import StagePlan
-from colspark.shuffle import FetchRequest, ShuffleStore
+from colspark.runtime.cancel import Cancel
+from colspark.shuffle import FetchRequest
 from colspark.storage.block import BlockId
-from colspark.storage.block_manager import BlockManager
-from colspark.storage.budget import Budget
-from colspark.storage.scratch import Scratch, is_disk_full
+from colspark.storage.scratch import is_disk_full
 
 
-class Executor:
+class Executor(Resources):
     """It has no threads of its own: a backend calls `run` from as many as it has slots."""
 
     def __init__(
         self, id: str, cores: int, settings: Settings, peers: Peers, memory_limit: int | None = None
     ) -> None:
-        """`memory_limit` is the bytes that this process may use, if that is less than the machine's."""
-        self.id = id
-        self.cores = cores
-        self.settings = settings
-        self.peers = peers
-        slots = max(1, cores // settings["spark.task.cpus"])
-        self.budget = Budget.of(settings["colspark.memory"], slots, memory_limit)
-        self.scratch = Scratch(settings["spark.local.dir"])
-        self.blocks = BlockManager(id, self.budget.cache, self.scratch)
-        self.shuffle_store = ShuffleStore(id, self.scratch.folder("shuffle"))
-        self.files = AddedFiles(self.scratch)
-        self.workers = WorkerPool(settings)
-        self._estimates: weakref.WeakKeyDictionary[StagePlan, int] = weakref.WeakKeyDictionary()
+        super().__init__(id, cores, settings, peers, memory_limit)
+        self._planners: weakref.WeakKeyDictionary[StagePlan, StagePlanner] = weakref.WeakKeyDictionary()
         self._is_stopped = False
 
     def run(self, task: Task, cancel: Cancel) -> TaskResult:
         """Run a task on the calling thread. It does not raise: a failure is part of the result."""
         started = time.perf_counter()
-        state = TaskState(self, task, cancel)
+        planner = self._planners.get(task.plan)
+        if planner is None:
+            planner = self._planners.setdefault(task.plan, StagePlanner(task.plan, self.settings))
+        state = TaskState(self, task, cancel, planner.compiled_rows)
         result = TaskResult(None, None, (), state.metrics, state.block_updates)
         scope.set_for_thread(state.scope)
         try:
-            try:
-                cancel.check()
-                value = self._compute(state)
-                updates = accumulators.pack(state.scope.updates) + state.finish_in_worker()
-            finally:
-                state.close()
+            with native.costs.measured() as cost:
+                try:
+                    cancel.check()
+                    value = self._compute(planner, state)
+                    updates = state.finish()
+                finally:
+                    state.close()
+                    state.metrics.compile_seconds += cost.seconds
             result.value, result.accumulator_updates = value, updates
         except BaseException as error:
             result.failure = Failure("killed", cancel.reason) if cancel.is_set else Failure.of(error)
@@ -68,15 +59,6 @@ class Executor:
             scope.set_for_thread(None)
         state.metrics.run_seconds = time.perf_counter() - started
         return result
-
-    def estimated_rows(self, task: Task) -> int:
-        """A guess at the rows that all the tasks of the stage read."""
-        rows = self._estimates.get(task.plan)
-        if rows is None:
-            outputs = (output for outputs in task.map_outputs.values() for output in outputs)
-            rows = task.plan.source_rows + sum(int(output.rows.sum()) for output in outputs)
-            self._estimates[task.plan] = rows
-        return rows
 
     def serve_shuffle(self, request: FetchRequest) -> Any:
         return self.shuffle_store.serve(request)
@@ -105,29 +87,20 @@ class Executor:
         self.shuffle_store.close()
         self.scratch.close()
 
-    def _compute(self, state: TaskState) -> Any:
-        plan = state.task.plan
-        if plan.consume is not None:
-            # Only the computing is watched for a full disk: what `consume` writes goes to the user's folder.
-            return plan.consume(self._result_chunks(state), state.partition, state.attempt_id)
-        assert plan.write is not None
-        try:
-            return wide.write_shuffle(plan.write, flow_of(plan.root, state.partition, state), state)
-        except (OSError, Relayed) as error:
-            self._explain_full_disk(error)
-            raise
+    def _compute(self, planner: StagePlanner, state: TaskState) -> Any:
+        task, chunks = state.task, self._chunks(planner, state)
+        if task.plan.consume is not None:
+            return task.plan.consume(chunks, task.partition, task.attempt_id)
+        next(chunks, None)
+        return state.map_output
 
-    def _result_chunks(self, state: TaskState) -> Iterator[Chunk]:
+    def _chunks(self, planner: StagePlanner, state: TaskState) -> Iterator[Chunk]:
+        """Only the computing is watched for a full disk: what `consume` writes goes to the user's folder."""
         try:
-            yield from flow_of(state.task.plan.root, state.partition, state).chunks()
+            yield from planner.flow(state).chunks()
         except (OSError, Relayed) as error:
-            self._explain_full_disk(error)
+            is_ours = isinstance(error, Relayed) and error.failure.is_in_colspark
+            cause = error.failure.cause() if isinstance(error, Relayed) and is_ours else error
+            if is_disk_full(cause):
+                raise self.scratch.full(cause) from cause
             raise
-
-    def _explain_full_disk(self, error: BaseException) -> None:
-        if isinstance(error, Relayed):
-            if not error.failure.is_in_colspark:
-                return
-            error = error.failure.cause()
-        if is_disk_full(error):
-            raise self.scratch.full(error) from error

@@ -1,93 +1,122 @@
-"""What the parts of a running task share."""
+"""What the tasks of an executor share, and what the operators of one task do."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import math
+import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+import sys
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from colspark.columns.column import Chunk
-from colspark.core.metrics import TaskMetrics
+from colspark.core import accumulators
+from colspark.core.metrics import OperatorMetrics, TaskMetrics
 from colspark.core.scope import TaskScope
+from colspark.core.settings import Settings
 from colspark.core.task_context import BarrierTaskContext, TaskContext, TaskIdentity
-from colspark.executor.cancel import Cancel
-from colspark.executor.task import Task
+from colspark.executor.added_files import AddedFiles
+from colspark.executor.lines import Line
+from colspark.executor.task import Peers, Task
 from colspark.executor.worker.lease import Lease
+from colspark.executor.worker.pipeline import Begin
+from colspark.executor.worker.pool import WorkerPool
+from colspark.runtime.cancel import Cancel
+from colspark.runtime.host import Host
+from colspark.shuffle import MapOutput, ShuffleStore
 from colspark.storage.block import BlockId, BlockStatus
+from colspark.storage.block_manager import BlockManager
+from colspark.storage.budget import Budget
+from colspark.storage.scratch import Scratch
 from colspark.storage.spool import Spool
 
-if TYPE_CHECKING:
-    from colspark.executor.executor import Executor
-    from colspark.shuffle import MapOutput, ShuffleStore
 
-# Below this many rows, interpreting takes less time than loading or making a kernel.
-COMPILE_ROWS = 10_000
+class Resources:
+    """One process's memory, blocks, shuffle files and Python workers."""
+
+    def __init__(
+        self, id: str, cores: int, settings: Settings, peers: Peers, memory_limit: int | None = None
+    ) -> None:
+        """`memory_limit` is the bytes that this process may use, if that is less than the machine's."""
+        self.id = id
+        self.cores = cores
+        self.settings = settings
+        self.peers = peers
+        self.task_cpus: int = settings["spark.task.cpus"]
+        self.budget = Budget.of(settings["colspark.memory"], max(1, cores // self.task_cpus), memory_limit)
+        self.scratch = Scratch(settings["spark.local.dir"])
+        self.blocks = BlockManager(id, self.budget.cache, self.scratch)
+        self.shuffle_store = ShuffleStore(id, self.scratch.folder("shuffle"))
+        self.files = AddedFiles(self.scratch)
+        self.workers = WorkerPool(settings)
 
 
-class TaskState:
-    def __init__(self, executor: Executor, task: Task, cancel: Cancel) -> None:
+class TaskState(Host):
+    def __init__(self, executor: Resources, task: Task, cancel: Cancel, compiled_rows: float) -> None:
+        """Native code is worth loading for `compiled_rows` rows or more, which may be never."""
+        super().__init__(cancel, executor.budget.task_share)
         self.executor = executor
         self.task = task
-        self.cancel = cancel
-        self.settings = executor.settings
-        self.peers = executor.peers
-        # The task's own partition. Behind a union or a coalesce, a node's is another: see `BoundStep`.
-        self.partition = task.partition
-        self.attempt_id = task.attempt_id
-        self.stage_id = task.stage_id
-        self.stage_attempt = task.stage_attempt
-        self.map_outputs: Mapping[int, Sequence[MapOutput]] = task.map_outputs
-        # The bytes that the task's tables, sorts and buffers may take together.
-        self.memory_share: int = executor.budget.task_share
-        # The part of that share that one spool may keep in memory.
-        self.spool_bytes = self.memory_share // 4
-        self.compile_mode: str = self.settings["colspark.compile"]
+        self.compiled_rows = compiled_rows
+        # Whether rows that fit a shape should be made columns.
+        self.as_columns = compiled_rows < math.inf
         self.metrics = TaskMetrics()
-        cpus = self.settings["spark.task.cpus"]
-        self.identity = TaskIdentity(
-            task.stage_id, task.partition, task.attempt_number, task.attempt_id, cpus, task.properties
+        self._identity = identity = TaskIdentity(
+            task.stage_id,
+            task.partition,
+            task.attempt_number,
+            task.attempt_id,
+            executor.task_cpus,
+            task.properties,
         )
-        context = TaskContext(self.identity)
+        self._gather = lambda message: executor.peers.all_gather(task, message)
+        context = TaskContext(identity)
         if task.barrier_addresses is not None:
-            gather = partial(self.peers.all_gather, task)
-            context = BarrierTaskContext(self.identity, task.barrier_addresses, gather)
+            context = BarrierTaskContext(identity, task.barrier_addresses, self._gather)
         self.scope = TaskScope(context, self.metrics)
         self.block_updates: list[BlockStatus] = []
         self.missing_blocks: set[BlockId] = set()
-        # A guess at the rows of the cached RDD that the task reads, since its lineage may not say.
-        self.cached_rows = 0
+        # What a map task has written.
+        self.map_output: MapOutput | None = None
+        self._counts: dict[Line, OperatorMetrics] = {}
         self._lease: Lease | None = None
-        self._cleanup: ExitStack | None = None
         self._spill_numbers = itertools.count()
-
-    @property
-    def shuffle_store(self) -> ShuffleStore:
-        return self.executor.shuffle_store
 
     @property
     def worker(self) -> Lease:
         """The task's Python worker, taken from the pool on first use."""
         if self._lease is None:
-            self._lease = Lease(self)
-            self.on_end(self._lease.release)
+            working_folder, files = None, self.executor.files
+            with contextlib.suppress(FileNotFoundError):
+                working_folder = os.getcwd()
+            addresses = self.task.barrier_addresses
+            begin = Begin(
+                self._identity, addresses, self.as_columns, sys.path, working_folder, files.root, files.count
+            )
+            self._lease = Lease(self.executor.workers, begin, self.scope, self.cancel, self._gather)
         return self._lease
 
-    def should_compile(self, rows_at_hand: int) -> bool:
-        """Whether kernels are worth their start-up here. It never depends on what is in their cache."""
-        if self.compile_mode != "auto":
-            return self.compile_mode != "never"
-        return (
-            max(rows_at_hand, self.cached_rows) >= COMPILE_ROWS
-            or self.executor.estimated_rows(self.task) >= COMPILE_ROWS
-        )
+    def is_worth_compiling(self, rows: int) -> bool:
+        """It never depends on what is in the cache of kernels."""
+        return rows >= self.compiled_rows
+
+    def expect_rows(self, rows: int) -> None:
+        """Note that the stage as a whole reads about this many, for which compiling may pay."""
+        if self.is_worth_compiling(rows):
+            self.compiled_rows = 0
+
+    def counts(self, line: Line) -> OperatorMetrics:
+        """Make the line part of the plan that ran, and give its row counts."""
+        if line not in self._counts:
+            self._counts[line] = OperatorMetrics(text=line.text, position=line.position)
+        return self._counts[line]
 
     def spool(self, chunks: Iterable[Chunk]) -> Spool:
         """Compute the chunks now, and keep them to be read any number of times."""
-        spool = Spool(chunks, self.spool_bytes, self.spill_path)
+        spool = Spool(chunks, self.memory // 4, self.spill_path)
         if spool.is_on_disk:
             self.metrics.spill_rows += spool.rows
             self.metrics.spill_bytes += spool.nbytes
@@ -97,24 +126,26 @@ class TaskState:
         """A fresh name for a file or a folder. Whatever is there is removed when the task ends."""
         return self._spill_folder / str(next(self._spill_numbers))
 
-    def on_end(self, callback: Callable[[], object]) -> None:
-        """Call this when the task ends, however it ends. Later callbacks go first."""
-        if self._cleanup is None:
-            self._cleanup = ExitStack()
-        self._cleanup.callback(callback)
-
-    def finish_in_worker(self) -> list[bytes]:
-        """Take over the worker's metrics, and return its accumulator updates."""
-        return self._lease.finish() if self._lease else []
+    def finish(self) -> list[bytes]:
+        """The accumulator updates of a task that has succeeded, its worker's included."""
+        written = self.task.plan.write
+        in_worker = self._lease.finish(written.partitioner if written else None) if self._lease else []
+        return accumulators.pack(self.scope.updates) + in_worker
 
     def close(self) -> None:
-        if self._cleanup is not None:
-            self._cleanup.close()
-        self._lease = None
+        """Complete the metrics and give back what the task holds, however it has ended."""
+        lease, self._lease = self._lease, None
+        try:
+            if lease is not None:
+                lease.release()
+        finally:
+            if "_spill_folder" in vars(self):
+                shutil.rmtree(self._spill_folder, ignore_errors=True)
+        for line in sorted(self._counts, key=lambda line: line.position):
+            line.report(self._counts[line], self.metrics)
 
     @cached_property
     def _spill_folder(self) -> Path:
-        folder = self.executor.scratch.folder("spill") / str(self.attempt_id)
+        folder = self.executor.scratch.folder("spill") / str(self.task.attempt_id)
         folder.mkdir()
-        self.on_end(partial(shutil.rmtree, folder, ignore_errors=True))
         return folder

@@ -57,6 +57,8 @@ class Aggregator:
     functions: Frozen
     name: str
     has_user_code: bool = True
+    # The user's file and line that called the method `name`.
+    place: str = ""
 
 
 @dataclass(frozen=True, eq=False)

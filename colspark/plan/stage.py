@@ -44,6 +44,7 @@ class Parent:
 class StageNode:
     id: int
     name: str
+    call_site: str
     operation: Operation
     inputs: tuple[Parent | ShuffleSpec, ...]
     num_partitions: int
@@ -122,7 +123,7 @@ def _plan(
         if level is not None and not (level.useMemory or level.useDisk):
             level = None
         nodes[node.id] = StageNode(
-            node.id, node.name, operation, tuple(inputs), node.num_partitions, level, starts
+            node.id, node.name, node.call_site, operation, tuple(inputs), node.num_partitions, level, starts
         )
     return StagePlan(nodes, root.id, write, consume, source_rows)
 

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
+
+from colspark.core.frozen import Frozen
+
+_step_ids = itertools.count()
 
 
 class Kind(Enum):
@@ -36,6 +42,11 @@ class Kind(Enum):
     TOP = auto()
     # (n,): the number of rows and a list of them, all if they are at most n, else n to 2n spread evenly.
     SKETCH = auto()
+    # (create, merge_value, merge_combiners): one row per key. It is no node's step, but ends a run of them.
+    COMBINE = auto()
+
+
+ROW_WISE = (Kind.MAP, Kind.FILTER, Kind.FLAT_MAP)
 
 
 @dataclass(frozen=True)
@@ -47,3 +58,25 @@ class Step:
     name: str
     # False when the step runs no code of the user's, as in `keys` or `sum`.
     has_user_code: bool = True
+    # The user's file and line that called that method.
+    place: str = ""
+    # Every RDD that is made from another has nodes of its own, but shares the other's steps.
+    id: int = field(default_factory=_step_ids.__next__, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class BoundStep:
+    """A step with its node and its arguments."""
+
+    kind: Kind
+    name: str
+    place: str
+    has_user_code: bool
+    node_id: int
+    # Those of all the node's steps, with this step's at `index`; but an aggregator's are its own alone.
+    arguments: Frozen
+    index: int
+
+    def arguments_in(self, loaded: Any) -> tuple[Any, ...]:
+        """Its own arguments, out of a copy of `arguments`."""
+        return loaded if self.kind is Kind.COMBINE else loaded[self.index]

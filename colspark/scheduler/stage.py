@@ -156,4 +156,5 @@ def describe_node(node: Node) -> NodeInfo:
         node.num_partitions,
         tuple(dependency.parent.id for dependency in node.dependencies),
         None if node.storage_level is None else str(node.storage_level),
+        tuple(step.id for step in operation.steps) if isinstance(operation, Narrow) else (),
     )

@@ -166,9 +166,9 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
     if origin in (types.UnionType, typing.Union):
         present = _reader(arguments[0])
         return lambda data: None if data is None else present(data)
-    if origin is tuple:
+    if origin in (tuple, list):
         item = _reader(arguments[0])
-        return lambda data: tuple(map(item, data))
+        return lambda data: origin(map(item, data))
     if origin is dict:
         key, value = map(_reader, arguments)
         return lambda data: {key(k): value(v) for k, v in (data.items() if type(data) is dict else data)}

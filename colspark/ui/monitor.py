@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from colspark.core.events import ListenerBus, NodeNamed
+from colspark.core.metrics import OperatorMetrics
 from colspark.core.settings import Settings
 from colspark.ui.history import History
 from colspark.ui.progress import Progress, find_display
@@ -67,6 +69,16 @@ class Monitor:
 
     def node_named(self, node_id: int, name: str) -> None:
         self._bus.post(NodeNamed(time.time(), node_id, name))
+
+    def last_plan(self, node_id: int, step_id: int | None, shuffle_id: int | None) -> list[OperatorMetrics]:
+        """The plan of the latest stage that wrote this shuffle; or without one, that had the node or step."""
+        self._bus.flush(_FLUSH_SECONDS)
+        with self._history.lock:
+            for run in (run for job in reversed(self._history.jobs.values()) for run in reversed(job.runs)):
+                has_node = any(node.id == node_id or step_id in node.step_ids for node in run.stage.nodes)
+                if run.succeeded and (has_node if shuffle_id is None else run.stage.shuffle_id == shuffle_id):
+                    return list(map(replace, run.metrics.plan))
+        return []
 
     def job_returned(self) -> None:
         """Call when an action ends, so that its bar is gone before the caller prints."""

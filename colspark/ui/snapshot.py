@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def _take_run(history: History, run: StageRun, origin: float, now: float) -> Run
         max(start, 0),
         max(min(run.ended or now, now) - origin, start, 0),
         "running" if run.ended is None else "failed" if run.failure else "succeeded",
-        replace(run.metrics, steps={key: replace(step) for key, step in run.metrics.steps.items()}),
+        copy.deepcopy(run.metrics),
         dict(run.failures),
         tasks,
     )

@@ -19,6 +19,7 @@ View = dict[str, Any]
 
 # A stage may have thousands of steps. Past this many, only the ends and the refused ones are listed.
 MAX_STEPS = 24
+MAX_PLAN_LINES = 100
 
 
 def everything(history: History) -> dict[str, View | None]:
@@ -155,6 +156,7 @@ def _stage(
         "median": float(np.median(times)) if len(times) else None,
         "slowest": float(times.max()) if len(times) else None,
         "metrics": {name: np.asarray(getattr(metrics, name)).item() for name in COUNTERS},
+        "plan": [asdict(line) for line in metrics.plan[:MAX_PLAN_LINES]],
         "steps": _shorten(_steps(stage, metrics, names)),
         "failures": list(failures.items()),
         "runs": [

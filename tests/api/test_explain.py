@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from operator import add
 
@@ -23,11 +24,11 @@ def test_it_follows_the_rows_through_shuffles_without_a_job(make_sc):
     assert lines_of(totals.leftOuterJoin(totals.mapValues(lambda n: n / 2)).values()) == [
         "Stage 1, 3 tasks",
         "range at here -> int",
-        "compiled and fused: keyBy, filter -> tuple[int, int]",
-        "combine by key and shuffle for reduceByKey",
+        "compiled and fused: keyBy, filter, reduceByKey -> tuple[int, int]",
+        "shuffle into 1 partition for reduceByKey",
         "Stage 2, 1 task",
-        "read the shuffle of stage 1",
-        "reduceByKey at here: compiled -> tuple[int, int]",
+        "read a shuffle: that of stage 1",
+        "compiled, merging by key: reduceByKey -> tuple[int, int]",
         "compiled and fused: mapValues -> tuple[int, float]",
         "leftOuterJoin at here -> tuple[int, tuple[int, None | float]]",
         "compiled and fused: values -> tuple[int, None | float]",
@@ -36,16 +37,14 @@ def test_it_follows_the_rows_through_shuffles_without_a_job(make_sc):
     assert not any(isinstance(event, JobStarted) for event in heard)
 
 
-def test_it_names_the_function_that_does_not_compile(sc):
-    fused, refused, after = lines_of(sc.range(9).keyBy(abs).mapValues(encoded).keys().map(abs))[2:5]
-    assert (fused, after) == (
-        "compiled and fused: keyBy -> tuple[int, int]",
-        "interpreted after it: keys, map",
-    )
-    assert re.match(r"mapValues: not compiled: encoded \(here\): .*dumps", refused)
-    assert re.search(
-        r"not compiled: .*dumps", sc.range(9).keyBy(abs).reduceByKey(lambda a, b: encoded(a)).explain()
-    )
+def test_it_names_each_function_that_does_not_compile(sc):
+    rdd = sc.range(9).keyBy(abs).mapValues(encoded).map(lambda p: p[::-1]).map(lambda p: (os.getpid(), p))
+    fused, first, between, second, reducer = lines_of(rdd.reduceByKey(lambda a, b: encoded(a)))[2:7]
+    assert fused == "compiled and fused: keyBy -> tuple[int, int]"
+    assert re.match(r"mapValues at here: not compiled: encoded \(here\): .*dumps", first)
+    assert between.startswith("map: whether it compiles depends on the type of its rows")
+    assert re.match(r"map at here: not compiled: <lambda> \(here\): .*getpid", second)
+    assert re.match(r"reduceByKey at here, <lambda> \(here\): not compiled: encoded .*dumps", reducer)
 
 
 def test_it_says_when_the_rows_or_the_setting_are_the_reason(make_sc):

@@ -6,7 +6,7 @@ from operator import add
 
 import pytest
 
-from colspark.executor.fusion import backlog, table
+from colspark.runtime.table import backlog, entries
 
 BIG = 2**40
 
@@ -43,11 +43,11 @@ def test_the_sieve_drops_only_rows_that_the_filter_drops(kernels, keeps, length)
 
 @pytest.mark.parametrize("make_key", [lambda i: i, lambda i: f"word number {i}", lambda i: (i % 7, i / 2)])
 def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_key):
-    monkeypatch.setattr(table, "CACHED_BYTES", 0)
+    monkeypatch.setattr(entries, "CACHED_BYTES", 0)
     monkeypatch.setattr(backlog, "BACKLOG_ROWS", 100)
     folds = []
-    fold = backlog.Backlogger.fold
-    monkeypatch.setattr(backlog.Backlogger, "fold", lambda self: folds.append(fold(self)))
+    fold = backlog.BacklogFolder.fold
+    monkeypatch.setattr(backlog.BacklogFolder, "fold", lambda self: folds.append(fold(self)))
 
     def pairs(i):
         return [(make_key(i * j % 900), 2**62 if i % 5000 == 1 else i) for j in (1, 3)]
@@ -61,7 +61,7 @@ def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_ke
 
 
 def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels, monkeypatch):
-    monkeypatch.setattr(table, "CACHED_BYTES", 0)
+    monkeypatch.setattr(entries, "CACHED_BYTES", 0)
     monkeypatch.setattr(backlog, "TURN_BYTES", 0)
     seen = kernels.sc.accumulator(0)
 

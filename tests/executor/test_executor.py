@@ -17,10 +17,9 @@ from colspark.core.accumulators import Accumulator
 from colspark.core.frozen import Frozen
 from colspark.core.settings import Settings
 from colspark.core.storage_level import StorageLevel
-from colspark.executor import pairing
-from colspark.executor.cancel import Cancel
-from colspark.executor.evaluate import flow_of
 from colspark.executor.executor import Executor
+from colspark.executor.operators import pairing
+from colspark.executor.planner.stage import StagePlanner
 from colspark.executor.state import TaskState
 from colspark.executor.task import Task
 from colspark.plan.lineage import Axis, NarrowDependency, Neighbours, Node, Offset, ShuffleDependency
@@ -28,6 +27,7 @@ from colspark.plan.operations import Cartesian, Concatenate, Narrow, Source, Zip
 from colspark.plan.partitioners import RoundRobinPartitioner
 from colspark.plan.stage import StagePlan
 from colspark.plan.steps import Kind, Step
+from colspark.runtime.cancel import Cancel
 
 
 class Peers:
@@ -208,11 +208,13 @@ def test_lost_block_over_an_unknown_shuffle_is_a_fetch_failure(start):
 def test_restart_does_not_count_rows_twice(start, mode):
     calls = Accumulator(0)
     node = then(source(encode(list(range(5000)))), Kind.MAP, lambda x: calls.add(1) or {x})
-    state = TaskState(start(**{"colspark.compile": mode}), task_of(node), Cancel())
-    flow = flow_of(node.id, 0, state)
+    executor, task = start(**{"colspark.compile": mode}), task_of(node)
+    planner = StagePlanner(task.plan, executor.settings)
+    state = TaskState(executor, task, Cancel(), planner.compiled_rows)
+    flow = planner.flow(state)
     assert len(next(flow.chunks())) < 5000
     assert sum(map(len, flow.restart())) == 5000
-    accumulators.merge(state.finish_in_worker())
+    accumulators.merge(state.finish())
     state.close()
     assert calls.value == 5000
 
@@ -232,9 +234,9 @@ def test_cancel_kills_a_busy_worker(start, tmp_path):
 
 def test_compiling_follows_the_stage_not_the_chunk(start):
     def decides(mode, estimated_rows, at_hand):
-        node = Node(Source([None], estimated_rows), (), 1, "source")
+        rows = Node(Source([Held(encode(list(range(at_hand))))], estimated_rows), (), 1, "source")
         executor = start(f"{mode}{estimated_rows}{at_hand}", **{"colspark.compile": mode})
-        return TaskState(executor, task_of(node), Cancel()).should_compile(at_hand)
+        return run(executor, then(rows, Kind.MAP, abs)).metrics.rows_compiled == at_hand
 
-    assert [decides("auto", 10, 10), decides("auto", 10**6, 10), decides("auto", 1, 10**6)] == [0, 1, 1]
-    assert [decides("never", 10**6, 10**6), decides("require", 1, 1)] == [False, True]
+    assert [decides("auto", 10, 10), decides("auto", 10**6, 10), decides("auto", 1, 10**4)] == [0, 1, 1]
+    assert [decides("never", 10**6, 10**4), decides("require", 1, 1)] == [False, True]

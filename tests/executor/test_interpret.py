@@ -4,15 +4,19 @@ from operator import add, attrgetter
 import pytest
 
 from colspark.columns.decode import decode
-from colspark.executor import rows as batching
-from colspark.executor.interpret import apply
-from colspark.executor.rows import Rows
-from colspark.executor.sketch import sketch
-from colspark.plan.steps import Kind, Step
+from colspark.plan.steps import Kind
+from colspark.runtime import rows as batching
+from colspark.runtime.interpreter import composed
+from colspark.runtime.rows import Rows
+from colspark.runtime.sketch import sketch
 
 
 def step(kind, *arguments):
-    return Step(kind, kind.name), arguments
+    return kind, arguments
+
+
+def apply(steps, rows, partition):
+    return composed(steps, partition)(rows)
 
 
 @pytest.mark.parametrize(

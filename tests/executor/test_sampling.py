@@ -8,7 +8,7 @@ from colspark.columns.column import Column, LazyColumn
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
 from colspark.columns.shapes import INT, Struct
-from colspark.executor.sampling import Between, ByKey
+from colspark.executor.operators.sampling import Between, ByKey
 
 
 def drawn(rdd, seed):
@@ -34,7 +34,7 @@ def test_steps_around_samples_compile(make_sc):
     doubled = sc.range(1000).map(lambda x: 2 * x)
     rdd = doubled.sample(False, 0.5, 1).sample(False, 1.0).map(lambda x: x + 1)
     assert rdd.collect() == [row + 1 for row, u in drawn(doubled, 1) if u < 0.5]
-    assert "compiled and fused: map, sample (2 times), map" in rdd.explain()
+    assert "on whole batches: sample -> int\n  compiled and fused: map" in rdd.explain()
 
 
 def test_rows_that_share_a_list_still_do_after_a_sample(any_sc):

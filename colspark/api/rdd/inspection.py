@@ -77,7 +77,7 @@ def explain(self: RDD[Any]) -> str:
     """
     from colspark.api.rdd.explaining import explanation
 
-    return explanation(self._recipe.snapshot(), self.ctx._settings)
+    return explanation(self._recipe.snapshot(), self.ctx._settings, self.ctx._monitor)
 
 
 def getResourceProfile(self: RDD[Any]) -> None:

@@ -102,7 +102,7 @@ class RDD(Generic[T_co]):
     ) -> RDD[Any]:
         """This RDD followed by one more step. `built_in` says that it runs no function of the user's."""
         site = call_site()
-        step = Step(kind, site.method, not built_in)
+        step = Step(kind, site.method, not built_in, site.place)
         partitioner = self.partitioner if keeps_keys else None
         return RDD(self.ctx, self._recipe.then(step, arguments, site, partitioner, barrier))
 

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from colspark.api.steps import samplers
-from colspark.executor.sampling import Between, ByKey
+from colspark.executor.operators.sampling import Between, ByKey
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:

@@ -22,7 +22,8 @@ Function = Callable[..., Any]
 def aggregator(
     create: Function | None, merge_value: Function, merge_combiners: Function, built_in: bool = False
 ) -> Aggregator:
-    return Aggregator(Frozen((create, merge_value, merge_combiners)), call_site().method, not built_in)
+    site = call_site()
+    return Aggregator(Frozen((create, merge_value, merge_combiners)), site.method, not built_in, site.place)
 
 
 def share_partitioner(rdds: Sequence[RDD[Any]]) -> bool:

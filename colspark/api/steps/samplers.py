@@ -8,7 +8,7 @@ from itertools import repeat
 from random import Random
 from typing import Any
 
-from colspark.executor.sampling import stream_of
+from colspark.executor.operators.sampling import stream_of
 
 # From this mean on, a product of uniform draws gets too small to compare reliably.
 _LARGE_MEAN = 20

@@ -22,9 +22,9 @@ from colspark.core import pyspark_alias, shared
 from colspark.core.errors import ColsparkError
 from colspark.core.failure import Failure
 from colspark.core.settings import Settings
-from colspark.executor.cancel import Cancel
 from colspark.executor.executor import Executor
 from colspark.executor.task import Task, TaskResult
+from colspark.runtime.cancel import Cancel
 from colspark.shuffle import FetchRequest
 from colspark.storage.block import BlockId
 from colspark.storage.budget import Budget

@@ -31,6 +31,8 @@ class Footprint:
     # Whether it may change a container that it did not make, and whether it may change an array alone.
     may_mutate: bool = False
     may_write_array: bool = False
+    # Printing is harmless, but shows the order in which code has run.
+    prints: bool = False
 
     def may_change(self, other: Footprint) -> bool:
         """Whether the other code could tell that this has run."""

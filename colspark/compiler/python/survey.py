@@ -208,6 +208,7 @@ class _Survey(CodeReader):
         name = getattr(definition, "__name__", "")
         self.footprint.may_mutate |= name in harmless.MUTATORS and not isinstance(definition, np.ufunc)
         self.footprint.may_write_array |= name in harmless.ARRAY_WRITERS
+        self.footprint.prints |= definition is print
         if isinstance(definition, np.ufunc):
             # With an argument beyond its operands, it writes to that.
             self._unnamed.append((None, {call_with(definition.nin + 1): np.copyto}))

@@ -24,6 +24,9 @@ OnYield = Callable[[Value, bool], None]
 
 _UNBOUND = Value(UNBOUND)
 
+# The note that a kernel's functions have a loop.
+LOOPS = "loops"
+
 
 class Walker:
     """The control flow of one call. `InlinedCall` adds what each instruction does."""
@@ -154,6 +157,7 @@ class Walker:
         out.jump(top)
         out.block = top
         self._loops[self.run.offset] = top, carried
+        out.notes.add(LOOPS)
         if not any(instruction.name == "next" for instruction in self.run.instructions):
             out.notes.add("long loops")
         out.poll()

@@ -278,7 +278,7 @@ class _Writer:
         try:
             with out.handled_by([]), out.within(("step", index)):
                 if index == len(kinds):
-                    effects = out.effects
+                    effects, self.plan.is_reached = out.effects, True
                     self.spec.sink.write(out, row, self.plan)
                     if out.effects != effects and DRAWS in out.notes:
                         raise Unsupported("drawing random numbers while combining rows")

@@ -55,6 +55,8 @@ class SinkPlan:
     # Whether an input row may give no output, and whether it may give several.
     drops: bool
     expands: bool
+    # False if every row is dropped or steps aside before the sink.
+    is_reached: bool = False
     output: Output | None = None
     # Whether one list, dict or array may be in several places of the output, which columns would not show.
     may_alias: bool = False

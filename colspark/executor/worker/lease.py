@@ -3,60 +3,71 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from colspark.columns.column import Chunk
 from colspark.core import shared
 from colspark.core.errors import WorkerDied
 from colspark.core.failure import Failure, Relayed
+from colspark.core.metrics import RowCounts
+from colspark.core.scope import TaskScope
 from colspark.executor.worker.channel import Closed, Message, Tag
-from colspark.executor.worker.pipeline import Begin, Call, Pipeline
-from colspark.plan.partitioners import FunctionPartitioner
-
-if TYPE_CHECKING:
-    from colspark.executor.state import TaskState
+from colspark.executor.worker.pipeline import Begin, Call, Held, Input, Pipeline, Steps
+from colspark.executor.worker.pool import WorkerPool
+from colspark.plan.partitioners import FunctionPartitioner, Partitioner
+from colspark.runtime.cancel import Cancel
 
 
 class Lease:
     """Any number of streams can be open in the worker at once, and may feed one another."""
 
-    def __init__(self, task: TaskState) -> None:
-        self._task = task
-        self._pool = task.executor.workers
-        self._worker = self._pool.take()
-        self._feeds: dict[int, Pipeline] = {}
-        self._has_begun = self._has_ended = False
+    def __init__(
+        self, pool: WorkerPool, begin: Begin, scope: TaskScope, cancel: Cancel, gather: Callable[[str], Any]
+    ) -> None:
+        """`gather` answers a barrier task's `allGather`."""
+        self._pool, self._scope, self._cancel, self._gather = pool, scope, cancel, gather
+        self._worker = pool.take()
+        # None once the worker has been told.
+        self._begin: Begin | None = begin
+        self._inputs: dict[int, Input] = {}
+        self._counts: dict[int, RowCounts] = {}
+        self._has_ended = False
         # Once a request is abandoned halfway, the two sides no longer agree on whose turn it is.
         self._is_broken = False
         # Keeps a late cancellation from killing a worker that has gone on to another task.
         self._lock = threading.Lock()
         self._is_released = False
-        task.cancel.on_set(self._kill)
+        cancel.on_set(self._kill)
+
+    def new_number(self) -> int:
+        return next(self._worker.numbers)
 
     def chunks(self, pipeline: Pipeline) -> Iterator[Chunk]:
         """The rows of the pipeline."""
-        for batch in self._stream(self._with_feeds(pipeline)):
+        for batch in self._stream(pipeline, are_rows=True):
             yield from batch
 
     def messages(self, call: Call) -> Iterator[Any]:
-        """The items that the call yields."""
-        return self._stream(self._call_with_feeds(call))
+        """The items that the call yields. Each is a round trip, so it should be large."""
+        return self._stream(call, are_rows=False)
 
-    def finish(self) -> list[bytes]:
-        """End the task in the worker, add its metrics to the task's, and return its accumulator updates."""
+    def finish(self, partitioner: Partitioner | None = None) -> list[bytes]:
+        """End the task in the worker, add its metrics to the task's, and return its accumulator updates.
+
+        `partitioner` is that of the shuffle which the task has written.
+        """
         self._has_ended = True
-        self._feeds.clear()
-        if not self._has_begun:
+        self._inputs.clear()
+        if self._begin is not None:
             return []
-        updates, metrics, used_own_hash = self._request(Tag.END, None)
-        self._task.metrics.add(metrics)
-        shuffle = self._task.task.plan.write
-        if shuffle is not None and (used_own_hash or isinstance(shuffle.partitioner, FunctionPartitioner)):
+        updates, metrics, entered, used_own_hash = self._request(Tag.END, None)
+        self._scope.metrics.add(metrics)
+        for number, rows in entered.items():
+            self._counts[number].rows_interpreted += rows
+        if partitioner is not None and (used_own_hash or isinstance(partitioner, FunctionPartitioner)):
             self._pool.check_placement(self._worker)
         return updates
 
@@ -65,30 +76,36 @@ class Lease:
             # The task has failed already, and that is the error to report.
             with contextlib.suppress(Exception):
                 self.finish()
-        self._feeds.clear()
+        self._inputs.clear()
         with self._lock:
             self._is_released = True
-        self._pool.give_back(self._worker, is_reusable=not (self._is_broken or self._task.cancel.is_set))
+        self._pool.give_back(self._worker, is_reusable=not (self._is_broken or self._cancel.is_set))
 
     def _kill(self) -> None:
         with self._lock:
             if not self._is_released:
                 self._worker.kill()
 
-    def _with_feeds(self, pipeline: Pipeline) -> Pipeline:
-        if isinstance(pipeline.head, Call):
-            return Pipeline(self._call_with_feeds(pipeline.head), pipeline.steps)
-        number = next(self._worker.numbers)
-        self._feeds[number] = pipeline
-        return Pipeline(number, pipeline.steps)
+    def _sendable(self, pipeline: Any) -> Any:
+        """The pipeline with numbers in the place of what stays here."""
+        match pipeline:
+            case Input():
+                self._inputs[number := self.new_number()] = pipeline
+                return number
+            case Steps(input, steps, partition, RowCounts() as counts):
+                self._counts[number := self.new_number()] = counts
+                return Steps(self._sendable(input), steps, partition, number)
+            case Call(function, inputs):
+                return Call(function, list(map(self._sendable, inputs)))
+            case Held(number, input):
+                return Held(number, self._sendable(input))
+        return pipeline
 
-    def _call_with_feeds(self, call: Call) -> Call:
-        return Call(call.function, [self._with_feeds(pipeline) for pipeline in call.inputs])
-
-    def _stream(self, work: Pipeline | Call | None) -> Iterator[Any]:
-        number = next(self._worker.numbers)
-        while items := self._request(Tag.OUTPUT, (number, work, self._task.scope.is_replaying)):
-            work = None
+    def _stream(self, pipeline: Pipeline, are_rows: bool) -> Iterator[Any]:
+        number = self.new_number()
+        opening: Any = self._sendable(pipeline), are_rows
+        while items := self._request(Tag.OUTPUT, (number, opening, self._scope.is_replaying)):
+            opening = None
             yield items.pop()
 
     def _request(self, tag: Tag, value: Any) -> Any:
@@ -96,9 +113,11 @@ class Lease:
             raise WorkerDied("The task's Python worker has gone.")
         message = Message.of(tag, value)
         try:
-            if not self._has_begun:
-                self._worker.channel.send(Message.of(Tag.BEGIN, self._begin()))
-                self._has_begun = True
+            if self._begin is not None:
+                released = self._worker.released
+                begin = self._begin, [released.popleft() for _ in range(len(released))]
+                self._worker.channel.send(Message.of(Tag.BEGIN, begin))
+                self._begin = None
             message = self._exchange(message)
             while message.tag not in (Tag.REPLY, Tag.FAILED):
                 message = self._exchange(self._answer(message))
@@ -106,7 +125,7 @@ class Lease:
             self._is_broken = True
             if not isinstance(error, Closed):
                 raise
-            self._task.cancel.check()
+            self._cancel.check()
             raise WorkerDied(
                 f"The Python worker {self._worker.describe_exit()} while it ran this task. "
                 "Anything that it had to say is on standard error."
@@ -119,7 +138,7 @@ class Lease:
         started = time.perf_counter()
         self._worker.channel.send(message)
         answer = self._worker.channel.receive()
-        self._task.metrics.worker_seconds += time.perf_counter() - started
+        self._scope.metrics.worker_seconds += time.perf_counter() - started
         return answer
 
     def _answer(self, request: Message) -> Message:
@@ -128,33 +147,16 @@ class Lease:
             self._worker.holds.add(argument)
             return Message.of(Tag.REPLY, shared.lookup(argument))
         if request.tag == Tag.GATHER:
-            return Message.of(Tag.REPLY, self._task.peers.all_gather(self._task.task, argument))
-        feed = self._feeds.get(argument)
-        if feed is None:
+            return Message.of(Tag.REPLY, self._gather(argument))
+        input = self._inputs.get(argument)
+        if input is None:
             return Message.of(Tag.REPLY, None)
-        assert isinstance(feed.head, Iterator)
         try:
-            chunk = next(feed.head, None)
+            chunk = next(input.chunks, None)
         except Exception as error:
-            if feed.is_catchable is None or not feed.is_catchable(error):
+            if not input.is_catchable(error):
                 raise
             return Message.of(Tag.FAILED, Failure.of(error))
         if chunk is None:
-            del self._feeds[argument]
+            del self._inputs[argument]
         return Message.of(Tag.REPLY, chunk)
-
-    def _begin(self) -> Begin:
-        task, released = self._task, self._worker.released
-        working_folder = None
-        with contextlib.suppress(FileNotFoundError):
-            working_folder = os.getcwd()
-        return Begin(
-            task.identity,
-            task.task.barrier_addresses,
-            task.compile_mode != "never",
-            sys.path,
-            working_folder,
-            task.executor.files.root,
-            task.executor.files.count,
-            [released.popleft() for _ in range(len(released))],
-        )

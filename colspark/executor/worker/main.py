@@ -46,7 +46,7 @@ class Server:
         message = self._exchange(None)
         while True:
             if message.tag == Tag.BEGIN:
-                self._begin(message.load())
+                self._begin(*message.load())
                 message = self._exchange(None)
             else:
                 message = self._exchange(self._answer(message))
@@ -93,8 +93,8 @@ class Server:
             self._depth -= 1
         return reply
 
-    def _begin(self, begin: Begin) -> None:
-        for shared_id in begin.released:
+    def _begin(self, begin: Begin, released: list[str]) -> None:
+        for shared_id in released:
             shared.forget(shared_id)
         surroundings = begin.import_path, begin.working_folder, begin.files_added
         if have_changed := surroundings != self._surroundings:

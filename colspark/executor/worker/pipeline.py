@@ -3,31 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from colspark.columns.column import Chunk
+from colspark.core.metrics import RowCounts
 from colspark.core.task_context import TaskIdentity
-from colspark.executor.interpret import BoundStep
+from colspark.plan.steps import BoundStep
 
 
-@dataclass(frozen=True)
-class Call:
+class Input(NamedTuple):
+    """Chunks that the executor computes. They stay there: the worker gets a number to ask for them by."""
+
+    chunks: Iterator[Chunk]
+    # Whether an error of theirs came from earlier steps of the same chain. The user's `mapPartitions`
+    # function may catch those, as it could in PySpark, but no others.
+    is_catchable: Callable[[Exception], bool]
+
+
+class Steps(NamedTuple):
+    """The rows of `input` after some interpreted steps."""
+
+    input: Pipeline
+    steps: Sequence[BoundStep]
+    partition: int
+    # Where the rows that enter them are counted; for the worker, a number that stands for that.
+    counts: RowCounts | int
+
+
+class Call(NamedTuple):
     """What `function` yields when it is given a `Rows` for each input."""
 
     function: Callable[..., Iterable[Any]]
     inputs: Sequence[Pipeline]
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    """Steps to interpret, and their input. Chunks stay on the executor: the worker gets a feed's number."""
+class Held(NamedTuple):
+    """Rows that wait in the worker under a number, for one request after another to read some of them."""
 
-    head: Iterator[Chunk] | int | Call
-    steps: Sequence[BoundStep]
-    # Whether the head's error came from earlier steps of the same chain. The user's `mapPartitions`
-    # function may catch those, as it could in PySpark, but no others.
-    is_catchable: Callable[[Exception], bool] | None = field(default=None, compare=False)
+    number: int
+    # Only the first request has it.
+    input: Pipeline | None = None
+
+
+Pipeline = Input | int | Steps | Call | Held
 
 
 class Begin(NamedTuple):
@@ -42,5 +60,3 @@ class Begin(NamedTuple):
     files_root: str
     # How many files have been added, so that the worker knows when to look for new modules.
     files_added: int
-    # The ids of shared values to let go of.
-    released: list[str]

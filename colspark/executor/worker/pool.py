@@ -13,20 +13,20 @@ from colspark.core import shared
 from colspark.core.errors import TaskKilled, WorkerDied
 from colspark.core.settings import Settings
 from colspark.executor.worker.channel import Channel
-from colspark.executor.worker.family import EXIT_SECONDS, Family, describe_exit
+from colspark.executor.worker.fork_server import EXIT_SECONDS, ForkServer, describe_exit
 from colspark.executor.worker.parent import kill_group
 
 
 class Worker:
     """One process, which leads a process group so that whatever it starts can be ended with it."""
 
-    def __init__(self, family: Family) -> None:
-        self.family = family
+    def __init__(self, server: ForkServer) -> None:
+        self.server = server
         ours, theirs = socket.socketpair()
         # Nothing is ever written to this pipe. It closes when this process ends, however it ends.
         their_lifeline, self._lifeline = os.pipe()
         try:
-            self._pid = family.fork(theirs.fileno(), their_lifeline)
+            self._pid = server.fork(theirs.fileno(), their_lifeline)
         except BaseException:
             ours.close()
             os.close(self._lifeline)
@@ -44,12 +44,12 @@ class Worker:
 
     @property
     def is_usable(self) -> bool:
-        return self.channel.is_open and self.family.is_alive
+        return self.channel.is_open and self.server.is_alive
 
     def kill(self) -> None:
         """Safe from any thread."""
         # The id is still this worker's if it lives, or if its parent is keeping its status.
-        if self._status is None and (self.family.is_alive or self.channel.is_open):
+        if self._status is None and (self.server.is_alive or self.channel.is_open):
             kill_group(self._pid)
         self.channel.interrupt()
 
@@ -64,7 +64,7 @@ class Worker:
 
     def _wait(self, seconds: float) -> int | None:
         if self._status is None:
-            self._status = self.family.wait(self._pid, seconds)
+            self._status = self.server.wait(self._pid, seconds)
         return self._status
 
 
@@ -76,9 +76,9 @@ class WorkerPool:
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
         self._all: list[Worker] = []
-        self._family: Family | None = None
-        # The first family whose own hashes have placed rows in a shuffle.
-        self._placing_family: Family | None = None
+        self._server: ForkServer | None = None
+        # The first fork server whose own hashes have placed rows in a shuffle.
+        self._placing_server: ForkServer | None = None
         self._is_stopped = False
         shared.add_release_hook(self._release_shared)
 
@@ -92,21 +92,21 @@ class WorkerPool:
                     return worker
                 self._all.remove(worker)
                 worker.close()
-            if self._family is not None and not self._family.is_alive:
-                self._family.close()
-                self._family = None
-            family = self._family = self._family or Family(self._environment())
+            if self._server is not None and not self._server.is_alive:
+                self._server.close()
+                self._server = None
+            server = self._server = self._server or ForkServer(self._environment())
         # A new parent answers only once it has loaded its modules, which `stop` should not have to wait for.
-        worker = Worker(family)
+        worker = Worker(server)
         with self._lock:
             self._all.append(worker)
         return worker
 
     def check_placement(self, worker: Worker) -> None:
-        """The worker has placed rows by hashes that only its own family is sure to repeat."""
+        """The worker has placed rows by hashes that only forks of its own server are sure to repeat."""
         with self._lock:
-            self._placing_family = self._placing_family or worker.family
-        if worker.family is not self._placing_family:
+            self._placing_server = self._placing_server or worker.server
+        if worker.server is not self._placing_server:
             raise WorkerDied(
                 "The process that starts Python workers has died. New workers may not repeat the hashes that "
                 "the earlier ones got from a partitionFunc or from a key's own __hash__, so equal keys might "
@@ -128,8 +128,8 @@ class WorkerPool:
             idle, self._idle = self._idle, []
             for worker in self._all:
                 worker.kill()
-        if self._family is not None:
-            self._family.close()
+        if self._server is not None:
+            self._server.close()
         for worker in idle:
             self.give_back(worker, is_reusable=False)
         shared.remove_release_hook(self._release_shared)

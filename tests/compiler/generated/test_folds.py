@@ -5,7 +5,7 @@ import itertools
 import operator
 import random
 
-from colspark.executor.fusion import backlog, keyed, table
+from colspark.runtime.table import backlog, entries, keyed
 
 QUICK_RUN = 8
 FUNCTIONS = [operator.add, lambda a, b: a + b, max, min, lambda a, b: a - b]
@@ -72,7 +72,7 @@ def test_long_folds_agree_with_python(make_sc, monkeypatch, seeds):
     for seed in seeds(QUICK_RUN):
         print("seed", seed)
         chance = random.Random(seed)
-        monkeypatch.setattr(table, "CACHED_BYTES", chance.choice([0, 0, 0, 1 << 30]))
-        monkeypatch.setattr(keyed, "MIN_REBUILT_BYTES", chance.choice([0, 1 << 24, 1 << 24]))
+        monkeypatch.setattr(entries, "CACHED_BYTES", chance.choice([0, 0, 0, 1 << 30]))
+        monkeypatch.setattr(keyed, "MIN_COMPACTED_BYTES", chance.choice([0, 1 << 24, 1 << 24]))
         settings = {"colspark.compile": "always", "colspark.memory": chance.choice(["256k", "2m", "512m"])}
         check(make_sc("local[1]", **settings), chance)

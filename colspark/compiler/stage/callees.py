@@ -1,0 +1,69 @@
+"""What would keep a function from compiling, for when the type of its rows is not known."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from colspark.columns.shapes import INT
+from colspark.compiler import rules
+from colspark.compiler.emit.dispatch import has_rule
+from colspark.compiler.python.control_flow import runs_of
+from colspark.compiler.refusals import Refusal, Unsupported
+from colspark.compiler.stage import programs
+from colspark.compiler.stage.sinks import Count
+from colspark.core.world.imports import is_filled
+from colspark.core.world.modules import is_library
+from colspark.plan.steps import Kind
+
+_PROBE = programs.KernelSpec(INT, (Kind.MAP,), Count(), False)
+
+
+def likely_refusal(function: Any) -> Refusal | None:
+    """That of the first library function which it names outside a handler, and for which there is no rule."""
+    rules.load()
+    for callee, place in _library_callees(function, None, set()):
+        if not has_rule(callee) and isinstance(outcome := programs.find(_PROBE, [callee], {}), Refusal):
+            return replace(outcome, place=place)
+    return None
+
+
+def _library_callees(value: Any, place: str | None, seen: set[int]) -> Iterator[tuple[Any, str | None]]:
+    value = getattr(value, "__wrapped__", value) if type(value) is FunctionType else value
+    if id(value) in seen or not callable(value):
+        return
+    seen.add(id(value))
+    if isinstance(value, partial):
+        yield from _library_callees(value.func, place, seen)
+    elif type(value) is FunctionType and not is_library(value.__module__):
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        names = vars(builtins) | value.__globals__ | {n: c.cell_contents for n, c in cells if is_filled(c)}
+        for found, where in _named(value.__code__, names):
+            yield from _library_callees(found, where, seen)
+    # Built-in classes are also named to test for them, and exceptions to raise them.
+    elif not (isinstance(value, type) and value.__module__ == "builtins"):
+        home = getattr(value, "__module__", None) or type(getattr(value, "__self__", None)).__module__
+        yield from [(value, place)] if is_library(home) else []
+
+
+def _named(code: CodeType, names: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+    """The outer variables that the code loads, or the attributes that it takes from modules and patterns."""
+    with suppress(Unsupported):
+        for run in runs_of(code).values():
+            found = None
+            for name, argument, _, line in () if run.is_handler else run.instructions:
+                if name == "constant" and isinstance(argument, CodeType):
+                    yield from _named(argument, names)
+                if name == "attribute" and isinstance(found, ModuleType | re.Pattern):
+                    found = getattr(found, argument, None)
+                elif name != "null":
+                    is_outer = name == "load_global" or (name == "load_cell" and argument in code.co_freevars)
+                    found = names.get(argument) if is_outer else None
+                yield found, f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"

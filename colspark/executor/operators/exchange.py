@@ -1,0 +1,110 @@
+"""The two ends of a shuffle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+from colspark.columns.column import Chunk, Column
+from colspark.core.errors import FetchFailed
+from colspark.executor.lines import Line
+from colspark.executor.operators.buckets.limits import FEW_BYTES, FEW_ROWS, Limits
+from colspark.executor.operators.buckets.plain import has_plain_keys, plain_rows
+from colspark.executor.operators.buckets.routers import KeyRouter, Router, router_for
+from colspark.executor.operators.buckets.segments import Side, batched, rows_in
+from colspark.executor.operators.by_key import SegmentFlow
+from colspark.executor.operators.flow import Flow, messages
+from colspark.executor.operators.interface import Operator
+from colspark.executor.state import TaskState
+from colspark.plan.stage import ShuffleSpec
+from colspark.shuffle.output import Summary
+from colspark.shuffle.reader import Reader
+from colspark.shuffle.tags import Tag
+from colspark.shuffle.writer import BucketWriter
+
+# A smaller output is not split within its partitions, so a small job's rows keep their first-seen order.
+FINE_OUTPUT_ROWS = 16_384
+# Nor is a batch that would leave its buckets fewer rows than this.
+FINE_PIECE_ROWS = 8
+
+
+class ShuffleWrite(Operator):
+    """It gives no rows. Reading them writes its input to the shuffle store, and sets `task.map_output`."""
+
+    def __init__(self, line: Line, spec: ShuffleSpec, address: Callable[[Flow, int], Flow] | None) -> None:
+        """`address` pairs rows with their partitions, for a partitioner that is a function of the user's."""
+        super().__init__(line)
+        self._spec, self._address = spec, address
+
+    def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
+        task.counts(self.line)
+        return Flow(task, partial(self._write, task, inputs[0], partition))
+
+    def _write(self, task: TaskState, flow: Flow, partition: int) -> tuple[()]:
+        limits, router, store = (
+            Limits(task.memory),
+            router_for(self._spec, partition),
+            task.executor.shuffle_store,
+        )
+        name = self._spec.shuffle_id, partition, task.task.attempt_id
+        with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
+            for role, run in groupby(flow.with_roles(), itemgetter(0)):
+                chunks: Iterator[Chunk] = map(itemgetter(1), run)
+                if self._address is not None:
+                    chunks = self._address(Flow(task, chunks.__iter__), partition).chunks()
+                for chunk in batched(chunks, limits):
+                    _add(chunk, router, Tag(role, partition), writer, task, limits)
+                    router.advance(chunk.length)
+            task.map_output = store.commit(*name, writer)
+        task.metrics.shuffle_write_rows += writer.rows_written
+        task.metrics.shuffle_write_bytes += writer.bytes_written
+        return ()
+
+
+def _add(
+    chunk: Chunk, router: Router, tag: Tag, writer: BucketWriter, task: TaskState, limits: Limits
+) -> None:
+    so_far = writer.rows_added + chunk.length
+    if isinstance(chunk, Column) and task.is_worth_compiling(so_far):
+        is_fine = so_far >= min(FINE_OUTPUT_ROWS, limits.batch_rows) and chunk.length >= min(
+            FINE_PIECE_ROWS * router.partitions << router.bits, limits.batch_rows // 4
+        )
+        bits = router.bits if is_fine else 0
+        if routed := router.route(chunk, bits):
+            writer.add(*routed, bits, tag)
+            return
+    rows = plain_rows(chunk) if chunk.length <= FEW_ROWS and chunk.nbytes <= FEW_BYTES else None
+    if rows is not None and router.is_plain and (not isinstance(router, KeyRouter) or has_plain_keys(rows)):
+        writer.add_pickles(router.deal(rows, 0), 0, tag)
+    else:
+        (dealt,) = messages(task, router.deal_in_worker, [Flow(task, lambda: [chunk])])
+        writer.add_pickles(dealt, 0, tag)
+
+
+class ShuffleRead(Operator):
+    def __init__(self, line: Line, spec: ShuffleSpec) -> None:
+        super().__init__(line)
+        self._spec = spec
+        self._router = router_for(spec)
+
+    def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
+        shuffle_id, partitions = self._spec.shuffle_id, self._router.partitions
+        if (outputs := task.task.map_outputs.get(shuffle_id)) is None:
+            raise FetchFailed(shuffle_id, None, None, "a cached block that stood in for it has gone")
+        task.counts(self.line)
+        summary = task.executor.shuffle_store.summary(shuffle_id, outputs, partitions)
+        rows = summary.rows.item(partition)
+        needs_worker = not task.as_columns or (summary.is_mostly_pickled and rows > FEW_ROWS)
+        return SegmentFlow(
+            task, partial(self._fetch, task, summary, partition), rows, self._router, needs_worker
+        )
+
+    def _fetch(self, task: TaskState, summary: Summary, partition: int) -> Side:
+        executor, held_bytes = task.executor, Limits(task.memory).held_bytes
+        reader = Reader(executor.shuffle_store, executor.peers.fetch_shuffle, held_bytes, task.spill_path)
+        side: Side = [*reader.read(self._spec.shuffle_id, summary, partition)]
+        task.metrics.shuffle_read_rows += rows_in(side)
+        task.metrics.shuffle_read_bytes += sum(segment.nbytes for segment in side)
+        return side

@@ -1,0 +1,53 @@
+"""Whether steps could tell that they no longer take turns row by row, or that a row is a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from colspark.columns.shapes import List, Shape, Struct, Vector, children
+from colspark.compiler.python.footprint import Footprint
+from colspark.compiler.python.survey import footprint_of
+from colspark.executor.planner.functions import functions_of
+from colspark.plan.steps import BoundStep
+
+
+def is_mutable(shape: Shape) -> bool:
+    is_record = isinstance(shape, Struct) and shape.kind not in ("tuple", "named", "row")
+    return is_record or isinstance(shape, List | Vector) or any(map(is_mutable, children(shape)))
+
+
+class Sharing:
+    """Of a run of steps, which are given by their positions in it."""
+
+    def __init__(self, steps: Sequence[BoundStep]) -> None:
+        self._steps = steps
+        self._footprints: dict[range, Footprint] = {}
+
+    def is_pure(self, steps: range) -> bool:
+        """Whether they leave nothing behind but their rows, and what they add to accumulators."""
+        found = self._footprint(steps)
+        return not (found.unproven or found.prints or found.may_change(found))
+
+    def may_change_rows(self, steps: range) -> bool:
+        found = self._footprint(steps)
+        return found.may_mutate or found.may_write_array
+
+    def may_run_apart(self, compiled: range, interpreted: range) -> bool:
+        """False if the interpreted steps may change something that the compiled ones read."""
+        if not compiled or self.is_pure(interpreted):
+            return True
+        ours, theirs = self._footprint(compiled), self._footprint(interpreted)
+        # Drawing random numbers is all that compiled steps do which is not proven harmless.
+        seeds_draws = ours.unproven is not None and "seed" in theirs.attributes | theirs.variables
+        return not (seeds_draws or theirs.may_change(ours))
+
+    def may_overtake(self, earlier: range, later: range) -> bool:
+        """Whether interpreted steps may run many rows ahead of later ones."""
+        is_either_pure = self.is_pure(earlier) or self.is_pure(later)
+        return is_either_pure and self.may_run_apart(later, earlier) and self.may_run_apart(earlier, later)
+
+    def _footprint(self, steps: range) -> Footprint:
+        if steps not in self._footprints:
+            functions = tuple(function for i in steps for function in functions_of(self._steps[i]))
+            self._footprints[steps] = footprint_of(functions, opens_broadcasts=False)
+        return self._footprints[steps]

@@ -1,0 +1,166 @@
+"""The one loop that takes a chunk through a kernel, and through CPython where the kernel steps aside."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.decode import decode, row_reader
+from colspark.compiler.refusals import Refusal
+from colspark.compiler.rules.numbers.randomness import DRAWS
+from colspark.compiler.stage.sinks import Sink
+from colspark.core.metrics import RowCounts
+from colspark.runtime import interpreter
+from colspark.runtime.draws import Stream, rebound
+from colspark.runtime.frame import KernelFrame
+from colspark.runtime.host import Host
+from colspark.runtime.rows import pieces
+from colspark.runtime.steps import FusedSteps
+
+# Stepping aside costs as much as interpreting about this many rows, so when more than one row in that many
+# is odd, the rest of the batch is interpreted. The first few odd rows say too little to judge by.
+ROWS_PER_ODD_ROW = 16
+FEW_ODD_ROWS = 64
+_UNWATCHED = nullcontext()
+
+# For each odd row that a kernel has run past: the number of output rows before it, and its own outputs.
+LateRows = Iterator[tuple[int, Iterator[Any]]]
+
+
+class SinkState:
+    """CPython's half of a kernel's sink. The state is here, except between `lend` and `take_back`."""
+
+    # False if only the number of the outputs matters.
+    reads_outputs = True
+
+    def frame_for(self, loop: StepLoop, chunk: Column) -> KernelFrame | None:
+        """The frame of a kernel that suits the chunk and the state as it stands."""
+        raise NotImplementedError
+
+    def lend(self, frame: KernelFrame, row: int) -> bool:
+        """Put the state in the frame, for a call that starts at this row. False if it no longer fits."""
+        raise NotImplementedError
+
+    def take_back(self, frame: KernelFrame) -> None:
+        """Take the state from the frame."""
+
+    def leave_kernel(self, rows: int, has_tried: bool) -> None:
+        """Prepare for the outputs of this many interpreted rows, which are all that the chunk has left."""
+
+    def takes_late_rows(self, frame: KernelFrame) -> bool:
+        """Whether the outputs of odd rows may come after those of later rows."""
+        return False
+
+    def add_late_rows(self, frame: KernelFrame, late: LateRows) -> int:
+        """In place of `take_back`. Gives how many it has taken, and drops what came of rows after those."""
+        raise NotImplementedError
+
+
+class StepLoop:
+    """It serves one thread at a time."""
+
+    def __init__(
+        self, steps: FusedSteps, host: Host, counts: RowCounts | None = None, partition: int = 0
+    ) -> None:
+        self.steps = steps
+        self.host = host
+        self.counts = counts or RowCounts()
+        self.partition = partition
+        self.interpret: Callable[[Iterable[Any]], Iterator[Any]] = interpreter.composed(
+            steps.steps, partition
+        )
+        self._frames: dict[int, KernelFrame] = {}
+        self._last: tuple[Any, Any, KernelFrame | None] = None, None, None
+        self._stream: Stream | None = None
+        self._may_loop_long = False
+
+    def frame(self, chunk: Column, sink: Sink, functions: Sequence[Any] = ()) -> KernelFrame | None:
+        """The frame of the kernel from this chunk into the sink, or None if it is to be interpreted."""
+        # Hashing a shape costs more than all the rest, and most chunks share theirs with the one before.
+        if chunk.shape is self._last[0] and (sink, functions) == self._last[1]:
+            return self._last[2]
+        program = self.steps.program(chunk.shape, sink, functions)
+        if isinstance(program, Refusal):
+            return None
+        if DRAWS in program.kernel.notes and self._stream is None:
+            self._stream = Stream()
+            steps = [(kind, rebound(arguments, self._stream)) for kind, arguments in self.steps.steps]
+            self.interpret = interpreter.composed(steps, self.partition)
+        # A few rows can be much work.
+        self._may_loop_long |= "long loops" in program.kernel.notes
+        if not (self._may_loop_long or self.host.is_worth_compiling(chunk.length)):
+            return None
+        if id(program) not in self._frames:
+            if program.load() is not None:
+                return None
+            self._frames[id(program)] = KernelFrame(program, self.host, self._stream)
+        self._last = chunk.shape, (sink, functions), self._frames[id(program)]
+        return self._last[2]
+
+    def run(self, chunk: Chunk, sink: SinkState) -> Iterator[Iterable[Any] | None]:
+        """Run the chunk into the sink, but for the outputs that CPython gives, which are yielded in turn.
+
+        They are computed as they are read, so add them to the sink before asking for more. None marks a
+        return of the kernel that left nothing to add.
+        """
+        row = 0
+        if isinstance(chunk, Column) and (frame := sink.frame_for(self, chunk)):
+            row = yield from self._in_kernel(chunk, frame, sink)
+            if row == chunk.length:
+                return
+            chunk = chunk.slice(row, chunk.length)
+        sink.leave_kernel(chunk.length, has_tried=row > 0)
+        for piece in pieces(self.steps.projector.project(chunk, sink.reads_outputs)):
+            self.host.cancel.check()
+            self.counts.rows_interpreted += piece.length
+            yield self.interpret(decode(piece))
+
+    def interruptible(self) -> AbstractContextManager[None]:
+        """Lets cancelling break into users' functions that might never return."""
+        return self.host.cancel.interrupting() if self._may_loop_long else _UNWATCHED
+
+    def _in_kernel(
+        self, chunk: Column, frame: KernelFrame, sink: SinkState
+    ) -> Generator[Iterable[Any] | None, None, int]:
+        """Returns the row from which CPython is to go on."""
+        row = odd = 0
+        most_late = FEW_ODD_ROWS + chunk.length // ROWS_PER_ODD_ROW
+        read: Any = None
+        frame.attach(chunk)
+        try:
+            while row < chunk.length and (odd <= FEW_ODD_ROWS or odd * ROWS_PER_ODD_ROW <= row):
+                if not sink.lend(frame, row):
+                    frame.attach(None)
+                    other = sink.frame_for(self, chunk)
+                    if other is None or not sink.lend(other, row):
+                        break
+                    frame = other
+                    frame.attach(chunk)
+                row, emitted = frame.run(row, chunk.length)
+                sink.take_back(frame)
+                if emitted is None:
+                    yield None
+                    continue
+                read = read or row_reader(self.steps.projector.project(chunk, sink.reads_outputs))  # type: ignore[arg-type]
+                if most_late and frame.can_run_past and sink.takes_late_rows(frame) and sink.lend(frame, row):
+                    done, late = frame.run_past(row, chunk.length, most_late)
+                    with self.interruptible():
+                        outputs = ((place, self.interpret((read(at),))) for at, place in late)
+                        taken = sink.add_late_rows(frame, outputs)
+                    if taken < len(late):
+                        done, most_late = late[taken][0], 2 * taken
+                    if done > row:
+                        row, odd = done, odd + taken
+                        yield None
+                        continue
+                values = self.interpret((read(row),))
+                row, odd = row + 1, odd + 1
+                yield itertools.islice(values, emitted, None) if emitted else values
+        finally:
+            frame.attach(None)
+            self.counts.rows_compiled += row - odd
+            self.counts.rows_stepped_aside += odd
+        return row

@@ -1,0 +1,131 @@
+"""Runs a kernel whose first step is a function of a whole partition.
+
+Such a kernel cannot return between rows, as the function's variables are in its registers. So it runs on a
+thread of its own, and takes turns with the caller's thread, which fetches its input and hands on its output.
+If it steps aside, CPython starts the function again and skips the outputs that have been handed on.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Generator, Iterator
+from queue import SimpleQueue
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.reshape import cast, unify
+from colspark.compiler.model import slots
+from colspark.compiler.model.frame import Request
+from colspark.compiler.stage.kernel import HOLDS_ROWS
+from colspark.runtime.columns import ColumnSink, encoded
+from colspark.runtime.frame import KernelFrame
+from colspark.runtime.loop import StepLoop
+from colspark.runtime.rows import Rows
+
+
+def outputs(
+    loop: StepLoop, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]]
+) -> Iterator[Chunk]:
+    """`restart` gives the chunks again, in case they do not all fit in memory."""
+    source, sink = _Input(chunks, restart, loop.host.memory // 2), _TakingTurns(loop)
+    first = source.next()
+    given: int | None = 0
+    if isinstance(first, Column) and (frame := sink.frame_for(loop, first)) and frame.sink_plan.output:
+        given = yield from sink.run(frame, first, source)
+    if given is None:
+        loop.counts.rows_compiled += source.rows
+        return
+
+    def counted() -> Iterator[Chunk]:
+        for chunk in source.again():
+            loop.counts.rows_interpreted += chunk.length
+            yield chunk
+
+    yield from encoded(loop, itertools.islice(loop.interpret(Rows(counted())), given, None))
+
+
+class _Input:
+    """The chunks, remembered for a second reading as long as they fit in memory."""
+
+    def __init__(self, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]], room: int) -> None:
+        self._chunks, self._restart, self._room = chunks, restart, room
+        self.seen: list[Chunk] | None = []
+        self.rows = 0
+        # What reading raised. The function may catch it, so it is raised again in the second reading.
+        self.error: Exception | None = None
+
+    def next(self) -> Chunk | None:
+        try:
+            chunk = next(self._chunks, None)
+        except Exception as error:
+            self.error = error
+            return None
+        if chunk is not None:
+            self.rows += chunk.length
+            # The size is a guess, as asking a lazy column for it would read that.
+            self._room -= chunk.length * 16 * max(1, len(getattr(chunk, "children", ())))
+            self._room -= sum(buffer.nbytes for buffer in getattr(chunk, "buffers", ())[1:])
+            self.seen = None if self.seen is None or self._room < 0 else [*self.seen, chunk]
+        return chunk
+
+    def again(self) -> Iterator[Chunk]:
+        if self.seen is None:
+            yield from self._restart()
+            return
+        yield from self.seen
+        if self.error:
+            raise self.error
+        yield from self._chunks
+
+
+class _TakingTurns(ColumnSink):
+    def __init__(self, loop: StepLoop) -> None:
+        super().__init__(loop)
+        # From the kernel's thread: its requests, and at last its status.
+        self._requests: SimpleQueue[Request | int] = SimpleQueue()
+        self._answers: SimpleQueue[bool] = SimpleQueue()
+
+    def grant(self, frame: KernelFrame, request: int, detail: int, amount: int) -> bool:
+        if request == Request.GROW_OUTPUT:
+            return super().grant(frame, request, detail, amount)
+        self._requests.put(Request(request))
+        return self._answers.get()
+
+    def run(self, frame: KernelFrame, first: Column, source: _Input) -> Generator[Chunk, None, int | None]:
+        """Returns how many outputs it gave, if the kernel stepped aside."""
+        holds_rows = HOLDS_ROWS in frame.kernel.notes
+        held: list[Column] = []
+
+        def attach(chunk: Chunk | None) -> bool:
+            frame[slots.ROW], frame[slots.BATCH_ROWS] = 0, len(chunk or ())
+            if chunk is None:
+                return source.error is None
+            if not isinstance(chunk, Column) or unify(first.shape, chunk.shape) != first.shape:
+                return False
+            if not holds_rows:
+                held.clear()
+            held.append(cast(chunk, first.shape))
+            frame.attach(held[-1])
+            return not holds_rows or source.seen is not None
+
+        if not attach(first):
+            return 0
+        frame[slots.PARTITION] = self.loop.partition
+        self.lend(frame, 0)
+        call = frame.begin(0, 0)
+        thread = threading.Thread(
+            target=lambda: self._requests.put(call()), name="colspark-partition", daemon=True
+        )
+        thread.start()
+        try:
+            while isinstance(message := self._requests.get(), Request):
+                if message is Request.FLUSH:
+                    yield from self.finish()
+                    self.begin_larger(frame)
+                self._answers.put(message is Request.FLUSH or attach(source.next()))
+        finally:
+            self._answers.put(False)
+            thread.join()
+        _, emitted = frame.end(message)
+        yield from self.finish()
+        return emitted

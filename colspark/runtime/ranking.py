@@ -1,0 +1,121 @@
+"""The sink that keeps the largest or smallest few rows."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.reshape import select
+from colspark.columns.shapes import FLOAT, INT, NumpyScalar
+from colspark.compiler.model import slots, words
+from colspark.compiler.refusals import Refusal
+from colspark.compiler.stage import sinks
+from colspark.compiler.stage.programs import Program
+from colspark.keys.nan import holds_nan, may_hold_nan
+from colspark.runtime.columns import ColumnSink
+from colspark.runtime.frame import KernelFrame
+from colspark.runtime.loop import StepLoop
+from colspark.runtime.rows import Rows
+from colspark.runtime.steps import FusedSteps
+from colspark.runtime.summaries import Summary
+
+# Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
+_FIRST_RANKED = 1024
+
+
+class Top(Summary):
+    """CPython's heap ranks the rows, but the kernel drops those that could not enter it."""
+
+    def __init__(self, key: Callable[[Any], Any] | None, count: int, largest: bool) -> None:
+        self._key, self._count, self._largest = key, count, largest
+        self._rank = heapq.nlargest if largest else heapq.nsmallest
+        self._ranked: list[tuple[Any, Any]] = []
+
+    def program(self, steps: FusedSteps, shape: Any) -> Program | Refusal:
+        return steps.program(shape, sinks.Top(self._largest), [self._key])
+
+    def fold(self, loop: StepLoop, chunks: Iterable[Chunk]) -> None:
+        self._ranked = self._rank(self._count, self._candidates(loop, chunks), operator.itemgetter(0))
+
+    def finish(self, outputs: Iterable[Any] = ()) -> Iterator[Any]:
+        later = _with_keys(self._key, outputs)
+        if first := list(itertools.islice(later, 1)):
+            pairs = itertools.chain(self._ranked, first, later)
+            self._ranked = self._rank(self._count, pairs, operator.itemgetter(0))
+        yield [row for _, row in self._ranked]
+
+    def _candidates(self, loop: StepLoop, chunks: Iterable[Chunk]) -> Iterator[tuple[Any, Any]]:
+        count, largest = self._count, self._largest
+        sink = _Candidates(loop, sinks.Top(largest), [self._key])
+        best: list[Any] = []
+        # With a NaN in the heap, there is no telling which rows will enter it.
+        is_ordered = True
+        for chunk in _growing(chunks, max(_FIRST_RANKED, 4 * count)):
+            for part in filter(len, sink.outputs(chunk)):
+                pairs = list(
+                    Rows(
+                        [_thinned(part, count, largest) if is_ordered and isinstance(part, Column) else part]
+                    )
+                )
+                yield from pairs
+                keys = [pair[0] for pair in pairs]
+                is_ordered = is_ordered and not any(map(holds_nan, keys))
+                best = sorted(best + keys, reverse=largest)[:count] if is_ordered else []
+                sink.bound = best[-1:] if len(best) == count else []
+
+
+class _Candidates(ColumnSink):
+    """Builds (key, row) columns of the rows that beat the bound."""
+
+    # The key to beat, if there is one.
+    bound: list[Any] = []  # noqa: RUF012
+
+    def stored(self, outputs: Iterable[Any]) -> Iterator[Any]:
+        return _with_keys(self._functions[0], outputs)
+
+    def lend(self, frame: KernelFrame, row: int) -> bool:
+        self._held: list[Any] = []
+        shape = frame.sink_plan.state
+        packed = words.pack(shape, self.bound[0], self._held) if shape and self.bound else None
+        frame[slots.HAS_STATE] = packed is not None
+        frame.set_words(slots.State, packed or [])
+        return super().lend(frame, row)
+
+
+def _with_keys(key: Callable[[Any], Any] | None, rows: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    return ((row if key is None else key(row), row) for row in rows)
+
+
+def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        while isinstance(chunk, Column) and chunk.length > 4 * size:
+            yield chunk.slice(0, size)
+            chunk, size = chunk.slice(size, chunk.length), 16 * size
+        yield chunk
+
+
+def _thinned(pairs: Column, n: int, largest: bool) -> Column:
+    """Without the rows that n others beat by the leading number of their keys, as most do in sorted input."""
+    leading = pairs.children[0]
+    while getattr(leading.shape, "kind", None) == "tuple" and leading.children:
+        leading = leading.children[0]
+    is_number = leading.shape in (INT, FLOAT) or isinstance(leading.shape, NumpyScalar)
+    if not is_number or pairs.length < 2 * n + 64:
+        return pairs
+    if may_hold_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
+        return pairs
+    numbers = leading.buffers[0]
+    at = len(numbers) - n if largest else n - 1
+    limit = np.partition(numbers, at)[at]
+    return select(pairs, numbers >= limit if largest else numbers <= limit)
+
+
+def _is_flat(column: Column) -> bool:
+    """Whether all the keys can be compared, so that dropping some hides no error."""
+    return not hasattr(column.shape, "options") and all(map(_is_flat, column.children))
