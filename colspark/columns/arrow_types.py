@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from colspark.columns.arrow_columns import ColumnsToArrow
+from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_restore import Misfit, cast_exactly
+from colspark.columns.types.records import positional_names
 
-class Misfit(Exception):
-    """Some value has no Arrow type, or none that it shares with the others."""
+__all__ = ["VALUE", "Misfit", "common_type", "conform", "positional_names", "usual_type", "widest_decimal"]
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
@@ -19,7 +22,7 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return b
     if types.is_struct(a) and types.is_struct(b):
         if sorted(field.name for field in a) == sorted(field.name for field in b):
-            return pa.struct([(f.name, common_type(f.type, b.field(f.name).type)) for f in a])
+            return pa.struct([_common_field(field, b.field(field.name)) for field in a])
     elif _is_list(a) and _is_list(b):
         item = common_type(a.value_type, b.value_type)
         width = getattr(a, "list_size", None)
@@ -34,7 +37,25 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return pa.timestamp("ns" if "ns" in (a.unit, b.unit) else "us", a.tz if a.tz == b.tz else "UTC")
     elif types.is_duration(a) and types.is_duration(b):
         return pa.duration("ns" if "ns" in (a.unit, b.unit) else "us")
+    elif types.is_time(a) and types.is_time(b):
+        return pa.time64("ns" if "ns" in (a.unit, b.unit) else "us")
+    elif (usual := (usual_type(a), usual_type(b))) != (a, b):
+        return common_type(*usual)
     raise Misfit(f"{b} does not go with {a}")
+
+
+def _common_field(a: pa.Field, b: pa.Field) -> pa.Field:
+    kind = common_type(a.type, b.type)
+    return a.with_type(kind).with_nullable(a.nullable or b.nullable or kind != a.type)
+
+
+def usual_type(kind: pa.DataType) -> pa.DataType:
+    """The type that such values go out as when no table is remembered, such as int64 for int8."""
+    return _as_usual(pa.nulls(0, kind)).type
+
+
+def _as_usual(array: pa.Array) -> pa.Array:
+    return ColumnsToArrow().convert(to_column(array, shape_of_arrays(array.type, [array])))
 
 
 def widest_decimal(scale: int, precision: int) -> pa.DataType:
@@ -50,7 +71,7 @@ def _is_number(kind: pa.DataType) -> bool:
     return types.is_integer(kind) or types.is_floating(kind)
 
 
-def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
+def conform(array: pa.Array, kind: pa.DataType, may_round: bool = True) -> pa.Array:
     """The array as this type. Records are matched by name, and tuples also by position."""
     if array.type == kind:
         return array
@@ -59,21 +80,28 @@ def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
     nulls = array.is_null() if array.null_count else None
     if types.is_struct(array.type) and types.is_struct(kind):
         have, want = [field.name for field in array.type], [field.name for field in kind]
-        fields = array.flatten()
+        fields = [array.field(i) for i in range(len(have))]
         if sorted(have) == sorted(want):
             fields = fields if have == want else [fields[have.index(name)] for name in want]
         elif len(have) != len(want) or have not in (positional_names(len(have)), [VALUE]):
             raise Misfit(f"it has the fields {have}, not {want}")
-        fields = [conform(values, field.type) for values, field in zip(fields, kind, strict=True)]
+        fields = [conform(values, field.type, may_round) for values, field in zip(fields, kind, strict=True)]
         return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)
     try:
+        if not (types.is_large_list(array.type) or _is_number(array.type)):
+            # Arrow has no casts between many of the ways to hold text or lists.
+            array = _as_usual(array)
         if types.is_large_list(array.type) and (_is_list(kind) or types.is_map(kind)):
             item = kind.field(0).type
             items = array.values[array.offsets[0].as_py() : array.offsets[-1].as_py()]
             offsets = array.offsets.to_numpy()
-            array = pa.LargeListArray.from_arrays(offsets - offsets[0], conform(items, item), mask=nulls)
+            array = pa.LargeListArray.from_arrays(
+                offsets - offsets[0], conform(items, item, may_round), mask=nulls
+            )
             if types.is_map(kind):
                 return pa.array(array.to_pylist(), kind)
+        if not may_round and types.is_floating(array.type) and types.is_floating(kind):
+            return cast_exactly(array, kind)
         return array.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise Misfit(str(error)) from error
@@ -81,8 +109,3 @@ def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 # The name of the one column that rows which are not records make.
 VALUE = "value"
-
-
-def positional_names(count: int) -> list[str]:
-    """The names of a tuple's fields, as Spark gives them."""
-    return [f"_{i}" for i in range(1, count + 1)]

@@ -35,6 +35,10 @@ class Piece:
     chunk: Chunk
     partition: int | None
     start: int
+    # Whether a table's rows get back the types that they came with.
+    restores_types: bool = True
+    # Whether floats may be rounded to fit a type, as they may to fit one that the user chose.
+    may_round: bool = True
 
     def records(
         self,
@@ -48,7 +52,7 @@ class Piece:
         `admit` may refuse that type by raising `Misfit`.
         """
         try:
-            records = _records(self.chunk, kind, may_widen)
+            records = self._convert(self.chunk, kind, may_widen)
             admit(records.type)
             return records
         except Misfit as misfit:
@@ -60,7 +64,7 @@ class Piece:
 
         def fails(row: int) -> bool:
             try:
-                admit(_records(pickle_rows(rows[: row + 1]), kind, may_widen).type)
+                admit(self._convert(pickle_rows(rows[: row + 1]), kind, may_widen).type)
             except Misfit as misfit:
                 reasons.append(misfit)
                 return True
@@ -77,22 +81,25 @@ class Piece:
         value = decode(chunk.slice(row, row + 1))[0] if isinstance(chunk, Column) else decode(chunk)[row]
         return f"{value!r:.200}"
 
+    def _convert(self, chunk: Chunk, kind: pa.DataType | None, may_widen: bool) -> pa.StructArray:
+        array = _records(to_array(chunk, self.restores_types))
+        if kind is None:
+            return array
+        return conform(array, common_type(kind, array.type) if may_widen else kind, self.may_round)
 
-def _records(chunk: Chunk, kind: pa.DataType | None, may_widen: bool) -> pa.StructArray:
-    array = to_array(chunk)
+
+def _records(array: pa.Array) -> pa.StructArray:
     if not pa.types.is_struct(array.type):
-        array = pa.StructArray.from_arrays([array], [VALUE])
-    elif array.null_count:
+        return pa.StructArray.from_arrays([array], [VALUE])
+    if array.null_count:
         raise Misfit("a table's row cannot be None")
-    if kind is None:
-        return array
-    return conform(array, common_type(kind, array.type) if may_widen else kind)
+    return array
 
 
-def pieces_of(chunks: Iterable[Chunk], partition: int | None) -> Iterator[Piece]:
+def pieces_of(chunks: Iterable[Chunk], partition: int | None, restores_types: bool = True) -> Iterator[Piece]:
     start = 0
     for chunk in filter(len, chunks):
-        yield Piece(chunk, partition, start)
+        yield Piece(chunk, partition, start, restores_types)
         start += len(chunk)
 
 
@@ -109,7 +116,7 @@ def type_without_rows(expected: Expected) -> pa.DataType:
     """The type of a row that an empty table gets. It has no fields if they are unknown."""
     if (shape := expected()) is not None:
         with suppress(Misfit):
-            return _records(blank(shape, 0), None, True).type
+            return _records(to_array(blank(shape, 0))).type
     return pa.struct([])
 
 
@@ -157,11 +164,24 @@ def to_reader(
             first.append(piece)
         if not _lacks_a_type(kind):
             break
-    kind = kind if first else type_without_rows(expected)
+    kind = _wide_enough(kind, first[0], expected) if first else type_without_rows(expected)
     arrays = _streamed(kind, first, remaining)
     return pa.RecordBatchReader.from_batches(
         pa.schema(list(kind)), map(pa.RecordBatch.from_struct_array, arrays)
     )
+
+
+def _wide_enough(kind: pa.DataType, first: Piece, expected: Expected) -> pa.DataType:
+    """The first rows may have the narrow types of one table, where a `union` goes on with another's."""
+    try:
+        usual = common_type(kind, _records(to_array(first.chunk, restores_types=False)).type)
+    except Misfit:
+        return kind
+    return kind if usual == kind or (shape := expected()) is None or _remembers_types(shape) else usual
+
+
+def _remembers_types(shape: Shape) -> bool:
+    return bool(getattr(shape, "arrow_types", None)) or any(map(_remembers_types, shape.children))
 
 
 def _streamed(kind: pa.DataType, first: list[Piece], remaining: Iterator[list[Piece]]) -> Iterator[pa.Array]:
@@ -171,7 +191,9 @@ def _streamed(kind: pa.DataType, first: list[Piece], remaining: Iterator[list[Pi
     for piece in chain.from_iterable(remaining):
         # Arrow's casts alone would turn numbers into text to make them fit.
         records = piece.records(kind, may_widen=True)
-        yield records if records.type == kind else piece.records(kind, False, SCHEMA_IS_FIXED)
+        if records.type != kind:
+            records = replace(piece, may_round=False).records(kind, False, SCHEMA_IS_FIXED)
+        yield records
 
 
 def _lacks_a_type(kind: pa.DataType) -> bool:
@@ -181,7 +203,8 @@ def _lacks_a_type(kind: pa.DataType) -> bool:
 def map_batches(f: Callable[[pa.RecordBatch], Any], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """The `Row`s of what `f` makes of each chunk. A field keeps the widest type that it has had so far."""
     kind = None
-    for piece in pieces_of(chunks, None):
+    # Most of Arrow's functions take neither dictionaries nor views, and its narrow ints wrap.
+    for piece in pieces_of(chunks, None, restores_types=False):
         records = piece.records(kind, may_widen=True)
         kind = records.type
         result = f(pa.RecordBatch.from_struct_array(records))

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from colspark.columns.shapes import Binary, List, Shape, describe
+from colspark.columns.layouts import Offsets, Shape
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
 
 class Column:
-    """Rows of one shape, in the contiguous buffers and the children that the shape's docstring lists.
+    """Rows of one shape, in the contiguous buffers and the children that the shape's layout has.
 
     A column is never written to once it has been handed on.
     """
@@ -32,7 +32,7 @@ class Column:
         return self.length
 
     def __repr__(self) -> str:
-        return f"<{self.length} rows of {describe(self.shape)}>"
+        return f"<{self.length} rows of {self.shape.describe()}>"
 
     def at(self, path: Sequence[int]) -> Column:
         """The column that is reached by taking the child with each of these numbers in turn."""
@@ -45,16 +45,25 @@ class Column:
         """A view of the rows from `start` up to `stop`, both within the column."""
         if start == 0 and stop == self.length:
             return self
-        if isinstance(self.shape, Binary | List):
+        if isinstance(self.shape, Offsets):
             offsets, *data = self.buffers
             return Column(self.shape, stop - start, (offsets[start : stop + 1], *data), self.children)
         buffers = [buffer[start:stop] for buffer in self.buffers]
         return Column(self.shape, stop - start, buffers, [c.slice(start, stop) for c in self.children])
 
+    def trimmed(self) -> Column:
+        """The same rows, with offsets that start at zero and nothing beyond them, at this level."""
+        if not isinstance(self.shape, Offsets):
+            return self
+        offsets, *data = self.buffers
+        first, last = offsets.item(0), offsets.item(-1)
+        buffers = [offsets - first if first else offsets, *(own[first:last] for own in data)]
+        return Column(self.shape, self.length, buffers, [child.slice(first, last) for child in self.children])
+
     @property
     def nbytes(self) -> int:
         """The bytes that these rows use; a view may keep more alive."""
-        if isinstance(self.shape, Binary | List):
+        if isinstance(self.shape, Offsets):
             offsets = self.buffers[0]
             first, last = int(offsets[0]), int(offsets[-1])
             items = self.children[0].slice(first, last).nbytes if self.children else last - first

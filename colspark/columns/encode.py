@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, compress, repeat
-from operator import attrgetter, countOf, eq, is_, methodcaller
+from itertools import compress, repeat
+from operator import countOf, eq, is_
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
+from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_restore import exact_array, field_from_values, thaw_type
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Chunk, Column
-from colspark.columns.leaves import (
-    DTYPE_NAMES,
-    FITS,
-    LEAF_SHAPES,
-    LEAF_TYPES,
-    bytes_buffers,
-    leaf_column,
-    offsets_of,
-)
-from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
-from colspark.columns.pickling import dumps, pickle_rows
-from colspark.columns.reshape import blank, cast, offsets_from, spread
-from colspark.columns.shapes import NONE, OPAQUE, List, Shape, Struct, Union, Vector, union
-from colspark.core.result_iterable import ResultIterable
-from colspark.core.row import Row
+from colspark.columns.gather import spread
+from colspark.columns.layouts import ItemRuns, Shape, Union
+from colspark.columns.pickling import pickle_rows
+from colspark.columns.reshape import blank, cast, unify
+from colspark.columns.runs import offsets_from
+from colspark.columns.shapes import NONE, OPAQUE, Struct, union
+from colspark.columns.types import TYPES
+from colspark.columns.types.foreign import Foreign
+from colspark.columns.types.none import ONLY_NONES
 
 __all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "pickle_rows", "shape_of"]
 
 # Deeper values are trees or cycles, not records.
 MAX_DEPTH = 12
-# Each field costs microseconds per chunk and a variable in a kernel; wider values are data, not records.
-MAX_FIELDS = 256
 # A chunk costs about as much as interpreting this many rows, so odd rows must be rarer to be cut out.
 ROWS_PER_CUT = 64
 # So few cuts are cheap in a batch of any size.
@@ -41,9 +37,7 @@ FREE_CUTS = 16
 # A column stores an object once per mention and a pickle only once, which matters when many rows share
 # one large value, and when a cycle would multiply at every level.
 MAX_REPEATED_ITEMS = 1 << 21
-
-# `List(NONE)` stands for lists that are all empty, so lists of `None` alone need another item shape.
-_ONLY_NONES = Union((NONE,))
+BULKY_BYTES = 4096
 
 # A column, and a mask of the odd rows, for which it holds blanks. None if every row is odd.
 Built = tuple[Column, np.ndarray | None] | None
@@ -51,9 +45,9 @@ Built = tuple[Column, np.ndarray | None] | None
 
 def shape_of(value: Any) -> Shape | None:
     """The shape that holds `value` exactly, if there is one."""
-    cls = type(value)
-    if cls in LEAF_SHAPES:
-        return LEAF_SHAPES[cls] if cls not in FITS or FITS[cls](value) else None
+    for entry in TYPES:
+        if entry.takes(type(value)) and (outline := entry.outline_of(value)) and not outline.children:
+            return outline
     built = _build([value], 0)
     return built[0].shape if built and built[1] is None else None
 
@@ -85,17 +79,16 @@ def _encode(rows: list[Any], retries: int) -> list[Chunk]:
 
 
 def _build(values: Sequence[Any], depth: int) -> Built:
-    cls = type(values[0])
-    if countOf(map(type, values), cls) == len(values):
-        return _build_one_type(cls, values, depth)
-    types = list(map(type, values))
-    counts = Counter(types)
-    counts.pop(type(None), None)
+    if countOf(map(type, values), type(values[0])) == len(values):
+        return _build_one_class(values, depth)
+    classes = list(map(type, values))
+    counts = Counter(classes)
+    counts.pop(NoneType, None)
     commonest = counts.most_common(1)[0][0]
     parts: dict[Shape, tuple[Column, np.ndarray]] = {}
-    for cls in (type(None), int, float) if commonest in (int, float) else (type(None), commonest):
-        mask = bytes(map(is_, types, repeat(cls)))
-        if built := _build_some(values, mask, lambda some: _build_one_type(type(some[0]), some, depth)):
+    for cls in (NoneType, int, float) if commonest in (int, float) else (NoneType, commonest):
+        mask = bytes(map(is_, classes, repeat(cls)))
+        if built := _build_some(values, mask, lambda some: _build_one_class(some, depth)):
             column, odd = built
             parts[column.shape] = column, np.ones(len(values), bool) if odd is None else ~odd
     if not parts:
@@ -125,125 +118,75 @@ def _build_some(values: Sequence[Any], mask: bytes, build: Callable[[Sequence[An
     return spread(built[0], chosen), odd
 
 
-def _build_alike(
-    values: Sequence[Any], traits: list[Any], build: Callable[[Sequence[Any], Any], Built]
-) -> Built:
+def _build_one_class(values: Sequence[Any], depth: int) -> Built:
+    """In the first type that holds all the values, or else in the one that holds the most."""
+    attempts: list[tuple[Any, int, Built]] = []
+    for entry in TYPES:
+        if entry.takes(type(values[0])) and (built := _build_commonest(entry, values, depth)):
+            if built[1] is None:
+                return built
+            attempts.append((np.count_nonzero(built[1]), len(attempts), built))
+    return min(attempts)[-1] if attempts else None
+
+
+def _build_commonest(entry: type[Shape], values: Sequence[Any], depth: int) -> Built:
     """Build the values that have the commonest trait, such as a width, and count the others as odd."""
-    if traits.count(traits[0]) == len(traits):
-        return build(values, traits[0])
+    traits = entry.traits(values)
+    if traits is None or traits.count(traits[0]) == len(traits):
+        return _build_alike(entry, values, depth)
     trait = Counter(traits).most_common(1)[0][0]
-    return _build_some(values, bytes(map(eq, traits, repeat(trait))), lambda some: build(some, trait))
+    mask = bytes(map(eq, traits, repeat(trait)))
+    return _build_some(values, mask, lambda some: _build_alike(entry, some, depth))
 
 
-def _build_one_type(cls: type, values: Sequence[Any], depth: int) -> Built:
-    if cls in (str, bytes, np.ndarray) and _is_bulky(values) and _mostly_repeats(values):
+def _build_alike(entry: type[Shape], values: Sequence[Any], depth: int) -> Built:
+    outline = entry.outline_of(values[0])
+    if outline is not None and (
+        _would_multiply(outline, values) or (outline.children and depth >= MAX_DEPTH)
+    ):
         return None
-    if cls in LEAF_SHAPES:
-        if (column := leaf_column(cls, values)) is not None:
-            return column, None
-        return _build_some(values, bytes(map(FITS[cls], values)), lambda some: _build(some, depth))
-    if depth >= MAX_DEPTH:
-        return None
-    if cls is list or cls is ResultIterable:
-        return _build_lists(values, depth)
-    if cls is np.ndarray:
-        return _build_alike(values, list(map(_layout, values)), _build_vectors)
-    if not (cls in (tuple, dict, Row) or (is_named_tuple(cls) and hold_only_fields(values))):
-        return None
-    return _build_alike(values, _outlines(cls, values), lambda some, _: _build_records(some, depth))
-
-
-def _is_bulky(values: Sequence[Any]) -> bool:
-    size = values[0].size if type(values[0]) is np.ndarray else len(values[0]) // 8
-    return size > 512 and size * len(values) > MAX_REPEATED_ITEMS
-
-
-def _mostly_repeats(values: Sequence[Any]) -> bool:
-    return len(set(map(id, values))) * 4 < len(values)
-
-
-_layout = attrgetter("dtype", "shape")
-
-
-def _build_vectors(values: Sequence[Any], layout: tuple[np.dtype, tuple[int, ...]]) -> Built:
-    dtype, dimensions = layout
-    if dtype not in DTYPE_NAMES or len(dimensions) != 1 or not dimensions[0]:
-        return None
-    return Column(Vector(DTYPE_NAMES[dtype], dimensions[0]), len(values), (np.array(values, dtype),)), None
-
-
-def _build_lists(values: Sequence[Any], depth: int) -> Built:
-    kind: Any = "list"
-    if type(values[0]) is ResultIterable:
-        kind, values = "group", list(map(attrgetter("data"), values))
-        if countOf(map(type, values), list) != len(values):
-            return None
-    offsets = offsets_of(values)
-    if not offsets[-1]:
-        return blank(List(NONE, kind), len(values)), None
-    if offsets[-1] > MAX_REPEATED_ITEMS and _mostly_repeats(values):
-        return None
-    built = _build(list(chain.from_iterable(values)), depth + 1)
-    if built is None:
-        return None
-    items, odd = built
-    if items.shape == NONE:
-        items = cast(items, _ONLY_NONES)
-    if odd is not None:
-        odd = np.diff(offsets_from(odd)[offsets]) > 0
-    return Column(List(items.shape, kind), len(values), (offsets,), (items,)), odd
-
-
-def _outlines(cls: type, values: Sequence[Any]) -> list[Any]:
-    """For each record, what it must share with the others: its width, or its names."""
-    if cls is dict:
-        keys = list(chain.from_iterable(values))
-        if countOf(map(type, keys), str) == len(keys):
-            return list(map(tuple, values))
-        return [tuple(value) if set(map(type, value)) <= {str} else None for value in values]
-    widths = list(map(len, values))
-    if cls is not Row:
-        return widths
-    names = list(map(methodcaller("get", "__fields__", ()), map(vars, values)))
-    return (
-        widths if names.count(names[0]) == len(names) else list(zip(widths, map(tuple, names), strict=True))
-    )
-
-
-def _record_shape(record: Any, items: tuple[Shape, ...]) -> Struct | None:
-    cls: type = type(record)
-    if cls is tuple:
-        return Struct(items)
-    if cls is dict:
-        shape = Struct(items, "dict", tuple(record))
-    elif cls is Row:
-        if "__fields__" not in vars(record):
-            return None
-        shape = Struct(items, "row", tuple(record.__fields__))
-    else:
-        shape = Struct(items, "named", record._fields, cls)
-    return shape if countOf(map(type, shape.names), str) == len(shape.names) == len(record) else None
-
-
-def _fields(records: Sequence[Any]) -> list[list[Any]]:
-    width = len(records[0])
-    flat = list(chain.from_iterable(map(dict.values, records) if type(records[0]) is dict else records))
-    return [flat[i::width] for i in range(width)]
-
-
-def _build_records(values: Sequence[Any], depth: int) -> Built:
-    if len(values[0]) > MAX_FIELDS or _record_shape(values[0], ()) is None:
-        return None
-    columns, odd = [], None
-    for field in _fields(values):
-        built = _build(field, depth + 1)
+    parts = None if outline is None else outline.take_apart(values)
+    if outline is None or parts is None:
+        mask = bytes(map(bool, map(entry.outline_of, values)))
+        return _build_some(values, mask, lambda some: _build_alike(entry, some, depth)) if 0 in mask else None
+    children, odd = [], None
+    for i, items in enumerate(parts.children):
+        built = _build(items, depth + 1) if items else (blank(NONE, 0), None)
+        if (built is None or built[1] is not None) and (known := _as_it_came(outline, i, items)) is not None:
+            built = known, None
         if built is None:
             return None
-        columns.append(built[0])
+        children.append(built[0])
         if built[1] is not None:
             odd = built[1] if odd is None else odd | built[1]
-    shape = _record_shape(values[0], tuple(column.shape for column in columns))
-    return (Column(shape, len(values), (), columns), odd) if shape else None
+    if isinstance(outline, ItemRuns) and children[0].length:
+        children = [cast(children[0], ONLY_NONES)] if children[0].shape == NONE else children
+        odd = None if odd is None else np.diff(offsets_from(odd)[parts.buffers[0]]) > 0
+    return Column(
+        outline.with_children([c.shape for c in children]), len(values), parts.buffers, children
+    ), odd
+
+
+def _would_multiply(outline: Shape, values: Sequence[Any]) -> bool:
+    """Whether the values are large and mostly the same objects, of which a column would make copies."""
+    if isinstance(outline, ItemRuns):
+        words = sum(map(len, values))
+    elif (
+        not outline.children
+        and (size := getattr(values[0], "nbytes", sys.getsizeof(values[0]))) > BULKY_BYTES
+    ):
+        words = size // 8 * len(values)
+    else:
+        return False
+    return words > MAX_REPEATED_ITEMS and len(set(map(id, values))) * 4 < len(values)
+
+
+def _as_it_came(outline: Shape, number: int, values: Sequence[Any]) -> Column | None:
+    """A field of a table's `Row`s, which no Python type would hold, by way of its Arrow type."""
+    if not isinstance(outline, Struct) or outline.arrow_types is None:
+        return None
+    array = field_from_values(values, number, outline.arrow_types)
+    return None if array is None else to_column(array, shape_of_arrays(array.type, [array]))
 
 
 def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:
@@ -252,51 +195,43 @@ def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:
         return blank(shape, 0)
     if isinstance(shape, Union):
         return _encode_options(rows, shape)
-    if shape == OPAQUE:
-        return Column(shape, len(rows), bytes_buffers(list(map(dumps, rows))))
-    cls = _type_of(shape)
-    if cls is None or countOf(map(type, rows), cls) != len(rows):
+    if isinstance(shape, Foreign):
+        return _encode_foreign(rows, shape)
+    if shape != OPAQUE and not _have_outline(rows, shape):
         return None
-    if isinstance(shape, Struct):
-        return _encode_records(rows, shape, cls)
-    if isinstance(shape, List):
-        flat = list(chain.from_iterable(rows))
-        items = None if flat and shape.item == NONE else encode_as(flat, shape.item)
-        return None if items is None else Column(shape, len(rows), (offsets_of(rows),), (items,))
-    if isinstance(shape, Vector):
-        if countOf(map(_layout, rows), (np.dtype(shape.dtype), (shape.width,))) != len(rows):
-            return None
-        return Column(shape, len(rows), (np.array(rows, shape.dtype),))
-    return leaf_column(cls, rows)
-
-
-def _type_of(shape: Shape) -> type | None:
-    if isinstance(shape, Struct):
-        return {"tuple": tuple, "row": Row, "dict": dict}.get(shape.kind, shape.cls)
-    if isinstance(shape, List):
-        return list if shape.kind == "list" else ResultIterable
-    return np.ndarray if isinstance(shape, Vector) else LEAF_TYPES.get(shape)
-
-
-def _encode_records(rows: Sequence[Any], shape: Struct, cls: type) -> Column | None:
-    outlines = _outlines(cls, rows)
-    if outlines.count(outlines[0]) != len(rows) or len(rows[0]) != len(shape.items):
+    parts = shape.take_apart(rows)
+    if parts is None or (isinstance(shape, ItemRuns) and shape.item == NONE and parts.children[0]):
         return None
-    if _record_shape(rows[0], shape.items) != shape:
+    children = [child for child in map(encode_as, parts.children, shape.children) if child is not None]
+    return Column(shape, len(rows), parts.buffers, children) if len(children) == len(shape.children) else None
+
+
+def _have_outline(rows: Sequence[Any], shape: Shape) -> bool:
+    if countOf(map(type, rows), shape.python_class) != len(rows):
+        return False
+    own = shape.outline_of(rows[0]) if shape.takes(type(rows[0])) else None
+    if own is None or own.outline != shape.outline or shape.widened(own, shape.children) != shape:
+        return False
+    traits = shape.traits(rows)
+    return traits is None or traits.count(traits[0]) == len(traits)
+
+
+def _encode_foreign(rows: Sequence[Any], shape: Foreign) -> Column | None:
+    array = exact_array(rows, thaw_type(shape.arrow_type)) if shape.is_plain else None
+    if array is None or array.null_count or unify(shape, shape_of_arrays(array.type, [array])) != shape:
         return None
-    columns = [c for c in map(encode_as, _fields(rows), shape.items) if c is not None]
-    return Column(shape, len(rows), (), columns) if len(columns) == len(shape.items) else None
+    return to_column(array, shape)
 
 
 def _encode_options(rows: Sequence[Any], shape: Union) -> Column | None:
-    types = [_type_of(option) for option in shape.options]
-    otherwise = shape.options.index(OPAQUE) if OPAQUE in shape.options else len(types)
-    if len(set(types)) == len(types):
-        numbers: dict[type | None, int] = {cls: i for i, cls in enumerate(types)}
-        chosen = bytes(map(numbers.get, map(type, rows), repeat(otherwise)))
+    classes = [option.python_class for option in shape.options]
+    if len(set(classes)) == len(classes):
+        # An option without a class, such as an opaque one, is tried for whatever no other takes.
+        numbers = {cls: i for i, cls in enumerate(classes)}
+        chosen = bytes(map(numbers.get, map(type, rows), repeat(numbers.get(None, len(classes)))))
     else:
         chosen = bytes(_first_option(row, shape) for row in rows)
-    if len(types) in chosen:
+    if len(classes) in chosen:
         return None
     tags, options = np.frombuffer(chosen, np.uint8), []
     for i, option in enumerate(shape.options):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -9,18 +10,9 @@ import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
+from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, Offsets, Shape
 from colspark.columns.reshape import blank
-from colspark.columns.shapes import (
-    Binary,
-    List,
-    Nothing,
-    NumpyScalar,
-    Scalar,
-    Shape,
-    Struct,
-    Vector,
-    children,
-)
+from colspark.columns.runs import offsets_from
 from colspark.native import call
 from colspark_kernels import gather
 
@@ -30,35 +22,75 @@ NATIVE_TAKE_ROWS = 8192
 _Move = tuple[list[np.ndarray], np.ndarray]
 
 
-def take(column: Column, rows: np.ndarray) -> Column:
-    """The rows at these int64 positions. Position -1 gives some valid row that takes little room."""
+def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
+    """The rows at these int64 positions. Position -1 gives some valid row that takes little room.
+
+    Without `is_native`, no routine is called for fewer than `NATIVE_TAKE_ROWS`, and so none is compiled.
+    """
     shape, count = column.shape, len(rows)
     if not column.length or not count:
         return blank(shape, count)
-    if not isinstance(shape, Binary | List):
+    if not isinstance(shape, Offsets):
         buffers = [take_array(buffer, rows) for buffer in column.buffers]
-        return Column(shape, count, buffers, [take(child, rows) for child in column.children])
-    offsets = allocate(count + 1, np.int64)
+        return Column(shape, count, buffers, [take(child, rows, is_native) for child in column.children])
+    take_runs = _take_runs if is_native or count >= NATIVE_TAKE_ROWS else _take_few_runs
+    if isinstance(shape, ByteRuns):
+        return Column(shape, count, take_runs(column.buffers[0], column.buffers[1], rows))
+    (own,), (child,) = column.buffers, column.children
+    if isinstance(child.shape, FixedWidth):
+        offsets, items = take_runs(own, child.buffers[0], rows)
+        return Column(shape, count, (offsets,), (Column(child.shape, len(items), (items,)),))
+    offsets, places = take_runs(own - own[0], np.arange(own[0], own[-1]), rows)
+    return Column(shape, count, (offsets,), (take(child, places, is_native),))
+
+
+def _take_runs(own: np.ndarray, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    offsets = allocate(len(rows) + 1, np.int64)
     offsets[0] = 0
-    total = call(gather.take_runs, column.buffers[0], rows, count, 0, 0, 0, offsets[1:], 0)
-
-    def take_items(items: np.ndarray, base: int = 0) -> np.ndarray:
-        taken = _like(items, total)
-        if taken.size:
-            own = column.buffers[0] - base if base else column.buffers[0]
-            width = taken.nbytes // total
-            call(gather.take_runs, own, rows, count, width, items, items.nbytes, offsets[1:], taken)
-        return taken
-
-    if isinstance(shape, Binary):
-        return Column(shape, count, (offsets, take_items(column.buffers[1])))
-    (child,) = column.children
-    if isinstance(child.shape, Scalar | NumpyScalar | Vector):
-        return Column(
-            shape, count, (offsets,), (Column(child.shape, total, (take_items(child.buffers[0]),)),)
+    total = call(gather.take_runs, own, rows, len(rows), 0, 0, 0, offsets[1:], 0)
+    taken = _like(items, total)
+    if taken.size:
+        call(
+            gather.take_runs,
+            own,
+            rows,
+            len(rows),
+            taken.nbytes // total,
+            items,
+            items.nbytes,
+            offsets[1:],
+            taken,
         )
-    first, last = int(column.buffers[0][0]), int(column.buffers[0][-1])
-    return Column(shape, count, (offsets,), (take(child, take_items(np.arange(first, last), first)),))
+    return offsets, taken
+
+
+def _take_few_runs(own: np.ndarray, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    starts = own[rows]
+    stops = np.where(rows < 0, starts, own[rows + 1])
+    # Runs that lie end to end, as they do around nulls, are copied as one.
+    gaps = np.flatnonzero(starts[1:] != stops[:-1])
+    spans = map(slice, starts[np.r_[0, gaps + 1]].tolist(), stops[np.r_[gaps, -1]].tolist())
+    return offsets_from(stops - starts), np.concatenate([items[span] for span in spans])
+
+
+def select(column: Column, mask: np.ndarray) -> Column:
+    """The rows where the boolean `mask` is set. A small job that decodes compiles nothing for this."""
+    rows = np.flatnonzero(mask)
+    return column if len(rows) == column.length else take(column, rows, is_native=False)
+
+
+def spread(column: Column, mask: np.ndarray) -> Column:
+    """The inverse of `select`: the column's rows where `mask` is set, and blank rows between them."""
+    if column.length == len(mask):
+        return column
+    if isinstance(column.shape, Offsets):
+        offsets, *data = column.buffers
+        return Column(column.shape, len(mask), (offsets[offsets_from(mask)], *data), column.children)
+    buffers = []
+    for buffer in column.buffers:
+        buffers.append(np.zeros((len(mask), *buffer.shape[1:]), buffer.dtype))
+        buffers[-1][mask] = buffer
+    return Column(column.shape, len(mask), buffers, [spread(child, mask) for child in column.children])
 
 
 def take_array(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -72,15 +104,15 @@ def take_array(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _like(array: np.ndarray, count: int) -> np.ndarray:
     if array.ndim == 1:
         return allocate(count, array.dtype)
-    return allocate(count * array.shape[1], array.dtype).reshape(count, array.shape[1])
+    return allocate(count * math.prod(array.shape[1:]), array.dtype).reshape(count, *array.shape[1:])
 
 
 @lru_cache(maxsize=1024)
 def is_words(shape: Shape) -> bool:
     """Whether each of the shape's buffers has eight bytes a row."""
-    if isinstance(shape, Scalar | NumpyScalar):
-        return np.dtype(shape.dtype).itemsize == 8
-    return isinstance(shape, Struct | Nothing) and all(map(is_words, children(shape)))
+    if isinstance(shape, FixedWidth):
+        return np.dtype(shape.dtype).itemsize == 8 and not shape.dimensions
+    return isinstance(shape, Fields) and all(map(is_words, shape.children))
 
 
 class CountingSort:
@@ -122,7 +154,7 @@ class CountingSort:
     def _plan(self, parts: Sequence[Column], moves: list[_Move]) -> Column:
         """The column in order, but for its arrays of words: `moves` gets each one's sources and target."""
         shape, buffers = parts[0].shape, []
-        if isinstance(shape, Binary | List):
+        if isinstance(shape, Offsets):
             return take(parts[0], self.order)
         for i, buffer in enumerate(parts[0].buffers):
             if buffer.ndim == 1 and buffer.itemsize == 8:

@@ -13,9 +13,9 @@ from colspark.columns.arrow_in import to_column
 from colspark.columns.buffers import copy_of
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.encode import encode
-from colspark.columns.leaves import DTYPE_NAMES, bytes_buffers
 from colspark.columns.pickling import dumps
 from colspark.columns.reshape import concat
+from colspark.columns.runs import bytes_buffers
 from colspark.columns.shapes import (
     BOOL,
     FLOAT,
@@ -29,6 +29,7 @@ from colspark.columns.shapes import (
     Struct,
     union,
 )
+from colspark.columns.types.arrays import DTYPE_NAMES
 
 # Makes the column for the rows from a start up to a stop.
 Slicer = Callable[[int, int], Column]

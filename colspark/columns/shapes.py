@@ -1,132 +1,74 @@
-"""Shapes: the Python type of a batch's rows, and with it their layout in memory."""
+"""The shapes that kernels can compute with, under one name, and the functions on any shape."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+import math
 
+from colspark.columns.layouts import ByteRuns, FixedWidth, ItemRuns, Shape, Union
+from colspark.columns.types.arrays import NumpyScalar, Vector
+from colspark.columns.types.dates import DATE, DATETIME
+from colspark.columns.types.lists import List
+from colspark.columns.types.none import NONE, Nothing
+from colspark.columns.types.numbers import BOOL, FLOAT, INT, Scalar
+from colspark.columns.types.opaque import OPAQUE
+from colspark.columns.types.records import Struct
+from colspark.columns.types.text import BYTES, STR, Binary
 
-@dataclass(frozen=True)
-class Scalar:
-    """A Python number or date: one buffer of `dtype`, with one element per row."""
-
-    name: str
-    dtype: str
-
-
-@dataclass(frozen=True)
-class NumpyScalar:
-    """A NumPy scalar, which follows NumPy's rules: one buffer of `dtype`, such as "float32" or "bool"."""
-
-    dtype: str
-
-
-@dataclass(frozen=True)
-class Vector:
-    """A one-dimensional `ndarray`: one C-contiguous buffer of `dtype`, rows by `width`."""
-
-    dtype: str
-    width: int
-
-
-@dataclass(frozen=True)
-class Binary:
-    """A run of bytes per row: a buffer of int64 offsets, one more than the rows, then a uint8 buffer.
-
-    The first offset need not be zero.
-    """
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Nothing:
-    """`None`, which needs no buffer."""
-
-
-@dataclass(frozen=True)
-class Struct:
-    """A fixed number of fields: no buffer, and one child per field, each as long as the parent."""
-
-    items: tuple[Shape, ...]
-    kind: Literal["tuple", "named", "row", "dict", "series", "list"] = "tuple"
-    # One name per field for every kind but "tuple" and "list". A "series" is a row of a pandas frame, and a
-    # "list" the short list that a fold keeps its state in, which no column holds.
-    names: tuple[str, ...] = ()
-    # The class of a "named" tuple.
-    cls: type | None = None
-
-
-@dataclass(frozen=True)
-class List:
-    """A run of items per row: a buffer of int64 offsets into one child. The first need not be zero."""
-
-    item: Shape
-    # A "group" is the `ResultIterable` of `groupByKey` and `cogroup`.
-    kind: Literal["list", "group"] = "list"
-
-
-@dataclass(frozen=True)
-class Union:
-    """One of several shapes: a uint8 buffer of option numbers, and one full-length child per option.
-
-    A child's rows that are not chosen hold arbitrary values, but valid offsets and option numbers.
-    Build these with `union`, which puts the options in their canonical order.
-    """
-
-    options: tuple[Shape, ...]
-
-
-Shape = Scalar | NumpyScalar | Vector | Binary | Nothing | Struct | List | Union
-
-NONE = Nothing()
-BOOL = Scalar("bool", "uint8")
-INT = Scalar("int", "int64")
-FLOAT = Scalar("float", "float64")
-# Days, and microseconds, since 1970-01-01. A DATETIME is naive and its `fold` is zero.
-DATE = Scalar("date", "int64")
-DATETIME = Scalar("datetime", "int64")
-# Always valid UTF-8, so a string that holds a lone surrogate does not have this shape.
-STR = Binary("str")
-BYTES = Binary("bytes")
-# A pickle per row: values of an Arrow type, such as decimal, that kernels can carry but not read.
-OPAQUE = Binary("opaque")
+__all__ = [
+    "BOOL",
+    "BYTES",
+    "DATE",
+    "DATETIME",
+    "FLOAT",
+    "INT",
+    "NONE",
+    "OPAQUE",
+    "STR",
+    "Binary",
+    "List",
+    "Nothing",
+    "NumpyScalar",
+    "Scalar",
+    "Shape",
+    "Struct",
+    "Union",
+    "Vector",
+    "carried_as",
+    "children",
+    "is_known",
+    "describe",
+    "union",
+]
 
 
 def union(*shapes: Shape) -> Shape:
     """The shape that holds any of `shapes`: flat, without repeats, and with `None` as option zero."""
     options = {o for shape in shapes for o in (shape.options if isinstance(shape, Union) else (shape,))}
-    ordered = sorted(options, key=lambda option: (option != NONE, describe(option)))
+    ordered = sorted(options, key=lambda option: (option != NONE, option.describe(), repr(option)))
     return ordered[0] if len(ordered) == 1 else Union(tuple(ordered))
 
 
+def is_known(shape: Shape) -> bool:
+    """Whether it is one of the shapes named here, whatever its children are."""
+    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Nothing | Struct | List | Union)
+
+
+def carried_as(shape: Shape) -> Shape:
+    """The known shape with the same buffers and children, in which a kernel passes on what it cannot read."""
+    if is_known(shape):
+        return shape
+    if isinstance(shape, FixedWidth):
+        return (
+            Vector(shape.dtype, math.prod(shape.dimensions)) if shape.dimensions else NumpyScalar(shape.dtype)
+        )
+    if isinstance(shape, ItemRuns):
+        return List(shape.item)
+    return BYTES if isinstance(shape, ByteRuns) else Struct(shape.children)
+
+
 def children(shape: Shape) -> tuple[Shape, ...]:
-    """The shapes of a column's children."""
-    match shape:
-        case Struct(items=items) | Union(options=items):
-            return items
-        case List(item=item):
-            return (item,)
-    return ()
+    return shape.children
 
 
 def describe(shape: Shape) -> str:
-    """The shape as a Python programmer would write its type."""
-    match shape:
-        case Scalar(name=name) | Binary(name=name):
-            return name
-        case NumpyScalar(dtype=dtype):
-            return f"np.{dtype}"
-        case Vector(dtype=dtype, width=width):
-            return f"ndarray[{dtype}, {width}]"
-        case List(item=item, kind=kind):
-            return f"{kind}[{describe(item)}]"
-        case Union(options=options):
-            return " | ".join(map(describe, options))
-        case Struct(items=items, kind="tuple"):
-            return f"tuple[{', '.join(map(describe, items))}]"
-        case Struct(items=items, kind=kind, names=names, cls=cls):
-            fields = ", ".join(f"{n}: {describe(item)}" for n, item in zip(names, items, strict=True))
-            title = cls.__name__ if cls else {"row": "Row", "dict": "dict", "series": "Series"}[kind]
-            return f"{title}({fields})"
-    return "None"
+    return shape.describe()

@@ -57,3 +57,7 @@ class FetchFailed(ColsparkError):
             return f"Could not read a cached block: {self.reason}"
         part = "" if self.map_partition is None else f" from map partition {self.map_partition}"
         return f"Could not read the output of shuffle {self.shuffle_id}{part}: {self.reason}"
+
+
+class NewerFormat(ColsparkError):
+    """The file was written by a later release."""

@@ -23,6 +23,7 @@ import cloudpickle
 from cloudpickle import cloudpickle as internals
 
 from colspark.core import scope
+from colspark.core.former_names import find_moved
 from colspark.core.world import classes, modules, seeding
 
 _NO_FILE = "<dynamic-code>"
@@ -95,7 +96,11 @@ class _Unpickler(pickle.Unpickler):
     loading: classes.Loading
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
+        try:
+            found = super().find_class(module, name)
+        except (ImportError, AttributeError):
+            if (found := find_moved(module, name)) is None:
+                raise
         if module.startswith("cloudpickle"):
             if name in _CLASS_MAKERS:
                 return partial(self.loading.make, found)
@@ -112,7 +117,12 @@ def loads(
     data: bytes | bytearray, buffers: Iterable[Any] = (), loading: classes.Loading | None = None
 ) -> Any:
     if _CLASS_FILLER.encode() not in data:
-        return pickle.loads(data, buffers=buffers)
+        try:
+            return pickle.loads(data, buffers=buffers)
+        except (ImportError, AttributeError):
+            # A stored pickle may name something of ours that has moved since.
+            if b"colspark." not in data:
+                raise
     unpickler, task = _Unpickler(io.BytesIO(data), buffers=buffers), scope.current()
     unpickler.loading = loading or classes.Loading(task.classes if task else {})
     return unpickler.load()

@@ -78,7 +78,10 @@ class Row(tuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = field_names(self)
-        return (type(self), tuple(self)) if names is None else (make_row, (names, tuple(self)))
+        if names is None:
+            return type(self), tuple(self)
+        arrow_types = arrow_types_of(self)
+        return make_row, (names, tuple(self)) if arrow_types is None else (names, tuple(self), arrow_types)
 
     def __repr__(self) -> str:
         names = field_names(self)
@@ -95,17 +98,32 @@ def field_names(row: Row) -> Sequence[str] | None:
     return row.__dict__.get("__fields__")
 
 
-def make_row(names: Sequence[str], values: Iterable[Any]) -> Row:
+def arrow_types_of(row: Row) -> bytes | None:
+    """For a row of a table, what `columns.arrow_restore` needs to give its fields their types again."""
+    return row.__dict__.get("__arrow_types__")
+
+
+def _attributes(names: Sequence[str], arrow_types: bytes | None) -> dict[str, Any]:
+    return (
+        {"__fields__": names}
+        if arrow_types is None
+        else {"__fields__": names, "__arrow_types__": arrow_types}
+    )
+
+
+def make_row(names: Sequence[str], values: Iterable[Any], arrow_types: bytes | None = None) -> Row:
     """A row with these names. Saved pickle files refer to this function, so it must stay where it is."""
     row = tuple.__new__(Row, values)
-    _set_dict(row, {"__fields__": names})
+    _set_dict(row, _attributes(names, arrow_types))
     return row
 
 
-def make_rows(names: Sequence[str], records: Iterable[Iterable[Any]]) -> list[Row]:
+def make_rows(
+    names: Sequence[str], records: Iterable[Iterable[Any]], arrow_types: bytes | None = None
+) -> list[Row]:
     """Many rows with the same names, without running any Python code per row."""
     rows: list[Any] = list(map(tuple.__new__, repeat(Row), records))
-    deque(map(_set_dict, rows, repeat({"__fields__": list(names)})), maxlen=0)
+    deque(map(_set_dict, rows, repeat(_attributes(list(names), arrow_types))), maxlen=0)
     return rows
 
 

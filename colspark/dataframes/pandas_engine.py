@@ -26,11 +26,11 @@ from colspark.columns.arrow_out import to_array
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import row_reader
-from colspark.columns.leaves import DTYPE_NAMES
 from colspark.columns.numpy_out import to_ndarray
 from colspark.columns.pandas_in import Slicer, is_text, python_values, rows_of_frame
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Shape, Union, Vector
+from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.sinks import Columns

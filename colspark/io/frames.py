@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from colspark.columns.arrow_out import EXACT_FLOAT_LIMIT
+from colspark.columns.arrow_columns import EXACT_FLOAT_LIMIT
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 

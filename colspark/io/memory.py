@@ -13,10 +13,10 @@ import numpy as np
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode
-from colspark.columns.leaves import DTYPE_NAMES, FITS
 from colspark.columns.pickling import dumps
 from colspark.columns.reshape import cast, compact, options_of, unify_all
 from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Shape, Vector, children
+from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.core.pickling import loads
 from colspark.core.shared import Shared
 from colspark.plan.operations import Source
@@ -74,7 +74,7 @@ class RangeSplit:
         numbers = self.numbers
         if not numbers:
             return
-        if not all(map(FITS[int], (numbers[0], numbers[-1], numbers.step))):
+        if not all(map(INT.outline_of, (numbers[0], numbers[-1], numbers.step))):
             for start in range(0, len(numbers), BATCH_ROWS):
                 yield from encode(list(numbers[start : start + BATCH_ROWS]))
             return

@@ -24,11 +24,11 @@ class Run:
 
 
 def typed_records(
-    chunks: Iterable[Chunk], partition: int, given: pa.DataType | None
+    chunks: Iterable[Chunk], partition: int, given: pa.DataType | None, restores_types: bool = True
 ) -> Iterator[tuple[Run, pa.StructArray]]:
     """The rows as records of the given type, or else of one that widens as they need."""
     run = None
-    for piece in pieces_of(chunks, partition):
+    for piece in pieces_of(chunks, partition, restores_types):
         records = piece.records(run.kind if run else given, may_widen=given is None)
         if run is None or records.type != run.kind:
             run = Run(records.type, partition, piece.start, piece.describe(0))

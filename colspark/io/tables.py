@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from colspark.columns.arrow_in import is_in_place, shape_of_arrays, to_column
+from colspark.columns.arrow_in import is_in_place, row_shape, shape_of_arrays, to_column
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.reshape import concat
 from colspark.columns.shapes import Shape, Struct
@@ -32,7 +32,8 @@ def table_source(data: Any, slices: int) -> Source:
         data = data.copy(deep=False)
     table, is_records = _as_table(data)
     shapes = tuple(shape_of_arrays(column.type, column.chunks) for column in table.columns)
-    shape = Struct(shapes, "row", tuple(table.column_names)) if is_records else shapes[0]
+    sample = next(filter(len, table.to_batches()), table.schema)
+    shape = row_shape(shapes, sample) if is_records else shapes[0]
     nbytes, count = table.get_total_buffer_size(), max(table.num_rows, 1)
     step = rows_per_chunk(count, min(nbytes, table.nbytes) // READ_SHARE)
     splits = []

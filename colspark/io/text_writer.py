@@ -9,7 +9,7 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
-from colspark.columns.reshape import terminated
+from colspark.columns.runs import terminated
 from colspark.columns.shapes import STR
 from colspark.io.compression import write_compressed
 from colspark.io.output.folder import OutputFolder, Part
@@ -29,5 +29,5 @@ class TextWriter:
 
 def _lines(chunk: Chunk) -> np.ndarray | bytes:
     if isinstance(chunk, Column) and chunk.shape == STR:
-        return terminated(chunk, ord("\n"))
+        return terminated(chunk.buffers[0], chunk.buffers[1], ord("\n"))
     return b"\n".join([*map(str.encode, decode(chunk)), b""])

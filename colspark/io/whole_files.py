@@ -9,7 +9,7 @@ import numpy as np
 
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Column
-from colspark.columns.leaves import bytes_buffers
+from colspark.columns.runs import bytes_buffers
 from colspark.columns.shapes import BYTES, STR, Binary, Struct
 from colspark.io.decoding import Decoding, is_utf8
 from colspark.io.listing import MAX_SPLIT_BYTES, byte_ranges, list_files

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
-from colspark.columns.shapes import BYTES, DATE, DATETIME, NONE, STR, Struct, Union
-from colspark.keys.hashing import TUPLE_MULTIPLIER, TUPLE_SEED
+from colspark.columns.pairs import is_tuple
+from colspark.columns.shapes import BYTES, NONE, Union
+from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
 from colspark_kernels import hashing, sorting
 
@@ -20,34 +23,52 @@ def wide_numbers(column: Column) -> np.ndarray:
 
 def hashes_of(column: Column) -> np.ndarray:
     """`portable_hash` of each key, in a new array."""
-    shape, count = column.shape, column.length
-    hashes = allocate(count, np.int64)
-    if isinstance(shape, Struct):
-        hashes.fill(TUPLE_SEED)
-        for child in column.children:
-            hashes ^= hashes_of(child)
-            hashes *= TUPLE_MULTIPLIER
-        # Higher bits never reach lower ones, so dropping the top bit once is the same as at every step.
-        hashes &= sorting.HIGHEST
-        hashes ^= len(shape.items)
-    elif isinstance(shape, Union) or shape == NONE:
-        hashes.fill(0)
-        for tag, child in enumerate(column.children):
-            if child.shape != NONE:
-                np.copyto(hashes, hashes_of(child), where=column.buffers[0] == tag)
-    elif shape == STR and not _is_ascii(column):
-        space = allocate(4 * int(np.diff(column.buffers[0]).max()) + 8, np.uint8)
-        call(hashing.hash_texts, *column.buffers, count, space, hashes)
-    elif shape in (STR, BYTES):
-        call(hashing.hash_runs, *column.buffers, count, hashes)
-    elif shape in (DATE, DATETIME):
-        call(hashing.hash_dates, column.buffers[0], count, shape == DATETIME, np.zeros(2, np.int64), hashes)
-    else:
-        values = wide_numbers(column)
-        call(hashing.hash_numbers, values, count, values.dtype.kind == "f", hashes)
+    shape = column.shape
+    if isinstance(shape, Union) or shape == NONE:
+        return _of_options(column, hashes_of, 0)
+    if not is_tuple(shape):
+        return worker_hashes_of(column)
+    hashes = _filled(column.length, TUPLE_SEED)
+    for child in column.children:
+        hashes ^= hashes_of(child)
+        hashes *= TUPLE_MULTIPLIER
+    # Higher bits never reach lower ones, so dropping the top bit once is the same as at every step.
+    hashes &= sorting.HIGHEST
+    hashes ^= len(column.children)
     return hashes
 
 
-def _is_ascii(column: Column) -> bool:
-    offsets, data = column.buffers
-    return bool(data[offsets[0] : offsets[-1]].max(initial=0) < 0x80)
+def worker_hashes_of(column: Column) -> np.ndarray:
+    """`worker_hash` of each key, in a new array."""
+    if (plainer := column.shape.hashed_as(column)) is not column:
+        return worker_hashes_of(plainer)
+    shape, count = column.shape, column.length
+    if isinstance(shape, Union) or shape == NONE:
+        return _of_options(column, worker_hashes_of, NONE_HASH)
+    if is_tuple(shape):
+        hashes = _filled(count, hashing.TUPLE_START)
+        for child in column.children:
+            call(hashing.add_to_tuples, worker_hashes_of(child), count, hashes)
+        call(hashing.finish_tuples, len(column.children), count, hashes)
+    elif shape == BYTES:
+        call(hashing.hash_runs, *column.buffers, count, hashes := allocate(count, np.int64))
+    else:
+        values = wide_numbers(column)
+        call(
+            hashing.hash_numbers, values, count, values.dtype.kind == "f", hashes := allocate(count, np.int64)
+        )
+    return hashes
+
+
+def _of_options(column: Column, hash_each: Callable[[Column], np.ndarray], of_none: int) -> np.ndarray:
+    hashes = _filled(column.length, of_none)
+    for tag, child in enumerate(column.children):
+        if child.shape != NONE:
+            np.copyto(hashes, hash_each(child), where=column.buffers[0] == tag)
+    return hashes
+
+
+def _filled(count: int, value: int) -> np.ndarray:
+    array = allocate(count, np.int64)
+    array.fill(value)
+    return array

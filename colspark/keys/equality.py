@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 
 from colspark.columns.encode import shape_of
-from colspark.columns.leaves import LEAF_SHAPES, LEAF_TYPES
-from colspark.columns.shapes import DATETIME, Shape, Struct, Union
-from colspark.core.row import make_row
+from colspark.columns.shapes import DATETIME, NumpyScalar, Shape, Struct, Union
 from colspark.keys.kinds import NUMBERS
 from colspark.keys.nan import is_nan
 
 # What `equal_key` gives for a key that equals none of the shape.
 APART: Any = object()
+# The classes whose equals are known here.
+_KNOWN = (type(None), bool, int, float, str, bytes, date, datetime)
 
 
 class StrangeKey(Exception):
@@ -29,9 +29,9 @@ def equal_key(shape: Shape, key: Any) -> Any:
     kind: type = type(key)
     if kind.__eq__ is tuple.__eq__ and kind.__hash__ is tuple.__hash__:
         return _equal_tuple(shape, key) if isinstance(shape, Struct) else APART
-    if kind not in LEAF_SHAPES:
+    if kind not in _KNOWN and not NumpyScalar.takes(kind):
         raise StrangeKey
-    if is_nan(key) or shape not in LEAF_TYPES:
+    if is_nan(key):
         return APART
     if shape_of(key) == shape:
         return key
@@ -44,17 +44,11 @@ def _equal_tuple(shape: Struct, key: tuple[Any, ...]) -> Any:
     if len(key) != len(shape.items):
         return APART
     fields = list(map(equal_key, shape.items, key))
-    if any(field is APART for field in fields):
-        return APART
-    return (
-        make_row(list(shape.names), fields)
-        if shape.kind == "row"
-        else tuple.__new__(shape.cls or tuple, fields)
-    )
+    return APART if any(field is APART for field in fields) else shape.maker()(fields)
 
 
 def _equal_number(shape: Shape, key: Any) -> Any:
-    cls: Any = LEAF_TYPES[shape]
+    cls: Any = shape.python_class or object
     if not (issubclass(cls, NUMBERS) and isinstance(key, NUMBERS)):
         return APART
     with np.errstate(all="ignore"):

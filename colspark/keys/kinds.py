@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import date, datetime, timedelta
 from numbers import Number
 
 import numpy as np
 
 from colspark.columns.column import Column
-from colspark.columns.leaves import LEAF_TYPES
 from colspark.columns.pairs import is_tuple
 from colspark.columns.shapes import (
-    BYTES,
     FLOAT,
     NONE,
-    STR,
     NumpyScalar,
-    Scalar,
     Shape,
     Struct,
     Union,
@@ -26,29 +23,34 @@ from colspark.columns.shapes import (
 
 # The classes whose instances may equal those of one another.
 NUMBERS: tuple[type, ...] = (Number, np.bool_)
+# Instances of these equal those of their subclasses.
+_SUBCLASSED = (tuple, str, bytes, datetime, date, timedelta, frozenset)
 
 
 def are_never_equal(classes: Collection[type]) -> bool:
     """Whether the class of a key that is one of these sets it apart, as it does not for `1` and `1.0`."""
-    return all(sum(issubclass(cls, family) for cls in classes) < 2 for family in (NUMBERS, tuple))
+    return len(set(map(_family, classes))) == len(classes)
+
+
+def _family(cls: type) -> type:
+    if issubclass(cls, NUMBERS):
+        return Number
+    return next((base for base in _SUBCLASSED if issubclass(cls, base)), cls)
 
 
 def is_hashable(shape: Shape) -> bool:
     """Whether `hashes_of` takes keys of this shape."""
-    if is_tuple(shape) or isinstance(shape, Union):
-        return all(map(is_hashable, children(shape)))
-    if isinstance(shape, NumpyScalar):
-        return np.can_cast(shape.dtype, np.int64) or np.dtype(shape.dtype).char in "efd"
-    return isinstance(shape, Scalar) or shape in (NONE, STR, BYTES)
+    if shape == NumpyScalar("uint64"):
+        return False
+    is_key = shape.is_key or is_tuple(shape) or isinstance(shape, Union) or shape == NONE
+    return is_key and all(map(is_hashable, shape.children))
 
 
 def is_comparable(shape: Shape) -> bool:
     """Whether `Keys` takes this shape: no two of its values may be equal yet of different types."""
-    if not is_hashable(shape):
+    if isinstance(shape, Union) and not are_never_equal([o.python_class or object for o in shape.options]):
         return False
-    if isinstance(shape, Union) and not are_never_equal([LEAF_TYPES.get(o, tuple) for o in shape.options]):
-        return False
-    return all(map(is_comparable, children(shape)))
+    return is_hashable(shape) and all(map(is_comparable, shape.children))
 
 
 def holds_floats(shape: Shape) -> bool:
@@ -67,4 +69,8 @@ def for_ordering(column: Column) -> Column | None:
         if len(fields) < len(shape.items):
             return None
         return Column(replace(shape, items=tuple(field.shape for field in fields)), column.length, (), fields)
-    return column if shape != NONE and is_hashable(shape) else None
+    return column if _is_ordered(shape) and is_hashable(shape) else None
+
+
+def _is_ordered(shape: Shape) -> bool:
+    return (shape.is_ordered or is_tuple(shape)) and all(map(_is_ordered, shape.children))

@@ -8,7 +8,7 @@ import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
-from colspark.columns.reshape import offsets_from
+from colspark.columns.runs import offsets_from
 from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union
 from colspark.keys.column_hashing import wide_numbers
 from colspark.native import call
@@ -79,7 +79,9 @@ class Keys:
     ) -> Iterator[np.ndarray | tuple[Column, np.ndarray | None]]:
         """The leaves in order: words, or runs with a mask of the rows that choose their option."""
         shape = column.shape
-        if isinstance(shape, Scalar | NumpyScalar):
+        if (plainer := shape.compared_as(column)) is not column:
+            yield from self._parts(plainer, present)
+        elif isinstance(shape, Scalar | NumpyScalar):
             words = wide_numbers(column)
             if words.dtype.kind == "f":
                 values, words = words, allocate(self.count, np.int64)

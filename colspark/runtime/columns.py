@@ -11,7 +11,8 @@ import numpy as np
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, copy_of
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as, pickle_rows
-from colspark.columns.shapes import Binary, List, Shape, children
+from colspark.columns.layouts import Offsets
+from colspark.columns.shapes import Shape, children
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.stage.sinks import Columns, Sink
@@ -224,7 +225,7 @@ def encoded(loop: StepLoop, outputs: Iterator[Any]) -> Iterator[Chunk]:
 
 
 def _is_fixed(shape: Shape) -> bool:
-    return not isinstance(shape, Binary | List) and all(map(_is_fixed, children(shape)))
+    return not isinstance(shape, Offsets) and all(map(_is_fixed, children(shape)))
 
 
 def _mended(column: Column, odd: Column, places: np.ndarray, holes: np.ndarray) -> Column:

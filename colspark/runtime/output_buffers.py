@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from colspark import native
 from colspark.columns import shapes
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
-from colspark.columns.shapes import List, Shape, Vector
+from colspark.columns.layouts import FixedWidth, ItemRuns
+from colspark.columns.shapes import Shape
 from colspark.compiler.model import slots
 from colspark.compiler.model.slots import Path
 from colspark.compiler.stage.column_writes import Buffer
@@ -110,13 +113,15 @@ class OutputBuffers:
             return borrowed[self.output.borrowed[path]]
         buffers = []
         inner = self.frame[slots.Filled(self.output.inner[path])] if path in self.output.inner else None
-        if isinstance(shape, Vector):
-            buffers.append(arrays[path, 0][: length * shape.width].reshape(length, shape.width))
+        if isinstance(shape, FixedWidth):
+            buffers.append(
+                arrays[path, 0][: length * math.prod(shape.dimensions)].reshape(length, *shape.dimensions)
+            )
         elif (path, 0) in arrays:
             buffers.append(arrays[path, 0][: length + (inner is not None)])
         if (path, 1) in arrays:
             buffers.append(arrays[path, 1][:inner])
-        count = inner or 0 if isinstance(shape, List) else length
+        count = inner or 0 if isinstance(shape, ItemRuns) else length
         children = [
             self._column(child, (*path, i), count, arrays, borrowed)
             for i, child in enumerate(shapes.children(shape))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.column import Chunk, Column
-from colspark.columns.reshape import select
+from colspark.columns.gather import select
 from colspark.columns.shapes import FLOAT, INT, NumpyScalar
 from colspark.compiler.model import slots, words
 from colspark.compiler.refusals import Refusal

@@ -12,8 +12,8 @@ import numpy as np
 
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column, PickledRows
+from colspark.columns.layouts import ByteRuns, FixedWidth, Offsets, Shape, Union, buffer_types
 from colspark.columns.reshape import blank
-from colspark.columns.shapes import Binary, List, NumpyScalar, Scalar, Shape, Union, Vector, children
 from colspark.native import call
 from colspark.shuffle.files import bytes_at, copy_spans
 from colspark.shuffle.repeats import Repeats, restore_repeats
@@ -116,25 +116,17 @@ class Pieces:
 
 @lru_cache(maxsize=1024)
 def buffer_count(shape: Shape) -> int:
-    own = (
-        2
-        if isinstance(shape, Binary)
-        else int(isinstance(shape, Scalar | NumpyScalar | Vector | List | Union))
-    )
-    return own + sum(map(buffer_count, children(shape)))
+    return len(buffer_types(shape)) + sum(map(buffer_count, shape.children))
 
 
 def _assemble(shape: Shape, buffers: Iterator[np.ndarray], lengths: np.ndarray, rows: int) -> Column:
     """A column from its pieces' bytes; `lengths` has each piece's number of rows at this depth."""
-    if isinstance(shape, Scalar | NumpyScalar | Vector):
-        values = next(buffers).view(shape.dtype)
-        return Column(
-            shape, rows, (values.reshape(rows, shape.width) if isinstance(shape, Vector) else values,)
-        )
-    if not isinstance(shape, Binary | List):
+    if isinstance(shape, FixedWidth):
+        return Column(shape, rows, (next(buffers).view(shape.dtype).reshape(rows, *shape.dimensions),))
+    if not isinstance(shape, Offsets):
         tags = (next(buffers),) if isinstance(shape, Union) else ()
         return Column(
-            shape, rows, tags, [_assemble(child, buffers, lengths, rows) for child in children(shape)]
+            shape, rows, tags, [_assemble(child, buffers, lengths, rows) for child in shape.children]
         )
     if not rows:
         for _ in range(buffer_count(shape)):
@@ -143,9 +135,11 @@ def _assemble(shape: Shape, buffers: Iterator[np.ndarray], lengths: np.ndarray, 
     offsets, lengths = next(buffers).view(np.int64), lengths.copy()
     call(gather.join_offsets, offsets, lengths, len(lengths))
     offsets = offsets[: rows + 1]
-    if isinstance(shape, Binary):
+    if isinstance(shape, ByteRuns):
         return Column(shape, rows, (offsets, next(buffers)))
-    return Column(shape, rows, (offsets,), (_assemble(shape.item, buffers, lengths, int(offsets[-1])),))
+    return Column(
+        shape, rows, (offsets,), (_assemble(shape.children[0], buffers, lengths, int(offsets[-1])),)
+    )
 
 
 def runs_of(table: np.ndarray, layouts: list[Layout], origin: Origin) -> list[Pieces]:

@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from colspark.columns.column import Column
-from colspark.columns.shapes import NONE, Binary, NumpyScalar, Scalar, Shape, Struct, Vector
+from colspark.columns.layouts import ByteRuns, FixedWidth
+from colspark.columns.shapes import NONE, Shape, Struct
 from colspark.native import address_of
 
 # The field numbers that lead from a row to one of its parts.
@@ -28,7 +29,7 @@ def _strip(part: Column, path: Path, seen: dict[Hashable, Path], repeats: list[t
         fields = [_strip(child, (*path, i), seen, repeats) for i, child in enumerate(part.children)]
         if len(repeats) > before:
             return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
-    elif isinstance(shape, Scalar | NumpyScalar | Vector | Binary):
+    elif isinstance(shape, FixedWidth | ByteRuns):
         first = seen.setdefault((shape, *map(address_of, part.buffers)), path)
         if first != path:
             repeats.append((path, first))

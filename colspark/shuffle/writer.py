@@ -14,8 +14,8 @@ import numpy as np
 from colspark.columns import shapes
 from colspark.columns.column import Column, PickledRows
 from colspark.columns.gather import CountingSort, is_words
-from colspark.columns.reshape import offsets_from
-from colspark.columns.shapes import Binary, List
+from colspark.columns.layouts import ByteRuns, Offsets
+from colspark.columns.runs import offsets_from
 from colspark.core.errors import DamagedFile
 from colspark.native import address_of, allow
 from colspark.shuffle.files import OpenFile, copy_spans
@@ -197,13 +197,13 @@ def _spans(
     column: Column, first: np.ndarray, last: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Each buffer of a compact column, with where each range of rows starts in it and its size, in bytes."""
-    if isinstance(column.shape, Binary | List):
+    if isinstance(column.shape, Offsets):
         offsets = column.buffers[0]
         # Arrow writes nothing for an array without rows, not even its one offset.
         sizes = (last - first + 1) * 8 if column.length else last - first
         yield offsets if column.length else offsets[:0], first * 8, sizes
         first, last = offsets[first], offsets[last]
-        if isinstance(column.shape, Binary):
+        if isinstance(column.shape, ByteRuns):
             yield column.buffers[1], first, last - first
     else:
         for buffer in column.buffers:

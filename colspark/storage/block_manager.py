@@ -15,11 +15,11 @@ from typing import IO
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.reshape import compact
-from colspark.core.errors import DamagedFile
+from colspark.core.errors import DamagedFile, NewerFormat
 from colspark.core.metrics import TaskMetrics
 from colspark.core.storage_level import StorageLevel
 from colspark.storage.block import BlockId, BlockStatus
-from colspark.storage.chunk_file import NewerFormat, read_chunks, verify, write_chunks
+from colspark.storage.chunk_file import read_chunks, verify, write_chunks
 from colspark.storage.scratch import Scratch
 
 logger = logging.getLogger(__name__)

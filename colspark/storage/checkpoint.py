@@ -13,15 +13,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from colspark.columns.column import Chunk
-from colspark.core.errors import ColsparkError, DamagedFile
+from colspark.columns.frames import VERSION
+from colspark.core.errors import ColsparkError, DamagedFile, NewerFormat
 from colspark.plan.lineage import Node
 from colspark.plan.operations import Source
-from colspark.storage.chunk_file import NewerFormat, read_chunks, write_chunks
+from colspark.storage.chunk_file import read_chunks, write_chunks
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
-
-VERSION = 1
 
 _MANIFEST = "_checkpoint.json"
 _ATTEMPT = ".attempt-"

@@ -1,7 +1,6 @@
-"""CPython's hashes of numbers, bytes, text and dates, and the buckets that hashes choose."""
+"""CPython's hashes of numbers, bytes, text and tuples, and the buckets that hashes choose."""
 
-from colspark_kernels.calendar import FIRST_DAY, MONTH_SHIFT, YEAR_SHIFT, civil_date
-from colspark_kernels.memory import byte_swap, divide_unsigned, load_i64, load_u8, shift_right, store_u32
+from colspark_kernels.memory import divide_unsigned, load_i64, load_u8, shift_right, store_u32
 from colspark_kernels.routine import routine
 from colspark_kernels.text import char_width, code_point
 from colspark_kernels.words import set_word, word_at
@@ -9,7 +8,12 @@ from colspark_kernels.words import set_word, word_at
 # CPython hashes a number to its value modulo this prime.
 PRIME = 2**61 - 1
 INFINITY_HASH = 314159
-MICROSECONDS_PER_DAY = 86_400_000_000
+# The primes of xxHash that CPython's hash of tuples uses.
+_XX_FIRST, _XX_SECOND, TUPLE_START = (
+    11400714785074694791 - 2**64,
+    14029467366897019727 - 2**64,
+    2870177450012600261,
+)
 # Odd numbers with well-spread bits. Hash tables use others, as a bucket's keys agree on these products.
 MIX_FIRST = 0x2545F4914F6CDD1D
 MIX_SECOND = 0x5851F42D4C957F2D
@@ -109,36 +113,28 @@ def widen_text(at: int, length: int, target: int) -> int:
 
 
 @routine
-def hash_texts(offsets: int, data: int, count: int, space: int, hashes: int) -> None:
-    """CPython's hash of each run of UTF-8. `space` is four times the longest, and eight bytes more."""
+def widen_texts(offsets: int, data: int, count: int, ends: int, target: int) -> None:
+    """`widen_text` for each run, with the new offsets in `ends`."""
+    written = 0
+    set_word(ends, 0, 0)
     for i in range(count):
         start = word_at(offsets, i)
-        length = widen_text(data + start, word_at(offsets, i + 1) - start, space)
-        set_word(hashes, i, hash_bytes(space, length, space + length + 8))
+        written += widen_text(data + start, word_at(offsets, i + 1) - start, target + written)
+        set_word(ends, i + 1, written)
 
 
 @routine
-def hash_dates(values: int, count: int, has_time: int, space: int, hashes: int) -> None:
-    """CPython's hash of days, or of microseconds, since 1970: that of a date's fields, highest byte first.
-
-    `space` is two words.
-    """
+def add_to_tuples(items: int, count: int, hashes: int) -> None:
+    """One step of CPython's hash of tuples, which starts at `TUPLE_START`, given their items' hashes."""
     for i in range(count):
-        days, time = word_at(values, i), 0
-        if has_time:
-            since_first = days - FIRST_DAY * MICROSECONDS_PER_DAY
-            days = divide_unsigned(since_first, MICROSECONDS_PER_DAY)
-            time, days = since_first - days * MICROSECONDS_PER_DAY, days + FIRST_DAY
-        date = civil_date(days)
-        seconds = divide_unsigned(time, 1_000_000)
-        minutes = divide_unsigned(seconds, 60)
-        hours = divide_unsigned(minutes, 60)
-        fraction = time - seconds * 1_000_000
-        day = (date >> YEAR_SHIFT) << 16 | (date >> MONTH_SHIFT & 15) << 8 | date & 31
-        clock = hours << 24 | (minutes - 60 * hours) << 16 | (seconds - 60 * minutes) << 8 | fraction >> 16
-        set_word(space, 0, byte_swap(day << 32 | clock))
-        set_word(space, 1, byte_swap(fraction << 48))
-        set_word(hashes, i, hash_bytes(space, 10 if has_time else 4, space + 16))
+        set_word(hashes, i, rotate(word_at(hashes, i) + word_at(items, i) * _XX_SECOND, 31) * _XX_FIRST)
+
+
+@routine
+def finish_tuples(length: int, count: int, hashes: int) -> None:
+    for i in range(count):
+        value = word_at(hashes, i) + (length ^ TUPLE_START ^ 3527539)
+        set_word(hashes, i, 1546275796 if value == -1 else value)
 
 
 @routine

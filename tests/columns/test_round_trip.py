@@ -1,4 +1,5 @@
 import gc
+import io
 import random
 from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta
@@ -14,9 +15,10 @@ from colspark.columns.buffers import Pool, allocate
 from colspark.columns.column import Column, PickledRows
 from colspark.columns.decode import decode, row_reader
 from colspark.columns.encode import encode, encode_as, shape_of
-from colspark.columns.reshape import cast, compact, concat, select, unify
+from colspark.columns.frames import read_frames, write_frames
+from colspark.columns.gather import select
+from colspark.columns.reshape import cast, compact, concat, unify
 from colspark.columns.shapes import FLOAT, INT, NONE, OPAQUE, STR, List, Struct, describe, union
-from colspark.columns.wire import from_record_batch, to_record_batch
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
 
@@ -101,11 +103,10 @@ def rows_of(chunks):
 
 
 def through_a_file(column):
-    batch, sink = to_record_batch(column), pa.BufferOutputStream()
-    batch.validate(full=True)
-    with pa.ipc.new_file(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return pa.ipc.open_file(sink.getvalue()).get_batch(0)
+    file = io.BytesIO()
+    write_frames(file, [column])
+    file.seek(0)
+    return [frame.chunk() for frame in read_frames(file)]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -124,10 +125,7 @@ def test_rows_come_back_exactly_however_they_are_read(seed):
             assert exact(list(map(row_reader(part), range(len(part))))) == wanted
             assert exact(decode(compact(part))) == wanted
             assert exact(decode(encode_as(values[start:stop], column.shape))) == wanted
-            assert exact(decode(from_record_batch(through_a_file(part), column.shape))) == wanted
-            assert (
-                exact(decode(from_record_batch(through_a_file(column)[start:stop], column.shape))) == wanted
-            )
+            assert exact(rows_of(through_a_file(part))) == wanted
             assert exact(decode(select(column, np.arange(len(values)) % 2 == 0))) == exact(values[::2])
 
 
@@ -169,6 +167,7 @@ class Tree(NamedTuple):
 def test_shapes():
     assert shape_of(Tree()) == Struct((FLOAT,), "named", ("height",), Tree)
     assert describe(encode([(1, None), (2.0, "a")])[0].shape) == "tuple[float | int, None | str]"
+    assert describe(shape_of((1,) * 50)) == "tuple[int, int, int, int, ... 46 more]"
     assert unify(shape_of([]), shape_of(["a"])) == List(STR)
     assert unify(Struct((INT,)), Struct((FLOAT,))) == Struct((union(INT, FLOAT),))
     assert unify(Struct((INT,)), Struct((INT, INT))) is None

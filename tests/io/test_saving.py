@@ -111,7 +111,7 @@ def test_format_version_1_opens(sc, tmp_path):
         (lambda data: data[:100], "cut short"),
         (lambda data: b"", "cut short"),
         (lambda data: data[:60] + b"?" + data[61:], "damaged"),
-        (lambda data: data[:14] + b"\2" + data[15:], "version 2"),
+        (lambda data: data[:14] + b"\3" + data[15:], "version 3"),
         (lambda data: b"SEQ" + data, "SequenceFile"),
         (lambda data: b"some text, not rows", "not written by"),
     ],

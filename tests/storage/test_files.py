@@ -10,11 +10,11 @@ from pyarrow.fs import LocalFileSystem
 
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
-from colspark.core.errors import ColsparkError, DamagedFile
+from colspark.core.errors import ColsparkError, DamagedFile, NewerFormat
 from colspark.core.row import Row
 from colspark.storage.budget import Budget, available_memory
 from colspark.storage.checkpoint import CheckpointWriter, read_checkpoint
-from colspark.storage.chunk_file import NewerFormat, read_chunks, write_chunks
+from colspark.storage.chunk_file import read_chunks, write_chunks
 from colspark.storage.scratch import Scratch
 from colspark.storage.spool import Spool
 

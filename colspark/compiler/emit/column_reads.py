@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,13 +26,14 @@ from colspark.compiler.model import slots
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
+    CarriedType,
     Choice,
-    Record,
     SequenceType,
     Type,
     Value,
     element_kind,
     none,
+    record_like,
 )
 
 
@@ -63,6 +64,9 @@ class ColumnPlace:
 
     def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:
         shape = self.shape
+        if not shapes.is_known(shape):
+            inner = replace(self, shape=shapes.carried_as(shape))._read(out, row, always_valid)
+            return Value(CarriedType(shape, inner.type), inner.parts)
         match shape:
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
                 dtype = "bool" if shape == BOOL else dtype
@@ -84,7 +88,7 @@ class ColumnPlace:
                 return Value(shape, [out.add(self.buffer(out, 1), start), length])
             case Struct():
                 items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
-                return Record(items, shape.kind, shape.names, shape.cls)
+                return record_like(shape, items)
             case Union():
                 tag = load_element(out, "uint8", out.offset(self.buffer(out, 0), row, 1), always_valid)
                 return Choice(

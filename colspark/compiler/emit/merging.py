@@ -27,6 +27,7 @@ from colspark.compiler.model.values import (
     kinds_of,
     options_of,
     outline,
+    record_like,
 )
 from colspark.compiler.refusals import TooLarge, Unsupported
 
@@ -90,7 +91,7 @@ class Merger(Builder):
         if type == LOST:
             return Value(LOST)
         if isinstance(type, RecordType) and isinstance(value, Record):
-            return value.with_items(list(map(self.convert, value.items, type.items)))
+            return record_like(type, list(map(self.convert, value.items, type.items)))
         places = {outline(option): i for i, option in enumerate(options_of(type))}
         options = [blank(option) for option in options_of(type)]
         tag: Operand | None = None
@@ -153,7 +154,10 @@ class Merger(Builder):
         first = values[0]
         if all(value is first for value in values):
             return first
-        if isinstance(first, Record) and all(outline(value.type) == first.type.outline for value in values):
+        if isinstance(first, Record) and all(
+            outline(value.type) == first.type.outline and value.type.arrow_types == first.type.arrow_types
+            for value in values
+        ):
             fields = zip(*(value.items for value in values), strict=True)
             return first.with_items([self._merge(blocks, field) for field in fields])
         type = None

@@ -7,7 +7,6 @@ their fields, and strings are views of UTF-8, so a value is a few registers and 
 from __future__ import annotations
 
 import collections.abc
-import datetime
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -35,9 +34,6 @@ MAX_OPTIONS = 6
 
 UNKNOWN: Any = type("Unknown", (), {})()
 
-_LEAF_CLASSES: dict[str, type] = {
-    cls.__name__: cls for cls in (bool, int, float, str, bytes, datetime.date, datetime.datetime)
-}
 _CONTAINER_CLASSES: dict[str, type] = {
     "tuple": tuple,
     "list": list,
@@ -78,6 +74,7 @@ class RecordType(OwnType):
     kind: str = "tuple"
     names: tuple[str, ...] = ()
     cls: type | None = None
+    arrow_types: bytes | None = None
 
     @property
     def outline(self) -> Hashable:
@@ -91,6 +88,23 @@ class RecordType(OwnType):
 @dataclass(frozen=True)
 class ChoiceType(OwnType):
     options: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class CarriedType(OwnType):
+    """A column's value that no rule reads, such as a `Decimal`. It can be passed on to another column."""
+
+    shape: shapes.Shape
+    # The type of the same words in `shapes.carried_as(shape)`.
+    inner: Type
+
+    @property
+    def kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        return kinds_of(self.inner)
+
+    @property
+    def name(self) -> str:
+        return self.shape.describe()
 
 
 class SequenceType(OwnType):
@@ -163,13 +177,18 @@ class Record(Value):
         kind: str = "tuple",
         names: tuple[str, ...] = (),
         cls: type | None = None,
+        arrow_types: bytes | None = None,
     ) -> None:
         self.items = tuple(items)
-        own = RecordType(tuple(item.type for item in items), kind, names, cls)
+        own = RecordType(tuple(item.type for item in items), kind, names, cls, arrow_types)
         super().__init__(own, [part for item in items for part in item.parts])
 
     def with_items(self, items: Sequence[Value]) -> Record:
-        return Record(items, self.type.kind, self.type.names, self.type.cls)
+        return record_like(self.type, items)
+
+
+def record_like(model: RecordType | shapes.Struct, items: Sequence[Value]) -> Record:
+    return Record(items, model.kind, model.names, model.cls, model.arrow_types)
 
 
 class Choice(Value):
@@ -230,7 +249,7 @@ def assemble(type: Type, parts: Iterator[Operand]) -> Value:
     """The value of this type that the next few `parts` hold."""
     match type:
         case RecordType(items=items):
-            return Record([assemble(item, parts) for item in items], type.kind, type.names, type.cls)
+            return record_like(type, [assemble(item, parts) for item in items])
         case ChoiceType(options=options):
             return Choice(next(parts), [assemble(option, parts) for option in options])
         case Nothing():
@@ -271,7 +290,9 @@ def common_type(a: Type | None, b: Type) -> Type:
     for option in options_of(b):
         held = options.setdefault(outline(option), option)
         if isinstance(held, RecordType) and isinstance(option, RecordType) and held != option:
-            options[held.outline] = replace(held, items=tuple(map(common_type, held.items, option.items)))
+            items = tuple(map(common_type, held.items, option.items))
+            arrow_types = held.arrow_types if held.arrow_types == option.arrow_types else None
+            options[held.outline] = replace(held, items=items, arrow_types=arrow_types)
     if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
         return LOST
     if len(options) > MAX_OPTIONS:
@@ -284,30 +305,28 @@ def type_of(shape: shapes.Shape) -> Type:
     """The type of a shape that holds no list."""
     match shape:
         case shapes.Struct():
-            return RecordType(tuple(map(type_of, shape.items)), shape.kind, shape.names, shape.cls)
+            return RecordType(
+                tuple(map(type_of, shape.items)), shape.kind, shape.names, shape.cls, shape.arrow_types
+            )
         case shapes.Union():
             return ChoiceType(tuple(map(type_of, shape.options)))
         case shapes.List():
             raise Unsupported("a list that is kept from row to row")
+    if not shapes.is_known(shape):
+        raise Unsupported(f"a {shape.describe()} that is kept from row to row")
     return shape
 
 
 def python_class(type: Type) -> type:
     match type:
-        case Scalar(name=name) | Binary(name=name) if name in _LEAF_CLASSES:
-            return _LEAF_CLASSES[name]
-        case Nothing():
-            return None.__class__
-        case NumpyScalar(dtype=dtype):
-            return np.dtype(dtype).type
-        case Vector():
-            return np.ndarray
-        case OwnType():
+        case Scalar() | Binary() | Nothing() | NumpyScalar() | Vector() | OwnType():
             return type.python_class
     raise Unsupported(f"the class of {describe(type)}")
 
 
 def is_mutable(type: Type) -> bool:
+    if isinstance(type, CarriedType):
+        return type.shape.is_container
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
     return (
         isinstance(type, Vector) or kind in ("list", "dict", "series") or getattr(type, "name", None) == "set"

@@ -26,9 +26,10 @@ from colspark.columns.shapes import (
     Struct,
     Union,
     Vector,
+    is_known,
 )
 from colspark.compiler.model.values import INT_MAX, INT_MIN, REGISTER_VECTOR_WIDTH, kinds_of, type_of
-from colspark.core.row import Row, field_names, make_row
+from colspark.core.row import Row, field_names
 
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 # A longer list would not stay in registers.
@@ -40,9 +41,14 @@ _MICROSECOND = timedelta(microseconds=1)
 def state_shape(value: Any) -> Shape | None:
     """The shape of a fold's state. A short list is taken to keep its length, so that it needs no memory."""
     if type(value) is list and 0 < len(value) <= MAX_STATE_ITEMS:
-        fields = shape_of(tuple(value))
+        fields = state_shape(tuple(value))
         return Struct(fields.items, "list") if isinstance(fields, Struct) else None
-    return shape_of(value)
+    shape = shape_of(value)
+    return shape if shape is not None and _is_readable(shape) else None
+
+
+def _is_readable(shape: Shape) -> bool:
+    return is_known(shape) and all(map(_is_readable, shape.children))
 
 
 def count(shape: Shape) -> int:
@@ -129,15 +135,8 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
             tag = next(words)
             parts = [[next(words) for _ in range(count(option))] for option in options]
             return unpack(options[tag], iter(parts[tag]))
-        case Struct(items=items, kind=kind, names=names):
-            fields = [unpack(item, words) for item in items]
-            if kind == "list":
-                return fields
-            if kind == "dict":
-                return dict(zip(names, fields, strict=True))
-            return (
-                make_row(list(names), fields) if kind == "row" else tuple.__new__(shape.cls or tuple, fields)
-            )
+        case Struct(items=items):
+            return shape.maker()([unpack(item, words) for item in items])
         case Binary():
             address, length = next(words), next(words)
             data = ctypes.string_at(address, length) if length else b""

@@ -35,7 +35,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.slots import Path
-from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, none
+from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, assemble, none
 from colspark.compiler.stage.storing import shape_for
 from colspark_kernels.memory import copy_bytes
 
@@ -63,7 +63,7 @@ class Output:
     def plan(self, shape: Shape, path: Path = (), level: int = 0) -> None:
         if path in self.borrowed:
             return
-        own = self.levels[level]
+        own, shape = self.levels[level], shapes.carried_as(shape)
         match shape:
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
                 own.append(Buffer(path, 0, dtype))
@@ -136,6 +136,8 @@ class Writer:
 
             out.cases(value, write)
             return
+        if not shapes.is_known(shape):
+            value, shape = value and assemble(value.type.inner, iter(value.parts)), shapes.carried_as(shape)
         match shape:
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype) if value:
                 dtype = "bool" if shape == BOOL else dtype

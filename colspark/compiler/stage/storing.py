@@ -11,14 +11,8 @@ import numpy as np
 from colspark.columns import shapes
 from colspark.columns.reshape import unify, unify_all
 from colspark.columns.shapes import (
-    DATE,
-    DATETIME,
     NONE,
-    OPAQUE,
     Binary,
-    Nothing,
-    NumpyScalar,
-    Scalar,
     Shape,
     Vector,
 )
@@ -29,6 +23,7 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
+    CarriedType,
     Choice,
     ChoiceType,
     Record,
@@ -43,20 +38,20 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
-_SCALARS = (shapes.BOOL, shapes.INT, shapes.FLOAT, DATE, DATETIME)
-
 
 def shape_for(out: Emitter, type: Any) -> Shape:
     found: Shape | None = None
-    if isinstance(type, NumpyScalar | Vector | Binary | Nothing) or (
-        isinstance(type, Scalar) and type in _SCALARS
-    ):
+    if isinstance(type, Shape):
         found = type
+    elif isinstance(type, CarriedType):
+        found = type.shape
     elif isinstance(type, ChoiceType):
         found = unify_all(shape_for(out, option) for option in type.options)
     elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
         kind: Any = type.kind
-        found = shapes.Struct(tuple(shape_for(out, item) for item in type.items), kind, type.names, type.cls)
+        found = shapes.Struct(
+            tuple(shape_for(out, item) for item in type.items), kind, type.names, type.cls, type.arrow_types
+        )
     elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group"):
         items = (
             type.items
@@ -91,10 +86,7 @@ def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) ->
     known: Any = out.knowledge.types.get(name, least)
     if isinstance(known, shapes.Struct) and known.kind == "list":
         return _as_short_list(out, name, value, known)
-    type = type_of(settle(out, name, value.type, least))
-    if OPAQUE in leaves_of(type):
-        raise Unsupported("a value of a type that kernels cannot read")
-    return out.convert(value, type)
+    return out.convert(value, type_of(settle(out, name, value.type, least)))
 
 
 def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Struct) -> Value:

@@ -13,7 +13,6 @@ from colspark.columns.reshape import unify_all
 from colspark.columns.shapes import NONE, Shape, Struct, children, describe
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import FEW_BYTES, FEW_ROWS, Limits
-from colspark.executor.operators.buckets.plain import is_plain
 from colspark.executor.operators.buckets.routers import Router
 from colspark.executor.operators.buckets.segments import (
     Side,
@@ -111,7 +110,7 @@ class ByKey(Operator):
             may_be_here
             and rows_in(segments) <= FEW_ROWS
             and sum(segment.nbytes for segment in segments) <= FEW_BYTES
-            and all(is_plain(shape) for shape in {segment.shape for segment in segments} if shape is not None)
+            and all(shape.is_plain for shape in {segment.shape for segment in segments} if shape is not None)
         )
         flows = [Flow(task, partial(chunks_of, side, limits)) for side in unit]
         return computed(task, self.interpreted(object_budget(task)), flows, here).chunks()

@@ -10,9 +10,10 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import take
+from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
 from colspark.columns.reshape import blank, cast, concat
-from colspark.columns.shapes import NONE, Binary, List, Shape, Struct, Union, Vector, children
+from colspark.columns.shapes import NONE, List, Shape, Struct, Union, children
 from colspark.executor.operators.buckets.limits import Limits, group_too_large
 from colspark.executor.operators.buckets.routers import Router
 from colspark.executor.operators.buckets.segments import (
@@ -156,7 +157,7 @@ class _Stored:
 
     def append(self, column: Column) -> None:
         buffers = list(column.buffers)
-        if isinstance(column.shape, Binary | List):
+        if isinstance(column.shape, Offsets):
             buffers[0], self._items = buffers[0][1:] + self._items, self._items + int(buffers[0][-1])
         for file, buffer in zip(self._files, buffers, strict=True):
             file.write(buffer.data)
@@ -169,6 +170,6 @@ class _Stored:
         for path, file, empty in zip(self._paths, self._files, self._empty.buffers, strict=True):
             file.flush()
             values = map_file(path, file.tell()).view(empty.dtype)
-            buffers.append(values.reshape(-1, shape.width) if isinstance(shape, Vector) else values)
+            buffers.append(values.reshape(-1, *empty.shape[1:]))
             path.unlink()
         return Column(shape, self.length, buffers, [stored.finish() for stored in self._children])

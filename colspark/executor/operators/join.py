@@ -13,9 +13,10 @@ import numpy as np
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import CountingSort, take, take_array
+from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
 from colspark.columns.reshape import blank, cast
-from colspark.columns.shapes import NONE, Binary, List, Shape, Struct, Union, union
+from colspark.columns.shapes import NONE, Shape, Struct, Union, union
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import Limits
 from colspark.executor.operators.buckets.segments import (
@@ -186,7 +187,7 @@ def _widest(column: Column) -> int:
     shape: Shape = column.shape
     if not column.length:
         return 0
-    if not isinstance(shape, Binary | List):
+    if not isinstance(shape, Offsets):
         return sum(buffer.nbytes for buffer in column.buffers) // column.length + sum(
             map(_widest, column.children)
         )

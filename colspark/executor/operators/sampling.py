@@ -12,7 +12,7 @@ import numpy as np
 from colspark.columns.column import Chunk, Column, LazyColumn
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
-from colspark.columns.reshape import select
+from colspark.columns.gather import select
 from colspark.columns.shapes import Struct
 
 

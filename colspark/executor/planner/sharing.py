@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from colspark.columns.shapes import List, Shape, Struct, Vector, children
+from colspark.columns.pairs import is_tuple
+from colspark.columns.shapes import Shape
 from colspark.compiler.python.footprint import Footprint
 from colspark.compiler.python.survey import footprint_of
 from colspark.executor.planner.functions import functions_of
@@ -12,8 +13,7 @@ from colspark.plan.steps import BoundStep
 
 
 def is_mutable(shape: Shape) -> bool:
-    is_record = isinstance(shape, Struct) and shape.kind not in ("tuple", "named", "row")
-    return is_record or isinstance(shape, List | Vector) or any(map(is_mutable, children(shape)))
+    return (shape.is_container and not is_tuple(shape)) or any(map(is_mutable, shape.children))
 
 
 class Sharing:

@@ -16,7 +16,6 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from colspark.columns.column import Column
-from colspark.columns.shapes import Binary, List
 from colspark.core import pickling
 
 # The tag, the size of the pickle, and the number of buffers that follow it.
@@ -122,9 +121,5 @@ class Channel:
 
 def _trimmed(column: Column) -> Column:
     """A view without the text and items that lie outside its rows, which a pickle would carry too."""
-    shape, buffers, children = column.shape, column.buffers, column.children
-    if isinstance(shape, Binary | List):
-        first, last = int(buffers[0][0]), int(buffers[0][-1])
-        buffers = [buffers[0] - first if first else buffers[0], *(data[first:last] for data in buffers[1:])]
-        children = [child.slice(first, last) for child in children]
-    return Column(shape, column.length, buffers, [_trimmed(child) for child in children])
+    own = column.trimmed()
+    return Column(own.shape, own.length, own.buffers, [_trimmed(child) for child in own.children])

@@ -14,10 +14,10 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import MAX_DEPTH, encode
-from colspark.columns.leaves import DTYPE_NAMES
 from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
 from colspark.columns.shapes import Shape
-from colspark.core.row import Row, field_names, make_row
+from colspark.columns.types.arrays import DTYPE_NAMES
+from colspark.core.row import Row, arrow_types_of, field_names, make_row
 from colspark.runtime.rows import Rows, batches, failing
 
 _IMMUTABLE = frozenset(
@@ -116,4 +116,4 @@ def _snapshot(value: Any, may_copy: bool, depth: int = 0) -> Any:
     if all(map(operator.is_, fields, value)):
         return value
     names = field_names(value) if cls is Row else None
-    return tuple.__new__(cls, fields) if names is None else make_row(names, fields)
+    return tuple.__new__(cls, fields) if names is None else make_row(names, fields, arrow_types_of(value))

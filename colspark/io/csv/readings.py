@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, types
 
-from colspark.columns.arrow_out import EXACT_FLOAT_LIMIT
+from colspark.columns.arrow_columns import EXACT_FLOAT_LIMIT
 from colspark.io.csv.moments import dates, times, timestamps
 from colspark.io.csv.options import CsvOptions
 

@@ -40,7 +40,7 @@ class CsvWriter:
         part, runs = Part(partition, attempt_id), dict[Run, None]()
 
         def blocks() -> Iterator[pa.Buffer]:
-            for run, records in typed_records(chunks, partition, self.given):
+            for run, records in typed_records(chunks, partition, self.given, restores_types=False):
                 if not runs:
                     yield from self._header(run.kind)
                 runs[run] = None

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from colspark.columns.arrow_out import EXACT_FLOAT_LIMIT
+from colspark.columns.arrow_columns import EXACT_FLOAT_LIMIT
 
 # An object with more different keys than this is keyed by data, such as ids, and is no record.
 MAX_NESTED_KEYS = 1000

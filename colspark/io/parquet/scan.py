@@ -9,10 +9,10 @@ from functools import cache, partial
 
 import pyarrow as pa
 
-from colspark.columns.arrow_in import to_column
+from colspark.columns.arrow_in import row_shape, to_column
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.reshape import blank, concat
-from colspark.columns.shapes import Shape, Struct
+from colspark.columns.shapes import Shape
 from colspark.io.memory import rows_per_chunk
 from colspark.io.parquet.fields import Field
 from colspark.io.parquet.footers import Footer, name_of, open_parquet
@@ -131,9 +131,7 @@ def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Itera
     others = [label for label in stored if label not in nanoseconds]
     for labels in [[label] for label in others] if file.location.is_local else [others]:
         cursors |= dict.fromkeys(labels, cursor(labels, "us"))
-    shape = Struct(
-        tuple(field.shape for field in fields), "row", tuple(name_of(field.label) for field in fields)
-    )
+    shape = row_shape([field.shape for field in fields], _sample(file, groups[0], fields))
     for start in range(0, rows, step):
         length = min(step, rows - start)
         reads = {each: cache(partial(each.read, start, length)) for each in set(cursors.values())}
@@ -145,6 +143,20 @@ def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Itera
         ]
         columns = [LazyColumn(item, length, load) for item, load in zip(shape.items, loaders, strict=True)]
         yield Column(shape, length, (), columns)
+
+
+def _sample(file: OpenFile, group: int, fields: Sequence[Field]) -> pa.RecordBatch:
+    """No rows, but the types that the fields go out as again, and the order of their categories."""
+    stored = dict(zip(file.footer.types, file.footer.schema, strict=True))
+    declared, arrays = [], []
+    for field in fields:
+        own = stored[field.label] if field.constant is None else pa.field("", pa.null())
+        declared.append(pa.field(name_of(field.label), field.kind, own.nullable))
+        arrays.append(pa.nulls(0, field.kind))
+        if own.type == field.kind and "ordered=1" in str(own.type):
+            with file.location.named_in_errors():
+                arrays[-1] = next(file.batches([group], [field.label], "us", 1)).column(0)[:0]
+    return pa.record_batch(arrays, schema=pa.schema(declared))
 
 
 def _int96_nanoseconds(file: OpenFile, groups: list[int], label: str, step: int) -> pa.DataType | None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from colspark.columns.arrow_types import Misfit, conform
+from colspark.columns.arrow_types import Misfit, conform, usual_type
 from colspark.columns.batches import Expected
 from colspark.columns.column import Chunk
 from colspark.io.output.folder import DRIVER, OutputFolder, Part
@@ -49,7 +49,8 @@ class ParquetWriter:
         written: list[tuple[Run, Part]] = []
         for run, pairs in itertools.groupby(typed_records(chunks, partition, self.given), itemgetter(0)):
             schema = self._stored_schema(run.kind)
-            batches = (pa.RecordBatch.from_struct_array(records) for _, records in pairs)
+            kind = pa.struct([field.with_type(_storable(field.type)) for field in run.kind])
+            batches = (pa.RecordBatch.from_struct_array(conform(records, kind)) for _, records in pairs)
             for subfolder, rows in self._by_key(batches) if self.keys else [("", batches)]:
                 part = Part(partition, attempt_id, subfolder, len(written))
                 self._write(part, schema, rows)
@@ -60,7 +61,7 @@ class ParquetWriter:
         names = [field.name for field in kind]
         if missing := [key for key in self.keys if key not in names]:
             raise ValueError(f"partitionBy names {missing[0]!r}, but the rows' columns are {names}.")
-        stored = [field for field in kind if field.name not in self.keys]
+        stored = [f.with_type(_storable(f.type)) for f in kind if f.name not in self.keys]
         if not stored:
             raise ValueError("The rows have no column to store" + " but those of partitionBy" * bool(names))
         return pa.schema(stored, key_metadata([kind.field(key) for key in self.keys]))
@@ -118,6 +119,15 @@ class ParquetWriter:
                             f"Partition {part.partition} does not fit the schema of the other rows: {misfit}."
                         ) from None
                     yield pa.RecordBatch.from_struct_array(records)
+
+
+def _storable(kind: pa.DataType) -> pa.DataType:
+    """Parquet has no place for some of the ways in which Arrow holds values, such as runs."""
+    try:
+        pq.ParquetWriter(pa.MockOutputStream(), pa.schema({"value": kind})).close()
+    except pa.ArrowNotImplementedError:
+        return usual_type(kind)
+    return kind
 
 
 def _tables(batches: Iterable[pa.RecordBatch], nbytes: int, rows: float = np.inf) -> Iterator[pa.Table]:

@@ -10,7 +10,7 @@ import numpy as np
 from colspark import native
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, allocate
 from colspark.columns.column import Column
-from colspark.columns.reshape import select
+from colspark.columns.gather import select
 from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.refusals import Refusal

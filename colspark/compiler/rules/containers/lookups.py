@@ -43,6 +43,7 @@ from colspark.compiler.model.values import (
     integer,
     none,
     options_of,
+    record_like,
     type_of,
 )
 from colspark.compiler.python import objects
@@ -97,7 +98,7 @@ def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
                 return None
             fields = [_as_key(out, item, held) for item, held in zip(key.items, option.items, strict=True)]
             items = [field for field in fields if field]
-            own = Record(items, option.kind, option.names, option.cls)
+            own = record_like(option, items)
             return out.convert(own, type) if len(items) == len(fields) else None
         if key.type == option:
             return out.convert(key, type)

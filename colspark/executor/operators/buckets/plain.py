@@ -8,7 +8,6 @@ from typing import Any
 
 from colspark.columns.column import Chunk, PickledRows
 from colspark.columns.decode import decode
-from colspark.columns.shapes import OPAQUE, Shape, children
 from colspark.keys.hashing import is_portable
 
 _PLAIN_GLOBALS = {
@@ -33,14 +32,10 @@ class _PlainUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def is_plain(shape: Shape) -> bool:
-    return shape != OPAQUE and all(map(is_plain, children(shape)))
-
-
 def plain_rows(chunk: Chunk) -> list[Any] | None:
     """The chunk's rows, if they are plain."""
     if not isinstance(chunk, PickledRows):
-        return decode(chunk) if is_plain(chunk.shape) else None
+        return decode(chunk) if chunk.shape.is_plain else None
     try:
         return _PlainUnpickler(io.BytesIO(chunk.data)).load()
     except _NotPlain:

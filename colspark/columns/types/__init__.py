@@ -1,0 +1,35 @@
+"""The types of shapes, a file for each family. CONTRIBUTING.md says how to add one."""
+
+from __future__ import annotations
+
+from colspark.columns.layouts import Shape, Union
+from colspark.columns.types.arrays import NumpyScalar, Vector
+from colspark.columns.types.dates import Date, Datetime
+from colspark.columns.types.foreign import ForeignFixed, ForeignNested
+from colspark.columns.types.lists import List
+from colspark.columns.types.none import Nothing
+from colspark.columns.types.numbers import Bool, Float, Int
+from colspark.columns.types.opaque import Opaque
+from colspark.columns.types.records import Struct
+from colspark.columns.types.text import Bytes, Str
+
+# Where several take a Python class or an Arrow type, the earliest that fits is chosen.
+TYPES: list[type[Shape]] = [
+    Int,
+    Float,
+    Str,
+    Struct,
+    List,
+    Nothing,
+    Bool,
+    Bytes,
+    Date,
+    Datetime,
+    NumpyScalar,
+    Vector,
+    Union,
+    Opaque,
+    # These take every Arrow type that is left.
+    ForeignFixed,
+    ForeignNested,
+]
