@@ -46,6 +46,10 @@ class TaskMetrics:
     compile_seconds: float = 0.0
     worker_seconds: float = 0.0
     fetch_wait_seconds: float = 0.0
+    # The kernels and routines that had to be compiled, as no cache had them. Loading counts as compiling.
+    code_built: int = 0
+    # The most rows that any one operator gave, such as a join.
+    produced_rows: int = 0
     input_rows: int = 0
     input_bytes: int = 0
     shuffle_read_rows: int = 0

@@ -52,6 +52,7 @@ class Executor(Resources):
                 finally:
                     state.close()
                     state.metrics.compile_seconds += cost.seconds
+                    state.metrics.code_built += cost.built
             result.value, result.accumulator_updates = value, updates
         except BaseException as error:
             result.failure = Failure("killed", cancel.reason) if cancel.is_set else Failure.of(error)

@@ -41,6 +41,8 @@ class Line:
         """Add to a task's metrics what the operator has counted."""
         metrics.plan.append(counts)
         add_counts(metrics, counts)
+        # Rows that stay in the worker are counted only as they enter the next operator.
+        metrics.produced_rows = max(metrics.produced_rows, counts.rows_interpreted)
         for step, function, reason in self.steps:
             key = _AGGREGATOR_STEP if step.kind is Kind.COMBINE else (step.node_id, step.index)
             entry = metrics.step(*key, step.name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from colspark.ui.snapshot import JobSnapshot, RunSnapshot, durations, working_se
 
 # A cause is worth naming when it touches this share of the job's time, and at least this long.
 MIN_SHARE = 0.05
-MIN_SECONDS = 0.05
+MIN_SECONDS = 0.01
 MAX_FINDINGS = 5
 # A task that takes this many times as long as its peers, or reads as many times their rows, stands out.
 SKEW = 3
 # Below this, the cost of launching a task rivals its work.
 TINY_TASK_SECONDS = 0.002
+# The first task on each core may take this much longer, as it imports modules or starts a Python worker.
+WARM_UP_SECONDS = 1.0
 _FAILED = ("failed", "fetch_failed", "lost")
 
 
@@ -51,7 +53,8 @@ def findings(job: JobSnapshot) -> list[Finding]:
         found += _of_python(job, run)
         found += _of_partitions(job, run, split["idle"])
         found += _of_data(job, run)
-    least = max(MIN_SECONDS, MIN_SHARE * job.seconds)
+    # Compiling happens once, and must not dwarf what every run pays for.
+    least = max(MIN_SECONDS, MIN_SHARE * (job.seconds - split["compile"] / job.slots))
     found = [finding for finding in _merge(found) if finding.seconds is None or finding.seconds >= least]
     found.sort(key=lambda finding: -(finding.seconds or 0))
     if not found and job.runs:
@@ -96,11 +99,14 @@ def _elapsed(job: JobSnapshot, run: RunSnapshot, task_seconds: float) -> float:
 
 
 def _of_job(job: JobSnapshot, split: dict[str, float]) -> Iterator[Finding]:
+    # Loading from the cache counts as compiling, but nothing can be done about it. A log that has no plans
+    # is from a release that did not tell the two apart.
+    compiled = [run for run in job.runs if run.metrics.code_built or not run.metrics.plan]
     yield Finding(
         "compile",
         "Kernels were compiled",
         "They are now cached on disk, so the next run skips this. COLSPARK_CACHE_DIR must outlive the run.",
-        sum(_elapsed(job, run, _run_split(run)["compile"]) for run in job.runs),
+        sum(_elapsed(job, run, _run_split(run)["compile"]) for run in compiled),
     )
     if failed := sum(len(run.tasks_that(*_FAILED)) for run in job.runs):
         advice = "The errors are listed under their stages."
@@ -178,16 +184,34 @@ def _of_partitions(job: JobSnapshot, run: RunSnapshot, idle_seconds: float) -> I
         title = f"{len(done):,} tasks of {working.mean() * 1000:.2f} ms on average"
         advice = "Launching such a task costs about as much as its work. Use fewer partitions, or coalesce."
         yield Finding("idle", title, advice, run.end - run.start, run.stage.id)
-    elif len(done) > 1 and working[slowest] > SKEW * (usual := float(np.median(np.delete(working, slowest)))):
-        task, usual_rows = done[slowest], float(np.median(np.delete(done["rows"], slowest)))
-        ratio = working[slowest] / max(usual, 1e-4)
-        title = f"Partition {task['partition']:.0f} took {ratio:,.0f} times as long as usual"
-        if task["rows"] > SKEW * usual_rows:
-            title += f", with {task['rows']:,.0f} rows against {usual_rows:,.0f}"
-            advice = "The rows are spread unevenly. Repartition, or give a heavy key several sub-keys."
-        else:
-            advice = "It has no more rows than the others: its rows cost more, or its executor was slow."
-        yield Finding("idle", title, advice, min(longest, float(working[slowest]) - usual), run.stage.id)
+    elif len(done) > 1:
+        # The largest partition comes first, or a task that was slow by chance could hide it.
+        suspects = int(np.maximum(done["rows"], done["produced"]).argmax()), slowest
+        if finding := next(filter(None, (_of_straggler(job, run, done, index) for index in suspects)), None):
+            yield replace(finding, seconds=min(finding.seconds or 0, idle_seconds))
+
+
+def _of_straggler(job: JobSnapshot, run: RunSnapshot, done: np.ndarray, index: int) -> Finding | None:
+    task, others = done[index], np.delete(done, index)
+    seconds, usual = float(working_seconds(done)[index]), float(np.median(working_seconds(others)))
+    if seconds <= SKEW * usual:
+        return None
+    title = f"Partition {task['partition']:.0f} took {seconds / max(usual, 1e-4):,.0f} times as long as usual"
+    usual_rows, usual_produced = np.median(others["rows"]), np.median(others["produced"])
+    if task["rows"] > SKEW * usual_rows:
+        title += f", with {task['rows']:,.0f} rows against {usual_rows:,.0f}"
+        advice = "The rows are skewed. Repartition, or give a heavy key several sub-keys."
+    elif task["produced"] > SKEW * usual_produced:
+        title += f", as it produced {task['produced']:,.0f} rows against {usual_produced:,.0f}"
+        advice = (
+            "The output is skewed, as when a key is frequent on both sides of a join. "
+            "Reduce one side first, or give that key several sub-keys."
+        )
+    elif seconds - usual < WARM_UP_SECONDS and (others["start"] < task["start"]).sum() < job.slots:
+        return None
+    else:
+        advice = "It read and produced no more rows than usual: they cost more, or its executor was slow."
+    return Finding("idle", title, advice, seconds - usual, run.stage.id)
 
 
 def _of_data(job: JobSnapshot, run: RunSnapshot) -> Iterator[Finding]:

@@ -13,13 +13,24 @@ from colspark.core.metrics import TaskMetrics
 
 # A task is one run of these in an array of float32, which the page reads as it is.
 # Times are seconds from the submission of its stage, and `executor` counts in order of arrival.
-TASK_FIELDS = ("start", "end", "compile", "rows", "partition", "attempt", "executor", "outcome", "flags")
+TASK_FIELDS = (
+    "start",
+    "end",
+    "compile",
+    "rows",
+    "produced",
+    "partition",
+    "attempt",
+    "executor",
+    "outcome",
+    "flags",
+)
 TASK_OUTCOMES: tuple[str, ...] = (*get_args(events.TaskOutcome), "running")
 SPECULATIVE, MOSTLY_PYTHON = 1, 2
 
 # A row costs at least this many times more in the interpreter than in a kernel.
 PYTHON_ROW_COST = 20
-# Old jobs are forgotten past this weight, whose unit is the 36 bytes of one task.
+# Old jobs are forgotten past this weight, whose unit is the 40 bytes of one task.
 MAX_WEIGHT = 1_000_000
 STEP_WEIGHT = 10
 # Distinct failure messages kept for each stage attempt.
@@ -112,15 +123,18 @@ class History:
         self, run: StageRun, task: events.TaskStarted, end: float, outcome: str, metrics: TaskMetrics | None
     ) -> tuple[float, ...]:
         """The values of `TASK_FIELDS` for one task."""
-        compile_seconds, rows, flags = 0.0, 0, SPECULATIVE * task.speculative
+        compile_seconds, rows, flags = 0.0, (0, 0), SPECULATIVE * task.speculative
         if metrics is not None:
             compile_seconds = metrics.compile_seconds
-            rows = metrics.input_rows + metrics.shuffle_read_rows + metrics.cache_read_rows
+            rows = (
+                metrics.input_rows + metrics.shuffle_read_rows + metrics.cache_read_rows,
+                metrics.produced_rows,
+            )
             if _is_mostly_python(metrics):
                 flags |= MOSTLY_PYTHON
         times = task.time - run.submitted, end - run.submitted, compile_seconds
         executor = self.executors[task.executor_id].index
-        return *times, rows, task.partition, task.attempt, executor, TASK_OUTCOMES.index(outcome), flags
+        return *times, *rows, task.partition, task.attempt, executor, TASK_OUTCOMES.index(outcome), flags
 
     def _apply(self, event: events.Event) -> None:
         match event:

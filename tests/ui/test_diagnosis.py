@@ -1,14 +1,17 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
 from colspark.core import events
-from colspark.core.metrics import StepMetrics
+from colspark.core.metrics import OperatorMetrics, StepMetrics
 from colspark.ui import views
 from colspark.ui.event_log import newest_log
 from colspark.ui.report import read_history
 
 FAST = {"rows_compiled": 1000, "input_rows": 1000}
+PLAN = {"plan": [OperatorMetrics(text="range")]}
 
 
 def titles(story):
@@ -41,6 +44,18 @@ def test_a_refused_step_is_named_with_its_reason(story):
             [(0, 1, FAST), (0, 9, FAST | {"input_rows": 9000}), (1, 2, FAST)],
             "Partition 1 took 9 times as long as usual, with 9,000 rows against 1,000",
         ),
+        (
+            [(0, 1, FAST), (0, 9, FAST | {"produced_rows": 10**6}), (1, 2, FAST | {"produced_rows": 2000})],
+            "Partition 1 took 9 times as long as usual, as it produced 1,000,000 rows against 1,000",
+        ),
+        ([(0, 1, FAST), (0, 9, FAST), (1, 2, FAST)], "Partition 1 took 9 times as long as usual"),
+        ([(0, 0.5, FAST), (0, 0.1, FAST), (0.1, 0.2, FAST)], "No cause stands out"),
+        (
+            [(0, 0.9, FAST), *[(0, 0.1, FAST)] * 3, (0.1, 0.6, FAST | {"input_rows": 9000})],
+            "Partition 4 took 5 times as long as usual, with 9,000 rows",
+        ),
+        ([(0, 1, FAST | PLAN | {"compile_seconds": 0.8, "code_built": 1})] * 2, "Kernels were compiled"),
+        ([(0, 1, FAST | PLAN | {"compile_seconds": 0.8})] * 2, "No cause stands out"),
     ],
 )
 def test_each_cause_is_found_alone(story, tasks, title):
@@ -139,3 +154,30 @@ def test_real_tasks_report_how_each_step_ran(make_sc, tmp_path):
     combine, refused = second["steps"]
     assert combine["compiled"] > 0
     assert (refused["interpreted"], "getpid" in refused["reason"]) == (3, True)
+
+
+@pytest.mark.parametrize("mode", ["always", "never"])
+def test_real_joins_report_the_rows_that_they_produce(make_sc, mode):
+    sc, heard = make_sc(**{"colspark.compile": mode}), []
+    sc.addSparkListener(listener := heard.append)
+    pairs = sc.range(400, numSlices=2).map(lambda x: (0 if x < 200 else x, x))
+    assert pairs.join(pairs, 2).count() == 40_200
+    sc.removeSparkListener(listener)
+    ended = [event for event in heard if isinstance(event, events.TaskEnded)]
+    assert max(event.metrics.produced_rows for event in ended) == 40_100
+
+
+def test_only_the_run_that_compiles_counts_code_as_built(tmp_path):
+    job = (
+        "import sys, colspark\n"
+        "conf = colspark.SparkConf().set('spark.eventLog.enabled', True)\n"
+        "conf.set('spark.eventLog.dir', sys.argv[1])\n"
+        "colspark.SparkContext('local', conf=conf).range(10**5).map(lambda x: x * 3).sum()\n"
+    )
+    built = []
+    for logs in (tmp_path / "first", tmp_path / "second"):
+        environment = os.environ | {"COLSPARK_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, "-c", job, logs], env=environment, check=True)
+        [stage] = views.job(read_history(newest_log(logs)), 0, now=None)["stages"]
+        built.append(stage["metrics"]["code_built"])
+    assert built[0] > 0 and built[1] == 0

@@ -1,5 +1,6 @@
 """The page of an application that is still running, in a real browser."""
 
+import inspect
 import os
 import shlex
 import signal
@@ -191,3 +192,14 @@ def test_a_cluster_shows_its_executors_a_speculative_copy_and_a_loss(make_sc, pa
     expect(page.locator("#executors")).to_contain_text("died or could no longer be reached")
     expect(page.locator("#tasks")).to_contain_text("retry")
     stuck.cancel()
+
+
+def test_reducers_are_shown_with_their_lines(make_sc, page):
+    sc = make_sc(**{"spark.ui.port": 0, "colspark.compile": "always"})
+    line = inspect.currentframe().f_lineno + 1
+    sums = sc.range(100).map(lambda x: (x % 3, x)).reduceByKey(lambda a, b: a + b + 0 * os.getpid())
+    sums.map(lambda pair: (0, pair[1])).reduceByKey(add).collect()
+    page.goto(sc.uiWebUrl)
+    expect(page.locator("#stage-0")).to_contain_text(f"reduceByKey <lambda> (test_live_page.py:{line})")
+    expect(page.locator("#stage-0 pre").first).to_contain_text(f"test_live_page.py:{line}")
+    expect(page.locator("#stage-2")).to_contain_text(f"reduceByKey add at test_live_page.py:{line + 1}")

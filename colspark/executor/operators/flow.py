@@ -100,13 +100,14 @@ class Flow:
         return self._read()
 
     def _watched(self) -> Iterator[Chunk]:
-        rows, cancel = 0, self.task.cancel
+        rows, cancel, metrics = 0, self.task.cancel, self.task.metrics
         try:
             for chunk in self._chunks():
                 cancel.check()
                 if chunk.length:
                     rows += chunk.length
                     self._most_rows_given = max(self._most_rows_given, rows)
+                    metrics.produced_rows = max(metrics.produced_rows, rows)
                     yield chunk
         except Exception as error:
             self._error = error

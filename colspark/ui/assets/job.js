@@ -3,7 +3,7 @@
 const TIME_KINDS = {
   kernel: "kernels and I/O",
   python: "mostly Python",
-  compile: "compiling",
+  compile: "preparing kernels",
   wasted: "failed",
   killed: "stopped",
   running: "still running",
@@ -92,7 +92,7 @@ function stageFacts(stage) {
     Attempts: stage.runs.length > 1 && stage.runs.length,
     "Median task": stage.median !== null && formatTime(stage.median),
     "Slowest task": stage.slowest !== null && formatTime(stage.slowest),
-    Compiling: metrics.compile_seconds && formatTime(metrics.compile_seconds),
+    [metrics.code_built ? "Compiling" : "Preparing kernels"]: metrics.compile_seconds && formatTime(metrics.compile_seconds),
     "In Python workers": metrics.worker_seconds && formatTime(metrics.worker_seconds),
     "Waiting for peers": metrics.fetch_wait_seconds && formatTime(metrics.fetch_wait_seconds),
     Input: flow("input"),
@@ -106,10 +106,13 @@ function stageFacts(stage) {
   return h("dl.facts", Object.entries(facts).map(fact));
 }
 
+/** A built-in function, such as `add`, has no line of its own. */
+const functionAndLine = ({ function: name, call_site: site }) => (name?.includes(":") ? name : [name, site].filter(Boolean).join(" at "));
+
 function stepRow(step) {
   const [tone, words] = stepVerdict(step);
   return [
-    [dot(tone), " ", step.name, " ", h("span.muted.small", [step.function ?? step.call_site, step.rdd_name, step.storage_level].filter(Boolean).join(" · "))],
+    [dot(tone), " ", step.name, " ", h("span.muted.small", [functionAndLine(step), step.rdd_name, step.storage_level].filter(Boolean).join(" · "))],
     words,
     ...[step.compiled, step.stepped_aside, step.interpreted].map((rows) => (rows ? formatCount(rows) : "")),
     step.reason && h("pre", step.reason),

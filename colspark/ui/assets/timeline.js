@@ -23,6 +23,7 @@ function decodeTasks(job) {
           end: values[i + at.end],
           compile: values[i + at.compile],
           rows: values[i + at.rows],
+          produced: values[i + at.produced],
           partition: values[i + at.partition],
           attempt: values[i + at.attempt],
           executor: values[i + at.executor],
@@ -173,8 +174,8 @@ class Timeline {
     return [
       stage,
       `Partition ${span.partition}, attempt ${span.attempt + 1}${kind}, on ${group.name}`,
-      `${span.outcome.replace("_", " ")}, ${time}${span.compile ? `, of which ${formatTime(span.compile)} compiling` : ""}`,
-      span.rows ? `${plural(span.rows, "row")} read` : "",
+      `${span.outcome.replace("_", " ")}, ${time}${span.compile ? `, of which ${formatTime(span.compile)} preparing kernels` : ""}`,
+      span.rows ? `${plural(span.rows, "row")} read${span.produced > span.rows ? `, ${formatCount(span.produced)} produced` : ""}` : "",
     ].join("\n");
   }
 
