@@ -4,19 +4,21 @@
     def floor_divide(out, a, b): ...
 
 A pattern is a type, a class of types, a tuple of patterns, or a test of the value. Rules are tried in the
-order of their definition; one that returns `NotImplemented` before writing anything passes to the next.
+order of their `Priority`; one that returns `NotImplemented` before writing anything passes to the next.
 A value of several possible types is split into its options first, unless the pattern is `WHOLE`, and a bool
 is retried as an int. Parameters with defaults are optional, and keywords bind as in Python.
 """
 
 from __future__ import annotations
 
+import bisect
 import inspect
 import operator
 import types
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -95,16 +97,37 @@ def record(*kinds: str) -> Callable[[Value], bool]:
     return lambda value: isinstance(value, Record) and value.type.kind in kinds
 
 
+class Priority(IntEnum):
+    """Which rule is tried first. No two of one priority may take the same operands, as a test checks."""
+
+    # For some of the operands that a usual rule takes, as a set is among the things that `sorted` takes.
+    SPECIAL = 0
+    USUAL = 1
+    # For what the usual rules leave, as the rules for floats take ints too.
+    WIDE = 2
+    # For values of any type.
+    LAST = 3
+
+
 @dataclass(frozen=True)
 class Rule:
     write: Callable[..., Any]
     # One for each named parameter after `out`, and one for all the other arguments.
     patterns: tuple[Any, ...]
-    rest: Any
+    rest: Any = ANY
+    priority: Priority = Priority.USUAL
 
     @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.write)
+
+    @property
+    def keywords(self) -> list[str]:
+        """The parameters that may be given by name."""
+        code = self.write.__code__
+        return list(
+            code.co_varnames[max(code.co_posonlyargcount, 1) : code.co_argcount + code.co_kwonlyargcount]
+        )
 
     def patterns_for(self, count: int, keywords: Sequence[str]) -> list[Any] | None:
         """The pattern for each argument of a call, or None if the parameters do not take them."""
@@ -128,14 +151,13 @@ class Rule:
 RULES: dict[Hashable, list[Rule]] = defaultdict(list)
 
 
-def rule(operation: Hashable, *patterns: Any, rest: Any = ANY, is_first: bool = False) -> Callable[[F], F]:
-    """`operation` is a function or class of Python's, or the name of a piece of syntax.
-
-    A rule that `is_first` is tried before those defined so far, as a special case of theirs.
-    """
+def rule(
+    operation: Hashable, *patterns: Any, rest: Any = ANY, priority: Priority = Priority.USUAL
+) -> Callable[[F], F]:
+    """`operation` is a function or class of Python's, or the name of a piece of syntax."""
 
     def register(write: F) -> F:
-        RULES[operation].insert(0 if is_first else len(RULES[operation]), Rule(write, patterns, rest))
+        bisect.insort(RULES[operation], Rule(write, patterns, rest, priority), key=lambda rule: rule.priority)
         if callable(operation):
             captures.known[id(operation)] = operation
         return write
@@ -143,9 +165,9 @@ def rule(operation: Hashable, *patterns: Any, rest: Any = ANY, is_first: bool = 
     return register
 
 
-def method(name: str, *patterns: Any, rest: Any = ANY) -> Callable[[F], F]:
+def method(name: str, *patterns: Any, **options: Any) -> Callable[[F], F]:
     """The first pattern is for the object whose method it is."""
-    return rule(("method", name), *patterns, rest=rest)
+    return rule(("method", name), *patterns, **options)
 
 
 def attribute(name: str, pattern: Any) -> Callable[[F], F]:

@@ -9,7 +9,7 @@ from typing import Any
 from colspark.columns.shapes import BOOL, INT
 from colspark.compiler.emit import keys, lengths, sequences
 from colspark.compiler.emit.column_reads import ColumnList
-from colspark.compiler.emit.dispatch import ANY, WHOLE, as_int, method, record, rule
+from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, as_int, method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor, Stream, for_each, gather
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, literal
@@ -101,7 +101,12 @@ def _item(out: Emitter, value: Value, index: Value, /) -> Value:
     return value.type.item(out, value, position(out, index.word, value.type.length(out, value)))
 
 
-@rule(operator.getitem, (sequence("list", "tuple"), record("list", "tuple")), record("slice"))
+@rule(
+    operator.getitem,
+    (sequence("list", "tuple"), record("list", "tuple")),
+    record("slice"),
+    priority=Priority.WIDE,
+)
 def _part(out: Emitter, value: Value, bounds: Record, /) -> Value:
     return lengths.expect(out, _sliced(out, value, bounds), lambda: lengths.of_slice(out, bounds))
 
@@ -153,7 +158,7 @@ def _among_fields(out: Emitter, value: Record, item: Value, /) -> Value:
     return from_field(0)
 
 
-@rule(operator.contains, SequenceType, ANY)
+@rule(operator.contains, SequenceType, ANY, priority=Priority.WIDE)
 def _contains(out: Emitter, value: Value, item: Value, /) -> Value:
     _check_sought(value, item)
     found = out.variable(TRUE, "i1")
@@ -173,7 +178,7 @@ def _to_list(out: Emitter, source: Value | None = None, /) -> Value:
     return gather(out, source)
 
 
-@rule(operator.add, LIST, LIST)
+@rule(operator.add, LIST, LIST, priority=Priority.WIDE)
 def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
     result = gather(out, a)
     for_each(out, b, lambda item: result.type.append(out, result, item))

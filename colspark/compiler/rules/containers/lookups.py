@@ -16,6 +16,7 @@ from colspark.compiler.emit.dispatch import (
     ANY,
     WHOLE,
     HostType,
+    Priority,
     apply,
     call_method,
     host,
@@ -245,7 +246,7 @@ def _key_view(out: Emitter, mapping: Value, /) -> Value:
     return Value(_KeyView(listed.type.place, "view", mapping.type), listed.parts)
 
 
-@rule(operator.contains, _KeyView, ANY, is_first=True)
+@rule(operator.contains, _KeyView, ANY, priority=Priority.SPECIAL)
 def _among_keys(out: Emitter, view: Value, key: Value, /) -> Value:
     return _contains(out, Value(view.type.mapping), key)
 
@@ -261,7 +262,7 @@ def _item_view(out: Emitter, mapping: Value, /) -> Value:
     return Value(_ItemView(listed.type.place, "view", mapping.type), listed.parts)
 
 
-@rule(operator.contains, _ItemView, ANY, is_first=True)
+@rule(operator.contains, _ItemView, ANY, priority=Priority.SPECIAL)
 def _among_items(out: Emitter, view: Value, pair: Value, /) -> Value:
     if not isinstance(pair, Record) or pair.type.kind not in ("tuple", "named") or len(pair.items) != 2:
         raise Unsupported(f"looking for {describe(pair.type)} among a dict's items")

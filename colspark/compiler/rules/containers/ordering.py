@@ -8,7 +8,7 @@ from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
 from colspark.compiler.emit import lengths, sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, call, method, record, rule, truth
+from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, apply, call, method, record, rule, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, gather, indexed
 from colspark.compiler.emit.merging import WideningVariable
@@ -219,19 +219,19 @@ _define_bisection(bisect.bisect_left)
 _define_bisection(bisect.bisect_right)
 
 
-@rule(tuple, ANY)
+@rule(tuple, ANY, priority=Priority.WIDE)
 def _to_tuple(out: Emitter, source: Value, /) -> Value:
     return as_expected(out, source) or gather(out, source, "tuple")
 
 
-@rule(operator.add, TUPLES, TUPLES)
+@rule(operator.add, TUPLES, TUPLES, priority=Priority.WIDE)
 def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
     result = gather(out, a, "tuple")
     for_each(out, b, lambda item: result.type.append(out, result, item))
     return result
 
 
-@rule(operator.mul, (LIST, TUPLES), INT)
+@rule(operator.mul, (LIST, TUPLES), INT, priority=Priority.WIDE)
 def _repeat(out: Emitter, value: Value, times: Value, /) -> Value:
     result = sequences.new_list(out, kind="list" if value.type.kind == "list" else "tuple")
     with out.count(0, out.select(truth(out, value), times.word, 0)):
@@ -245,8 +245,8 @@ def _repeat_reflected(out: Emitter, times: Value, value: Value, /) -> Value:
 
 
 def _define_comparison(function: Any) -> None:
-    @rule(function, LIST, LIST)
-    @rule(function, TUPLES, TUPLES)
+    @rule(function, LIST, LIST, priority=Priority.WIDE)
+    @rule(function, TUPLES, TUPLES, priority=Priority.WIDE)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         a, b = _by_index(out, a), _by_index(out, b)
         sizes = [integer(side.type.length(out, side)) for side in (a, b)]

@@ -9,7 +9,18 @@ from typing import Any
 from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emit import sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, as_int, method, record, rule, truth
+from colspark.compiler.emit.dispatch import (
+    ANY,
+    WHOLE,
+    HostType,
+    Priority,
+    apply,
+    as_int,
+    method,
+    record,
+    rule,
+    truth,
+)
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import items_of, pick_item
 from colspark.compiler.ir.operands import Operand
@@ -197,7 +208,7 @@ def _fields(value: Record) -> dict[str, Value]:
     return dict(zip(value.type.names, value.items, strict=True))
 
 
-@rule("dict display", TUPLE, TUPLE)
+@rule("dict display", TUPLE, TUPLE, priority=Priority.SPECIAL)
 def _dict_display(out: Emitter, keys: Record, values: Record) -> Any:
     names = out.constant(keys)
     if names is UNKNOWN or not all(type(name) is str for name in names):

@@ -8,7 +8,7 @@ from typing import Any
 
 from colspark.columns.shapes import INT, STR
 from colspark.compiler.emit import keys, sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, method, record, rule, truth
+from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, apply, method, record, rule, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.ir.operands import Operand
@@ -156,7 +156,7 @@ def _define_operator(function: Any, name: str) -> None:
 
 
 def _define_unordered(function: Any) -> None:
-    @rule(function, ScratchSet, rest=WHOLE, is_first=True)
+    @rule(function, ScratchSet, rest=WHOLE, priority=Priority.SPECIAL)
     def write(out: Emitter, value: Value, /, **options: Value) -> Any:
         members = _members(value)
         if "key" in options:

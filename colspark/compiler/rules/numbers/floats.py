@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, INT
-from colspark.compiler.emit.dispatch import apply, attribute, method, rule
+from colspark.compiler.emit.dispatch import Priority, apply, attribute, method, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import FALSE, Operand, double
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, real
@@ -55,13 +55,13 @@ def rounding_error(out: Emitter, a: Operand, b: Operand, total: Operand) -> Oper
 
 
 def _define_arithmetic(function: Any, name: str) -> None:
-    @rule(function, NUMBER, NUMBER)
+    @rule(function, NUMBER, NUMBER, priority=Priority.WIDE)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         return real(out.float_op(name, as_float(out, a), as_float(out, b)))
 
 
 def _define_comparison(function: Any) -> None:
-    @rule(function, NUMBER, NUMBER)
+    @rule(function, NUMBER, NUMBER, priority=Priority.WIDE)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         x, y = as_float(out, a), as_float(out, b)
         for whole in (value for value in (a, b) if value.type == INT):
@@ -90,7 +90,7 @@ def _divisor(out: Emitter, value: Value) -> Operand:
     return y
 
 
-@rule(operator.truediv, NUMBER, NUMBER)
+@rule(operator.truediv, NUMBER, NUMBER, priority=Priority.WIDE)
 def _divide(out: Emitter, a: Value, b: Value, /) -> Value:
     return real(out.float_op("fdiv", as_float(out, a), _divisor(out, b)))
 
@@ -120,23 +120,23 @@ def floor_divide(out: Emitter, x: Operand, y: Operand) -> tuple[Operand, Operand
     )
 
 
-@rule(divmod, NUMBER, NUMBER)
+@rule(divmod, NUMBER, NUMBER, priority=Priority.WIDE)
 def _divmod(out: Emitter, a: Value, b: Value, /) -> Record:
     return Record([real(part) for part in floor_divide(out, as_float(out, a), _divisor(out, b))])
 
 
-@rule(operator.floordiv, NUMBER, NUMBER)
+@rule(operator.floordiv, NUMBER, NUMBER, priority=Priority.WIDE)
 def _floor_divide(out: Emitter, a: Value, b: Value, /) -> Value:
     return _divmod(out, a, b).items[0]
 
 
-@rule(operator.mod, NUMBER, NUMBER)
+@rule(operator.mod, NUMBER, NUMBER, priority=Priority.WIDE)
 def _modulo(out: Emitter, a: Value, b: Value, /) -> Value:
     return _divmod(out, a, b).items[1]
 
 
-@rule(operator.pow, NUMBER, NUMBER)
-@rule(pow, NUMBER, NUMBER)
+@rule(operator.pow, NUMBER, NUMBER, priority=Priority.WIDE)
+@rule(pow, NUMBER, NUMBER, priority=Priority.WIDE)
 def _power(out: Emitter, base: Value, exp: Value) -> Value:
     # Even a square goes through the C library, whose last bit is not always that of `x * x`.
     x, y = as_float(out, base), as_float(out, exp)

@@ -26,6 +26,10 @@ from colspark.compiler.rules.numbers.integers import checked, outside
 
 _UNARY = "exp exp2 expm1 log1p cbrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
 _BINARY = "atan2 fmod pow"
+_LOGARITHMS = "log log2 log10"
+_OTHERS = "sqrt fabs copysign degrees radians isnan isinf isfinite isclose hypot"
+# Those that take their arguments as floats.
+OF_FLOATS = [getattr(math, name) for name in f"{_UNARY} {_BINARY} {_LOGARITHMS} {_OTHERS}".split()]
 # The tolerances of `isclose`.
 _CLOSE, _EXACT = real(1e-9), real(0.0)
 
@@ -59,7 +63,7 @@ for _name in _UNARY.split():
     _define_unary(_name)
 for _name in _BINARY.split():
     _define_binary(_name)
-for _name in ("log", "log2", "log10"):
+for _name in _LOGARITHMS.split():
     _define_logarithm(_name)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Vector
 from colspark.compiler.emit import array_ownership
-from colspark.compiler.emit.dispatch import WHOLE, apply, matches, method, rule
+from colspark.compiler.emit.dispatch import WHOLE, Priority, apply, matches, method, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand, double
 from colspark.compiler.model.values import (
@@ -191,8 +191,8 @@ def _define_operator(function: Any, ufunc: np.ufunc) -> None:
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         return elementwise(ufunc, out, a, b, is_operator=True)
 
-    @rule(function, FLOAT64, WHOLE)
-    @rule(function, WHOLE, FLOAT64)
+    @rule(function, FLOAT64, WHOLE, priority=Priority.SPECIAL)
+    @rule(function, WHOLE, FLOAT64, priority=Priority.SPECIAL)
     def write_either(out: Emitter, a: Value, b: Value, /) -> Any:
         """Beside a float64, it does not matter whether a float is Python's or NumPy's."""
         if not is_either_float(a.type) and not is_either_float(b.type):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.shapes import BOOL, INT, STR, Binary, NumpyScalar
-from colspark.compiler.emit.dispatch import RULES, WHOLE, apply, as_int, method, record, rule
+from colspark.compiler.emit.dispatch import WHOLE, Priority, apply, as_int, method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model.values import Value, boolean, integer, real
 from colspark.compiler.rules.containers.lists import INDEXABLE, LIST
+from colspark.compiler.rules.numbers import maths
 from colspark.compiler.rules.numbers.integers import exact_float
 from colspark.compiler.rules.numpy.arithmetic import FLOAT64, round_to
 from colspark.compiler.rules.numpy.elements import cast, convert, dtype_of, letter, scalar, signed
@@ -20,7 +21,6 @@ from colspark.compiler.rules.numpy.storage import NUMBER
 
 _INT_DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _OF_INTS = (math.isqrt, math.gcd, math.lcm, math.factorial, math.comb)
-_OF_SEQUENCES = (math.prod, math.dist, math.fsum)
 
 NUMPY_INT = tuple(map(NumpyScalar, _INT_DTYPES))
 
@@ -86,7 +86,7 @@ def _set_item(out: Emitter, items: Value, index: Value, item: Value, /) -> Value
 
 
 def _define_on_python_numbers(function: Any, pattern: Any) -> None:
-    @rule(function, rest=pattern)
+    @rule(function, rest=pattern, priority=Priority.WIDE)
     def write(out: Emitter, /, *arguments: Value, **keywords: Value) -> Any:
         if not any(isinstance(value.type, NumpyScalar) for value in (*arguments, *keywords.values())):
             return NotImplemented
@@ -115,8 +115,7 @@ for _function in (range, chr, *_OF_INTS):
     _define_on_python_numbers(_function, (INT, BOOL, NUMPY_INT))
 for _function in (math.floor, math.ceil):
     _define_rounding(_function)
-for _function in [f for f in RULES if getattr(f, "__module__", None) == "math"]:
-    if _function not in (*_OF_INTS, *_OF_SEQUENCES, math.floor, math.ceil, math.trunc):
-        _define_on_python_numbers(_function, NUMBER)
+for _function in maths.OF_FLOATS:
+    _define_on_python_numbers(_function, NUMBER)
 for _dtype in (*_INT_DTYPES, "float32", "float64", "bool"):
     _define_constructor(_dtype)

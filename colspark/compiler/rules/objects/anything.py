@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
-from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, call, rule, truth
+from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, Priority, apply, call, rule, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
@@ -93,7 +93,7 @@ def _family(value: Value) -> type | None:
     return next((family for family in (numbers.Real, tuple) if issubclass(cls, family)), cls)
 
 
-@rule(operator.eq, ANY, ANY)
+@rule(operator.eq, ANY, ANY, priority=Priority.LAST)
 def _equal(out: Emitter, a: Value, b: Value, /) -> Any:
     if a.type == b.type == NONE:
         return boolean(True)
@@ -103,7 +103,7 @@ def _equal(out: Emitter, a: Value, b: Value, /) -> Any:
     return boolean(False) if None not in families and families[0] != families[1] else NotImplemented
 
 
-@rule(operator.ne, ANY, ANY)
+@rule(operator.ne, ANY, ANY, priority=Priority.LAST)
 def _unequal(out: Emitter, a: Value, b: Value, /) -> Any:
     equal = _equal(out, a, b)
     return equal if equal is NotImplemented else boolean(not equal.const)
@@ -143,7 +143,7 @@ def _classes_in(value: Value) -> tuple[type, ...]:
     raise Unsupported(f"{describe(value.type)} in place of a class")
 
 
-@rule(isinstance, WHOLE, ANY)
+@rule(isinstance, WHOLE, ANY, priority=Priority.SPECIAL)
 def _is_any_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     """When all the options agree, the branch that none takes need not compile."""
     if not isinstance(value, Choice):

@@ -1,0 +1,104 @@
+"""Which rule wins is stated by its priority, and never left to the order of definitions."""
+
+import collections
+import datetime
+import itertools
+
+import numpy as np
+
+from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
+from colspark.compiler import rules
+from colspark.compiler.emit import dispatch, iteration, sequences
+from colspark.compiler.emit.column_reads import ColumnList
+from colspark.compiler.emit.dispatch import RULES, WHOLE, HostType, Priority, Rule, matches
+from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Value
+from colspark.core.accumulators import Accumulator
+
+MOST_ARGUMENTS = 5
+HOST_OBJECTS = [
+    *({}, collections.OrderedDict(), collections.Counter(), collections.defaultdict(), set(), frozenset()),
+    *(str, datetime.date, datetime.datetime, itertools.chain, collections.namedtuple("Point", "x y")),
+    *(2**70, Accumulator.__new__(Accumulator), np.sum),
+]
+
+
+def subclasses(cls):
+    return {found for child in cls.__subclasses__() for found in {child, *subclasses(child)}}
+
+
+def samples():
+    """A value of every sort that a pattern can tell apart. Add to these when a test below asks for it."""
+    types = [NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, Vector("float64", 3)]
+    types += [NumpyScalar(dtype) for dtype in ("bool", "int32", "int64", "uint8", "float32", "float64")]
+    for kind in "list", "tuple", "group", "view":
+        types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
+    values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]
+    values += [Value(HostType(held, None), const=held) for held in HOST_OBJECTS]
+    kinds = "tuple", "named", "row", "dict", "series", "list", "slice", "set", "view"
+    values += [Record([], kind) for kind in kinds]
+    # The classes that rules define are told apart by class alone, so an empty instance will do.
+    for cls in subclasses(OwnType) - {type(value.type) for value in values}:
+        values.append(Value(own := cls.__new__(cls)))
+        vars(own).update(dict.fromkeys(getattr(cls, "__dataclass_fields__", ())))
+        vars(own).update(kind=getattr(cls, "kind", "view"))
+    for cls in subclasses(Value) - {Choice, Record, *subclasses(Record)}:
+        values.append(value := cls.__new__(cls))
+        Value.__init__(value, Marker(cls.__name__))
+    return values
+
+
+def takes(pattern, value):
+    return pattern is WHOLE if isinstance(value, Choice) else matches(pattern, value)
+
+
+def overlap(a, b, values):
+    """Whether some call suits both rules."""
+    keywords = [(), *((name,) for name in {*a.keywords, *b.keywords})]
+    for count, names in itertools.product(range(MOST_ARGUMENTS), keywords):
+        ours, theirs = a.patterns_for(count, names), b.patterns_for(count, names)
+        if ours is not None and theirs is not None:
+            pairs = zip(ours, theirs, strict=True)
+            if all(any(takes(p, value) and takes(q, value) for value in values) for p, q in pairs):
+                return True
+    return False
+
+
+def name(rule):
+    return f"{rule.write.__module__}:{rule.write.__code__.co_firstlineno}"
+
+
+def ambiguities(table):
+    values = samples()
+    return {
+        (name(a), name(b))
+        for candidates in table.values()
+        for a, b in itertools.combinations(candidates, 2)
+        if a.priority == b.priority and a.write is not b.write and overlap(a, b, values)
+    }
+
+
+def test_no_two_rules_of_one_priority_take_the_same_operands():
+    rules.load()
+    assert ambiguities(RULES) == set()
+
+
+def test_every_pattern_has_a_sample():
+    rules.load()
+    values = samples()
+    patterns = [(rule, pattern) for found in RULES.values() for rule in found for pattern in rule.patterns]
+    assert {name(rule) for rule, pattern in patterns if not any(takes(pattern, v) for v in values)} == set()
+
+
+def test_an_ambiguity_is_found():
+    narrow = Rule(lambda out, a, b: None, (INT, iteration.Cursor))
+    wide = Rule(lambda out, a, b=None: None, ((FLOAT, INT), WHOLE))
+    assert ambiguities({"operation": [narrow, wide]})
+    assert not ambiguities({"operation": [narrow, Rule(wide.write, wide.patterns, priority=Priority.WIDE)]})
+    assert not ambiguities({"operation": [narrow, Rule(wide.write, (FLOAT, WHOLE))]})
+
+
+def test_priority_and_not_order_decides(monkeypatch):
+    monkeypatch.setattr(dispatch, "RULES", collections.defaultdict(list))
+    for priority in Priority.LAST, Priority.SPECIAL, Priority.WIDE, Priority.USUAL:
+        dispatch.rule("operation", INT, priority=priority)(lambda out, x, priority=priority: priority)
+    assert dispatch.apply(None, "operation", Value(INT)) is Priority.SPECIAL
