@@ -31,8 +31,8 @@ from colspark.columns.pandas_in import Slicer, is_text, python_values, rows_of_f
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Shape, Union, Vector
 from colspark.columns.types.arrays import DTYPE_NAMES
+from colspark.compiler.model.notes import DRAWS
 from colspark.compiler.refusals import Refusal
-from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.sinks import Columns
 from colspark.core import files
 from colspark.core.errors import JobFailed

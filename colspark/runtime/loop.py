@@ -9,8 +9,8 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode, row_reader
+from colspark.compiler.model.notes import DRAWS, LONG_LOOPS
 from colspark.compiler.refusals import Refusal
-from colspark.compiler.rules.numbers.randomness import DRAWS
 from colspark.compiler.stage.sinks import Sink
 from colspark.core.metrics import RowCounts
 from colspark.runtime import interpreter
@@ -90,7 +90,7 @@ class StepLoop:
             steps = [(kind, rebound(arguments, self._stream)) for kind, arguments in self.steps.steps]
             self.interpret = interpreter.composed(steps, self.partition)
         # A few rows can be much work.
-        self._may_loop_long |= "long loops" in program.kernel.notes
+        self._may_loop_long |= LONG_LOOPS in program.kernel.notes
         if not (self._may_loop_long or self.host.is_worth_compiling(chunk.length)):
             return None
         if id(program) not in self._frames:

@@ -97,7 +97,10 @@ class Fold(Summary):
 
     def program(self, steps: FusedSteps, shape: Any) -> Program | Refusal:
         if self._least is None and not self._may_be_empty:
-            return Refusal(len(steps.steps), f"a fold that starts from a {type(self._state).__name__}", None)
+            construct = f"a fold that starts from this `{type(self._state).__name__}`"
+            return Refusal(
+                len(steps.steps), construct, "one from a number, text, tuple, array or short list does"
+            )
         return steps.program(shape, sinks.Fold(self._least, self._may_be_empty), [self._function])
 
     def frame_for(self, loop: StepLoop, chunk: Column) -> KernelFrame | None:

@@ -134,7 +134,7 @@ def test_the_reason_names_function_line_and_construct(kernels):
 
     line = fingerprint.__code__.co_firstlineno + 1
     with pytest.raises(
-        JobFailed, match=rf"fingerprint \(test_control.py:{line}\): cannot compile calling hash"
+        JobFailed, match=rf"fingerprint \(test_control.py:{line}\): `hash.*`: `hash` does not compile"
     ):
         kernels.sc.range(10).map(fingerprint).collect()
 
@@ -154,7 +154,7 @@ def test_code_that_only_odd_rows_reach_must_be_pure_too(kernels):
 def test_a_huge_function_is_refused(kernels):
     scope = {}
     exec("def long(x):\n" + "    x = (x * 3 + 1) % 1001\n" * 3000 + "    return x", scope)
-    with pytest.raises(JobFailed, match="too large"):
+    with pytest.raises(JobFailed, match="so much code"):
         kernels.sc.range(10).map(scope["long"]).collect()
 
 
@@ -171,7 +171,7 @@ def test_a_reducer_that_counts_its_calls_is_not_fused_with_a_flat_map(kernels):
         return max(a, b)
 
     pairs = kernels.sc.parallelize([1, 2, 2**40, 3], 1).flatMap(lambda x: (yield x) or (yield x * x))
-    with pytest.raises(JobFailed, match="while combining the rows of a flatMap"):
+    with pytest.raises(JobFailed, match="while combining the rows of a `flatMap`"):
         pairs.reduce(counted)
 
 

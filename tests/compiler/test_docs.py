@@ -13,7 +13,7 @@ import numpy as np
 
 from colspark import sql
 from colspark.compiler import rules
-from colspark.compiler.emit.dispatch import RULES
+from colspark.compiler.emit.rule_table import RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "compiles.md"
 MODULES = {

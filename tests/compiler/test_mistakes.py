@@ -111,7 +111,7 @@ def dead_branch(n):
     [
         (first_of_a_generator, "leaving a generator unfinished"),
         (any_of_a_generator, "leaving a generator unfinished"),
-        (lambda n: (hash if n else len)(str(n)), "calling hash"),
+        (lambda n: (hash if n else len)(str(n)), "`hash` does not"),
         (dead_branch, "a set whose order may show"),
         (lambda n: list(LETTERS) if isinstance(n, str) else n, "a set whose order may show"),
         (lambda n: Row(a=n)[np.int64(0)], r"getitem\(Row"),

@@ -336,5 +336,5 @@ def through_a_call(v):
     [through_another_name, through_a_view, through_a_choice, through_a_call, lambda v: add_in_place(v, 1)],
 )
 def test_changes_that_others_see_are_not_compiled(kernels, function):
-    with pytest.raises(Exception, match="cannot compile"):
+    with pytest.raises(Exception, match="does not compile"):
         kernels.sc.parallelize(vectors("float64", 3), 1).map(function).collect()

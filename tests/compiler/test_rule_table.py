@@ -8,9 +8,11 @@ import numpy as np
 
 from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
 from colspark.compiler import rules
-from colspark.compiler.emit import dispatch, iteration, sequences
+from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
 from colspark.compiler.emit.column_reads import ColumnList
-from colspark.compiler.emit.dispatch import RULES, WHOLE, HostType, Priority, Rule, matches
+from colspark.compiler.emit.missing_rules import PHRASES
+from colspark.compiler.emit.patterns import WHOLE, HostType, matches
+from colspark.compiler.emit.rule_table import RULES, Priority, Rule
 from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Value
 from colspark.core.accumulators import Accumulator
 
@@ -89,6 +91,11 @@ def test_every_pattern_has_a_sample():
     assert {name(rule) for rule, pattern in patterns if not any(takes(pattern, v) for v in values)} == set()
 
 
+def test_every_piece_of_syntax_has_words_for_its_refusal():
+    rules.load()
+    assert {operation for operation in RULES if isinstance(operation, str)} <= set(PHRASES)
+
+
 def test_an_ambiguity_is_found():
     narrow = Rule(lambda out, a, b: None, (INT, iteration.Cursor))
     wide = Rule(lambda out, a, b=None: None, ((FLOAT, INT), WHOLE))
@@ -98,7 +105,7 @@ def test_an_ambiguity_is_found():
 
 
 def test_priority_and_not_order_decides(monkeypatch):
-    monkeypatch.setattr(dispatch, "RULES", collections.defaultdict(list))
+    monkeypatch.setitem(RULES, "operation", [])
     for priority in Priority.LAST, Priority.SPECIAL, Priority.WIDE, Priority.USUAL:
-        dispatch.rule("operation", INT, priority=priority)(lambda out, x, priority=priority: priority)
+        rule_table.rule("operation", INT, priority=priority)(lambda out, x, priority=priority: priority)
     assert dispatch.apply(None, "operation", Value(INT)) is Priority.SPECIAL

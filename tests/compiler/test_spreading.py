@@ -76,7 +76,7 @@ def and_the_rest(line):
 
 @pytest.mark.parametrize("function", [after_the_first, twice, and_the_rest])
 def test_a_zip_that_makes_a_dict_has_no_other_reader(kernels, function):
-    with pytest.raises(JobFailed, match="also makes a dict"):
+    with pytest.raises(JobFailed, match="also makes a `dict`"):
         kernels.sc.parallelize(LINES, 1).map(function).collect()
 
 
@@ -130,7 +130,7 @@ def test_an_evident_number_of_items(kernels, function):
     ],
 )
 def test_no_other_number_is_guessed(kernels, function):
-    with pytest.raises(JobFailed, match="no column holds"):
+    with pytest.raises(JobFailed, match="as a result"):
         kernels.sc.parallelize(LINES, 1).map(function).collect()
 
 

@@ -201,7 +201,7 @@ def none_or_function(items):
     ],
 )
 def test_what_a_kernel_would_get_wrong_is_refused(kernels, function):
-    with pytest.raises(JobFailed, match="cannot compile"):
+    with pytest.raises(JobFailed, match="does not compile"):
         kernels.sc.parallelize([[1, 1, 2]], 1).map(function).collect()
 
 

@@ -11,8 +11,8 @@ from colspark.columns.shapes import Vector
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.sequences import ScratchList
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import NULL, UNBOUND, Choice, Marker, Record, Value
-from colspark.compiler.python.purity import READS_CONTAINER
 
 
 class Owned(Value):

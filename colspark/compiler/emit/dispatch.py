@@ -1,199 +1,25 @@
-"""The table of rules. A rule says which operands an operation takes, and writes its code.
-
-    @rule(operator.floordiv, INT, INT)
-    def floor_divide(out, a, b): ...
-
-A pattern is a type, a class of types, a tuple of patterns, or a test of the value. Rules are tried in the
-order of their `Priority`; one that returns `NotImplemented` before writing anything passes to the next.
-A value of several possible types is split into its options first, unless the pattern is `WHOLE`, and a bool
-is retried as an int. Parameters with defaults are optional, and keywords bind as in Python.
-"""
+"""Writes an operation by the rule that takes its operands."""
 
 from __future__ import annotations
 
-import bisect
-import inspect
 import operator
-import types
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from colspark.columns.shapes import BOOL
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.missing_rules import no_rule_takes
+from colspark.compiler.emit.patterns import WHOLE, matches
+from colspark.compiler.emit.rule_table import IN_PLACE, RULES
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model import captures
-from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
     UNKNOWN,
     Choice,
-    OwnType,
-    Record,
     Value,
-    describe,
     integer,
     is_mutable,
 )
-from colspark.compiler.refusals import Unsupported
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-ANY: Any = object
-WHOLE: Any = type("Whole", (), {})()
-
-_NAMES = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
-_IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES}
-
-
-@dataclass(frozen=True, eq=False)
-class HostType(OwnType):
-    """An object that stays in Python, such as a module, class or dict. Without `ref`, it is a constant."""
-
-    object: Any
-    ref: Ref | None
-
-    def __eq__(self, other: Any) -> bool:
-        return isinstance(other, HostType) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    @property
-    def _key(self) -> Hashable:
-        return ("captured", self.ref.index) if self.ref else id(self.object)
-
-    @property
-    def python_class(self) -> type:
-        return type(self.object)
-
-    @property
-    def may_have_effects(self) -> bool:
-        return self.ref is not None
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.object, int):
-            return "an int beyond 64 bits"
-        if isinstance(self.object, types.ModuleType | type) or callable(self.object):
-            return str(getattr(self.object, "__name__", type(self.object).__name__))
-        return type(self.object).__name__
-
-
-def host(*classes: type) -> Callable[[Value], bool]:
-    """A pattern for an object that stays in Python and is of exactly one of these classes."""
-    return lambda value: isinstance(value.type, HostType) and type(value.type.object) in classes
-
-
-def the_class(cls: type) -> Callable[[Value], bool]:
-    """A pattern for the class itself, as in `date.fromordinal`."""
-    return lambda value: isinstance(value.type, HostType) and value.type.object is cls
-
-
-def record(*kinds: str) -> Callable[[Value], bool]:
-    """A pattern for a record of one of these kinds."""
-    return lambda value: isinstance(value, Record) and value.type.kind in kinds
-
-
-class Priority(IntEnum):
-    """Which rule is tried first. No two of one priority may take the same operands, as a test checks."""
-
-    # For some of the operands that a usual rule takes, as a set is among the things that `sorted` takes.
-    SPECIAL = 0
-    USUAL = 1
-    # For what the usual rules leave, as the rules for floats take ints too.
-    WIDE = 2
-    # For values of any type.
-    LAST = 3
-
-
-@dataclass(frozen=True)
-class Rule:
-    write: Callable[..., Any]
-    # One for each named parameter after `out`, and one for all the other arguments.
-    patterns: tuple[Any, ...]
-    rest: Any = ANY
-    priority: Priority = Priority.USUAL
-
-    @cached_property
-    def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.write)
-
-    @property
-    def keywords(self) -> list[str]:
-        """The parameters that may be given by name."""
-        code = self.write.__code__
-        return list(
-            code.co_varnames[max(code.co_posonlyargcount, 1) : code.co_argcount + code.co_kwonlyargcount]
-        )
-
-    def patterns_for(self, count: int, keywords: Sequence[str]) -> list[Any] | None:
-        """The pattern for each argument of a call, or None if the parameters do not take them."""
-        code = self.write.__code__
-        if keywords or count != code.co_argcount - 1 or code.co_kwonlyargcount:
-            try:
-                self._signature.bind(None, *range(count), **dict.fromkeys(keywords))
-            except TypeError:
-                return None
-        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-        by_name = dict(zip(names, self.patterns, strict=False))
-        positional = [by_name.get(name, self.rest) for name in names[: code.co_argcount - 1]]
-        # A keyword may happen to share the name of a parameter that is only positional.
-        for name in code.co_varnames[: code.co_posonlyargcount]:
-            by_name.pop(name, None)
-        return (positional + [self.rest] * count)[:count] + [
-            by_name.get(name, self.rest) for name in keywords
-        ]
-
-
-RULES: dict[Hashable, list[Rule]] = defaultdict(list)
-
-
-def rule(
-    operation: Hashable, *patterns: Any, rest: Any = ANY, priority: Priority = Priority.USUAL
-) -> Callable[[F], F]:
-    """`operation` is a function or class of Python's, or the name of a piece of syntax."""
-
-    def register(write: F) -> F:
-        bisect.insort(RULES[operation], Rule(write, patterns, rest, priority), key=lambda rule: rule.priority)
-        if callable(operation):
-            captures.known[id(operation)] = operation
-        return write
-
-    return register
-
-
-def method(name: str, *patterns: Any, **options: Any) -> Callable[[F], F]:
-    """The first pattern is for the object whose method it is."""
-    return rule(("method", name), *patterns, **options)
-
-
-def attribute(name: str, pattern: Any) -> Callable[[F], F]:
-    return rule(("attribute", name), pattern)
-
-
-def matches(pattern: Any, value: Value) -> bool:
-    if pattern is WHOLE or pattern is ANY:
-        return True
-    if isinstance(pattern, tuple):
-        return any(matches(option, value) for option in pattern)
-    if isinstance(pattern, type):
-        return isinstance(value.type, pattern) or isinstance(value, pattern)
-    return bool(pattern(value) if callable(pattern) else value.type == pattern)
-
-
-def has_rule(function: Any) -> bool:
-    return captures.is_known(function) or any(function is in_place for in_place in _IN_PLACE)
-
-
-def has_method(name: str, value: Value | None = None) -> bool:
-    return any(value is None or matches(r.patterns[0], value) for r in RULES.get(("method", name), ()))
-
-
-def has_attribute(name: str) -> bool:
-    return ("attribute", name) in RULES
 
 
 def find_attribute(out: Emitter, value: Value, name: str) -> Value | None:
@@ -205,12 +31,12 @@ def apply(out: Emitter, operation: Hashable, /, *arguments: Value, **keywords: V
     values, names = [*arguments, *keywords.values()], tuple(keywords)
     if (result := _first_match(out, operation, values, names)) is not None:
         return result
-    if operation in _IN_PLACE and not is_mutable(values[0].type):
-        return apply(out, _IN_PLACE[operation], *arguments)
+    if operation in IN_PLACE and not is_mutable(values[0].type):
+        return apply(out, IN_PLACE[operation], *arguments)
     has_bools = any(value.type == BOOL for value in values)
     if has_bools and (result := _first_match(out, operation, values, names, widens=True)) is not None:
         return result
-    raise Unsupported(_spell(operation, [describe(value.type) for value in values]))
+    raise no_rule_takes(operation, values, names)
 
 
 def _first_match(
@@ -251,17 +77,18 @@ def _takes_int(pattern: Any) -> bool:
     return matches(pattern, integer(0))
 
 
-def _spell(operation: Any, operands: list[str]) -> str:
-    if isinstance(operation, tuple):
-        return f"{operands[0]}.{operation[1]}({', '.join(operands[1:])})"
-    return f"{getattr(operation, '__name__', operation)}({', '.join(operands)})"
+class Invocable(Value):
+    """A function or method that exists only while compiling."""
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        raise NotImplementedError
 
 
 def call(out: Emitter, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
     """Call a value."""
-    if isinstance(function.type, HostType) or isinstance(function, Choice):
-        return apply(out, "call", function, *arguments, **keywords)
-    return function.call(out, arguments, keywords)
+    if isinstance(function, Invocable):
+        return function.call(out, arguments, keywords)
+    return apply(out, "call", function, *arguments, **keywords)
 
 
 def call_method(out: Emitter, value: Value, name: str, /, *arguments: Value, **keywords: Value) -> Value:

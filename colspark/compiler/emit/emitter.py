@@ -24,7 +24,7 @@ from colspark.compiler.model.values import (
     assemble,
     kinds_of,
 )
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Place, Unsupported
 from colspark.native.routines import describe
 
 # No row gets this much scratch memory, and sums of sizes below it cannot overflow.
@@ -51,6 +51,8 @@ class Emitter(Merger):
     def __init__(self, knowledge: Knowledge, checks_bounds: bool) -> None:
         super().__init__(knowledge, checks_bounds)
         self.layout = FrameLayout()
+        # Where in the user's code the latest result came from.
+        self.source: Place | None = None
         # The slot that each of these registers was read from.
         self.frame_reads: dict[Operand, Slot] = {}
         # By the id of each value that is an input column's current row: that column's path, and the value.
@@ -67,7 +69,7 @@ class Emitter(Merger):
         self.suspended_tries = 0
         # How many changes to state outside the row have been written: accumulators, random streams.
         self.effects = 0
-        # Facts about the kernel, such as "long loops", that its planner reads.
+        # Facts about the kernel, such as `LONG_LOOPS`, that its planner reads.
         self.notes: set[Hashable] = set()
         # Each variable that a row changes as it goes, with the one that holds it as of the last whole row.
         self.journal: list[tuple[Variable, Variable]] = []
@@ -163,7 +165,7 @@ class Emitter(Merger):
         try:
             data = value.encode() if isinstance(value, str) else value
         except UnicodeEncodeError:
-            raise Unsupported("a string with a lone surrogate") from None
+            raise Unsupported("a string with a lone surrogate", "text that UTF-8 can hold does") from None
         address = self.once(
             ("text", data), lambda: self.add(self.argument(slots.TEXTS), self.layout.add_text(data))
         )

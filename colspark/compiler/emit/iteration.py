@@ -16,7 +16,16 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.values import INT_MAX, Choice, Marker, Record, SequenceType, Value, none
+from colspark.compiler.model.values import (
+    INT_MAX,
+    Choice,
+    Marker,
+    Record,
+    SequenceType,
+    Value,
+    describe,
+    none,
+)
 from colspark.compiler.refusals import Unsupported
 
 Body = Callable[[Value], object]
@@ -30,8 +39,10 @@ GATHERS_EARLY = "gathers early"
 class Cursor(Value):
     """An iterator. `advance(done)` jumps to the block `done`, or gives the next item."""
 
+    name = "an iterator"
+
     def __init__(self, advance: Callable[[Block], Value]) -> None:
-        super().__init__(Marker("an iterator"))
+        super().__init__(Marker(self.name))
         self._advance = advance
         # The loops that were open when it was made, and whether a gathered generator has read ahead in it.
         self.loops: tuple[object, ...] = ()
@@ -45,7 +56,10 @@ class Cursor(Value):
         gatherings = _gatherings(out)
         is_repeated = any(not set(loops) <= set(self.loops) for loops in gatherings)
         if is_repeated or (self._reader is not None and not any(g is self._reader for g in gatherings)):
-            raise Unsupported("reading an iterator both by itself and through a generator in a for statement")
+            raise Unsupported(
+                "reading an iterator both by itself and through a generator in a `for` statement",
+                "reading it one way does",
+            )
         self._reader = gatherings[-1] if gatherings else None
 
 
@@ -91,14 +105,16 @@ class Stream(Value):
     def feed(self, out: Emitter, body: Body) -> None:
         feed, self._feed = self._feed, None
         if feed is None or not self._loops.issuperset(out.loops):
-            raise Unsupported("reading a generator more than once")
+            raise Unsupported("reading a generator more than once", "a list of its items does")
         feed(body)  # type: ignore[arg-type]
 
 
 def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
     """What iterating over a record gives."""
     if record.type.kind in ("slice", "set"):
-        raise Unsupported(f"iterating over a {record.type.kind}")
+        raise Unsupported(
+            f"iterating over {describe(record.type)}", "iterating over a `list` or `tuple` does"
+        )
     return tuple(map(out.text, record.type.names)) if record.type.kind == "dict" else record.items
 
 
@@ -162,7 +178,10 @@ def _new_cursor(out: Emitter, value: Value) -> Cursor:
         finally:
             _gatherings(out).pop()
         if out.effects != effects:
-            raise Unsupported("a for statement over a generator that has effects")
+            raise Unsupported(
+                "a `for` statement over a generator that draws numbers or adds to an accumulator",
+                "one over a list of its items does",
+            )
         out.notes.add(GATHERS_EARLY)
         value = gathered
     if isinstance(own := value.type, SequenceType):
@@ -209,7 +228,9 @@ def for_some(out: Emitter, value: Value, body: Body) -> None:
 
     def visit(item: Value) -> None:
         if out.suspended_tries > before:
-            raise Unsupported("leaving a generator unfinished within its try statement")
+            raise Unsupported(
+                "leaving a generator unfinished within its `try` statement", "reading it to its end does"
+            )
         body(item)
 
     for_each(out, value, visit)

@@ -43,13 +43,19 @@ def check_key(type: Type) -> None:
                 check_key(item)
         case ChoiceType(options=options):
             if not are_never_equal([python_class(option) for option in options]):
-                raise Unsupported(f"keys of type {describe(type)}")
+                raise Unsupported(
+                    f"{describe(type)} as a key",
+                    "text, dates, numbers of one type, `None` and tuples of those do",
+                )
             for option in options:
                 check_key(option)
         case Scalar() | NumpyScalar() | Nothing():
             pass
         case _ if type not in (STR, BYTES):
-            raise Unsupported(f"keys of type {describe(type)}")
+            raise Unsupported(
+                f"{describe(type)} as a key",
+                "text, dates, numbers of one type, `None` and tuples of those do",
+            )
 
 
 def summary_words(type: Type) -> int:

@@ -221,8 +221,8 @@ class Merger(Builder):
         except TooLarge:
             raise
         except Unsupported as refusal:
-            # A refusal with a place is that of the code that the option was handed to.
-            if refusal.place or (isinstance(option.type, OwnType) and option.type.may_have_effects):
+            # A refusal that is claimed is that of the code that the option was handed to.
+            if refusal.is_claimed or (isinstance(option.type, OwnType) and option.type.may_have_effects):
                 raise
             refusals.append(refusal)
             raise self.step_aside() from None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from colspark.compiler.emit import lengths
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
     Record,
@@ -18,7 +19,6 @@ from colspark.compiler.model.values import (
     kinds_of,
     leaves_of,
 )
-from colspark.compiler.python.purity import MAY_MUTATE
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
@@ -59,7 +59,9 @@ class ScratchList(SequenceType):
         """The item in the type of this list's items, which widens to hold it."""
         out.widen(self.site, self.item_type(out), item.type)
         if LOST in leaves_of(self.item_type(out)):
-            raise Unsupported(f"a list of {describe(item.type)}")
+            raise Unsupported(
+                f"a list of {describe(item.type)}", "one of numbers, text, dates, tuples or lists does"
+            )
         return out.convert(item, self.item_type(out))
 
     def set_item(self, out: Emitter, value: Value, index: Operand, item: Value) -> None:
@@ -141,7 +143,9 @@ def growable(out: Emitter, value: Value) -> ScratchList:
     if LISTS_CHANGE in out.knowledge.facts:
         # If this is one option of several, its rows step aside, and CPython makes the change.
         out.notes.add(MAY_MUTATE)
-        raise Unsupported("changing a list that the function did not make")
+        raise Unsupported(
+            "changing a list that the function did not make", "changing a copy, from `list(...)`, does"
+        )
     if isinstance(value, FixedList) and not value.items:
         # An empty display has no other use, and is how comprehensions begin; other lists can stay fixed.
         raise out.learn((value.site, "grows"))

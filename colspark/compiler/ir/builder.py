@@ -40,7 +40,7 @@ class Builder:
         """Write any instruction. One that has no result gives None."""
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
-            raise TooLarge("code too large to compile promptly")
+            raise TooLarge
         return self.graph.append(self.block, operation, kind, operands, detail, effect)
 
     def op(self, name: str, a: Operand, b: Operand) -> Operand:

@@ -71,7 +71,8 @@ def signature(value: Any) -> Hashable:
     if is_known(value) or isinstance(value, _BY_IDENTITY):
         return Pinned(value)
     if isinstance(value, types.FunctionType):
-        return value.__code__
+        # Code objects are equal whatever their files, but a refusal names the file.
+        return value.__code__, value.__code__.co_filename
     if isinstance(value, Pinned):
         return Pinned((type(value.value), repr(value.value)))
     if isinstance(value, Column):

@@ -16,7 +16,7 @@ import numpy as np
 from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary, Nothing, NumpyScalar, Scalar, Vector
 from colspark.compiler.ir.operands import Operand, Truth, double, zero
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Unsupported, listed
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
 
@@ -52,6 +52,8 @@ class OwnType:
 
     # The kinds of a value's parts.
     kinds: tuple[str, ...] = ()
+    # What refusals call it: Python's name for it, or a phrase that begins with "a" or "an".
+    name: Any
 
     @property
     def may_have_effects(self) -> bool:
@@ -60,7 +62,7 @@ class OwnType:
 
     @property
     def python_class(self) -> type:
-        raise Unsupported(f"the class of {describe(self)}")
+        raise Unsupported(f"the class of {describe(self)}", "that of a number, text, date or container does")
 
     def value(self, parts: Sequence[Operand]) -> Value:
         return Value(self, parts)
@@ -145,7 +147,11 @@ class Raised(OwnType):
 
 
 # An unassigned variable; the slot that CPython's calls leave empty; what differing markers merge into.
-UNBOUND, NULL, LOST = Marker("an unbound variable"), Marker("nothing"), Marker("one of several objects")
+UNBOUND, NULL, LOST = (
+    Marker("an unbound variable"),
+    Marker("a missing value"),
+    Marker("a choice of functions or iterators"),
+)
 
 
 class Value:
@@ -163,9 +169,6 @@ class Value:
     def word(self) -> Operand:
         (part,) = self.parts
         return part
-
-    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        raise Unsupported(f"calling {describe(self.type)}")
 
 
 class Record(Value):
@@ -224,7 +227,7 @@ def element_kind(dtype: str) -> str:
     """How a NumPy element is held in a register: floats as they are, bools as conditions, ints in 64 bits."""
     kind = {"float64": "double", "float32": "float", "bool": "i1"}.get(dtype)
     if kind is None and np.dtype(dtype).kind not in "iu":
-        raise Unsupported(f"NumPy's {dtype}")
+        raise Unsupported(f"NumPy's `{dtype}`", "`bool`, the ints, `float32` and `float64` do")
     return kind or "i64"
 
 
@@ -296,7 +299,7 @@ def common_type(a: Type | None, b: Type) -> Type:
     if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
         return LOST
     if len(options) > MAX_OPTIONS:
-        raise Unsupported("a value of too many possible types")
+        raise Unsupported("a value of too many possible types", f"one of up to {MAX_OPTIONS} does")
     first, *others = options.values()
     return ChoiceType((first, *others)) if others else first
 
@@ -311,9 +314,13 @@ def type_of(shape: shapes.Shape) -> Type:
         case shapes.Union():
             return ChoiceType(tuple(map(type_of, shape.options)))
         case shapes.List():
-            raise Unsupported("a list that is kept from row to row")
+            raise Unsupported(
+                "a `list` that is kept from row to row", "a number, text, date, array or tuple of those does"
+            )
     if not shapes.is_known(shape):
-        raise Unsupported(f"a {shape.describe()} that is kept from row to row")
+        raise Unsupported(
+            f"keeping {describe(shape)} from row to row", "a number, text, date, array or tuple of those does"
+        )
     return shape
 
 
@@ -321,7 +328,7 @@ def python_class(type: Type) -> type:
     match type:
         case Scalar() | Binary() | Nothing() | NumpyScalar() | Vector() | OwnType():
             return type.python_class
-    raise Unsupported(f"the class of {describe(type)}")
+    raise Unsupported(f"the class of {describe(type)}", "that of a number, text, date or container does")
 
 
 def is_mutable(type: Type) -> bool:
@@ -334,11 +341,20 @@ def is_mutable(type: Type) -> bool:
 
 
 def describe(type: Any) -> str:
+    """The type as a refusal names it: Python's name for it in backticks, or a phrase."""
     match type:
+        case RecordType(kind="series"):
+            return "`Series`"
+        case RecordType(kind="view") | SequenceType(kind="view"):
+            return "a view of a `dict`"
         case RecordType() | SequenceType():
-            return "Series" if type.kind == "series" else type.python_class.__name__
+            return quoted(type.python_class.__name__)
         case ChoiceType():
-            return " | ".join(map(describe, type.options))
+            return listed(dict.fromkeys(map(describe, type.options)), "or")
         case OwnType():
-            return str(getattr(type, "name", type.__class__.__name__))
-    return shapes.describe(type)
+            return quoted(type.name)
+    return quoted(shapes.describe(type))
+
+
+def quoted(name: str) -> str:
+    return name if name.startswith(("a ", "an ")) else f"`{name}`"

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from colspark.compiler.emit import dispatch
-from colspark.compiler.emit.dispatch import HostType, call_method
+from colspark.compiler.emit.dispatch import Invocable, call_method, find_attribute
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.missing_rules import no_such_attribute
+from colspark.compiler.emit.patterns import HostType
+from colspark.compiler.emit.rule_table import has_attribute, has_method
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.model.values import (
@@ -19,15 +21,13 @@ from colspark.compiler.model.values import (
     Marker,
     Record,
     Value,
-    describe,
 )
 from colspark.compiler.python.objects import from_ref
-from colspark.compiler.refusals import Unsupported
 from colspark.core.broadcast import Broadcast
 from colspark.core.row import Row
 
 
-class Bound(Value):
+class Bound(Invocable):
     """A method that has a rule, with the value that it belongs to."""
 
     def __init__(self, receiver: Value, name: str) -> None:
@@ -42,21 +42,21 @@ class Bound(Value):
 def get_attribute(out: Emitter, value: Value, name: str) -> Value:
     if isinstance(value, Choice):
         has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
-        if dispatch.has_method(name) and not has_fields and not dispatch.has_attribute(name):
+        if has_method(name) and not has_fields and not has_attribute(name):
             for option in value.options:
-                if not dispatch.has_method(name, option):
+                if not has_method(name, option):
                     out.step_aside_if(out.holds(value, option.type))
             return Bound(value, name)
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
         return value.items[value.type.names.index(name)]
-    if (found := dispatch.find_attribute(out, value, name)) is not None:
+    if (found := find_attribute(out, value, name)) is not None:
         return found
-    if dispatch.has_method(name, value):
+    if has_method(name, value):
         return Bound(value, name)
     if isinstance(value.type, HostType) and value.type.ref:
         return _captured_attribute(out, value, value.type.ref, name)
-    raise Unsupported(f"{describe(value.type)}.{name}")
+    raise no_such_attribute(value, name)
 
 
 def _shows_field(record: Record, name: str) -> bool:
@@ -95,5 +95,5 @@ def _captured_attribute(out: Emitter, value: Value, owner: Ref, name: str) -> Va
     is_container = isinstance(owner.object, list | dict | set | frozenset | np.ndarray)
     ref = None if is_container else out.fetch(owner, _plain_attribute, name)
     if ref is None or ref.object is MISSING:
-        raise Unsupported(f"{describe(value.type)}.{name}")
+        raise no_such_attribute(value, name)
     return from_ref(out, ref)

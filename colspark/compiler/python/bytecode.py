@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Place, Unsupported
 
 NEWEST_KNOWN = (3, 15)
 VERSION = sys.version_info[:2]
@@ -22,6 +22,18 @@ class Instruction(NamedTuple):
     argument: Any
     offset: int
     line: int
+    span: tuple[Any, ...]
+
+    def place(self, code: CodeType) -> Place:
+        return Place(code.co_name, code.co_filename, self.line, self.span)
+
+
+class Unknown(NamedTuple):
+    """The argument of "refuse"."""
+
+    opname: str
+    construct: str
+    remedy: str
 
 
 class Handler(NamedTuple):
@@ -91,16 +103,29 @@ _RENAMED = {
     "UNPACK_SEQUENCE": "unpack", "RAISE_VARARGS": "raise", "JUMP_FORWARD": "jump", "JUMP_BACKWARD": "jump",
     "JUMP_BACKWARD_NO_INTERRUPT": "jump", "DICT_MERGE": "merge_keywords",
 }  # fmt: skip
+# What has no instruction here, with what to write instead.
+_WITH = "a `with` statement", "`try` and `finally` do"
+_MATCH = "a `match` statement with this pattern", "`if` and `elif` do, and patterns that are constants"
 _CONSTRUCTS = {
-    "IMPORT_NAME": "an import", "STORE_ATTR": "assigning to an attribute", "BEFORE_WITH": "a with statement",
-    "LOAD_SPECIAL": "a with statement", "MAP_ADD": "a dict comprehension",
-    "DELETE_SUBSCR": "deleting an item", "STORE_SLICE": "assigning to a slice", "LOAD_BUILD_CLASS": "a class",
-}  # fmt: skip
+    "IMPORT_NAME": ("an `import` inside a function", "one at the top of the file does"),
+    "STORE_ATTR": ("assigning to an attribute", "returning a new tuple, `Row` or `dict` does"),
+    "MAP_ADD": ("a dict comprehension", "a list of pairs does, and a `dict` whose keys are constant strings"),
+    "DELETE_SUBSCR": ("deleting an item", "`list.pop` does, and making a new `dict`"),
+    "STORE_SLICE": ("assigning to a slice", "adding slices together does"),
+    "LOAD_BUILD_CLASS": ("defining a class inside a function", "a named tuple defined outside it does"),
+    "LOAD_SUPER_ATTR": ("`super`", "calling the base class's function by its name does"),
+    **dict.fromkeys(["BEFORE_WITH", "LOAD_SPECIAL"], _WITH),
+    **dict.fromkeys(["MATCH_SEQUENCE", "MATCH_MAPPING", "MATCH_CLASS", "MATCH_KEYS", "GET_LEN"], _MATCH),
+}
+_OTHER_SYNTAX = "this syntax", "expressions, assignments, `if`, `for`, `while` and `try` do"
 
 
 def instructions(code: CodeType) -> list[Instruction]:
     if VERSION > NEWEST_KNOWN:
-        raise Unsupported(f"the bytecode of Python {VERSION[0]}.{VERSION[1]}")
+        raise Unsupported(
+            f"the bytecode of Python {VERSION[0]}.{VERSION[1]}",
+            f"that of versions up to {NEWEST_KNOWN[0]}.{NEWEST_KNOWN[1]} does",
+        )
     lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
     result: list[Instruction] = []
     for raw in dis.get_instructions(code):
@@ -110,7 +135,7 @@ def instructions(code: CodeType) -> list[Instruction]:
             if name == "branch" and _tests_for_built_in(result[-3:]):
                 result[-3:] = [test._replace(name="pop", argument=0) for test in result[-3:]]
                 name, argument = "jump", raw.argval
-            result.append(Instruction(name, argument, raw.offset, line))
+            result.append(Instruction(name, argument, raw.offset, line, tuple(raw.positions or ())))
     return result
 
 
@@ -221,4 +246,4 @@ def _translate_rest(
         case "END_SEND":
             yield from [("pop", 1 - dis.stack_effect(raw.opcode)), ("constant", None)]
         case _:
-            yield "refuse", _CONSTRUCTS.get(name, f"the {name} instruction")
+            yield "refuse", Unknown(name, *_CONSTRUCTS.get(name, _OTHER_SYNTAX))

@@ -6,7 +6,6 @@ import builtins
 import dis
 import functools
 import operator
-import os
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -16,7 +15,10 @@ from colspark.compiler.python.bytecode import Instruction
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.compiler.python.footprint import ANY_NAME, Doubt, Footprint
 from colspark.compiler.python.own_variables import MAKERS, is_in_place, own_variables, with_subjects
+from colspark.compiler.refusals import Place
 from colspark.core.accumulators import Accumulator
+
+SET_ORDER = "a set whose order may show", "`in` and `len` of it do, and `sorted`"
 
 _CONSTRUCTORS = ("__init__", "__post_init__")
 # Instructions that kernels lack, by what they do.
@@ -40,10 +42,10 @@ class CodeReader:
     def __init__(self, attributes: Iterable[str] = ()) -> None:
         self.footprint = Footprint(attributes=set(attributes))
         # The function and line being read.
-        self.place: str | None = None
+        self.place: Place | None = None
 
-    def _doubt(self, what: str) -> None:
-        self.footprint.unproven = self.footprint.unproven or Doubt(what, self.place)
+    def _doubt(self, what: str, *remedy: str) -> None:
+        self.footprint.unproven = self.footprint.unproven or Doubt(what, self.place, *remedy)
 
     def read(self, code: types.CodeType, runs: Iterable[Run], globals: Lookup, cells: Lookup) -> None:
         """Note what these runs of the code do. What they name is the lookups' to visit."""
@@ -56,8 +58,8 @@ class CodeReader:
             # The object that an `add` or a `+=` most likely belongs to.
             latest, previous = None, None
             for i, (instruction, subject) in enumerate(with_subjects(run, makers)):
-                name, argument, _, line = instruction[:4]
-                self.place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
+                name, argument = instruction[:2]
+                self.place = instruction.place(code)
                 held = argument if name == "constant" else None
                 if name in ("load_global", "store_global"):
                     latest = held = globals(argument)
@@ -88,14 +90,14 @@ class CodeReader:
                     isinstance(held, set | frozenset) or name == "add" or (name == "set" and argument > 0)
                 )
                 if gives_set and not _is_search(run.instructions[i + 1 : i + 3]):
-                    self._doubt("a set whose order may show")
+                    self._doubt(*SET_ORDER)
                 previous = instruction
         self.place = None
 
     def _read_assignment(self, instruction: Instruction, code: types.CodeType) -> None:
         if instruction.name == "store_global" or instruction.argument in code.co_freevars:
             self.footprint.assigned.add(instruction.argument)
-            self._doubt(f"assigning to the outer variable {instruction.argument!r}")
+            self._doubt(f"assigning to the outer variable `{instruction.argument}`")
 
     def _read_attribute(self, name: str, code: types.CodeType | None = None) -> None:
         self.footprint.attributes.add(name)
@@ -119,7 +121,7 @@ class CodeReader:
         elif raw.opname not in _READING:
             if raw.opname in _ASSIGNING:
                 self.footprint.assigned.add(as_imported(raw.argval) if "IMPORT" in raw.opname else raw.argval)
-            self._doubt(at.argument)
+            self._doubt(at.argument.construct, at.argument.remedy)
 
 
 def call_with(count: int) -> str:

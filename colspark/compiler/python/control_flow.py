@@ -38,7 +38,7 @@ class Run:
 def runs_of(code: CodeType) -> dict[int, Run]:
     """The runs by offset, each after all those that lead to it other than round a loop."""
     if len(code.co_code) > MAX_CODE_BYTES:
-        raise TooLarge("code too large to compile promptly")
+        raise TooLarge
     runs = _cut(bytecode.instructions(code), bytecode.handlers(code))
     order = _order(runs)
     runs = {offset: runs[offset] for offset in order}

@@ -92,13 +92,17 @@ def _call(function: Any, arguments: list[Any], depth: int) -> None:
             variables[name] = cell.cell_contents
     try:
         _walk(code, function.__globals__, variables, depth)
-    except Unsupported:
+    except (Unsupported, _CannotFollow):
         _read_whole(arguments)
+
+
+class _CannotFollow(Exception):
+    """The code may reach its variables in a way that is not plain to see."""
 
 
 def _walk(code: CodeType, home: dict[str, Any], variables: dict[str, Any], depth: int) -> None:
     if _REFLECTIVE.intersection(code.co_names):
-        raise Unsupported("reflection")
+        raise _CannotFollow
     runs = runs_of(code).values()
     # A variable that is assigned may still hold the record, but is no sure callee.
     assigned = {i.argument for run in runs for i in run.instructions if i.name in ("store", "store_cell")}
@@ -106,7 +110,7 @@ def _walk(code: CodeType, home: dict[str, Any], variables: dict[str, Any], depth
     cells = {*code.co_cellvars, *code.co_freevars}
     for run in runs:
         stack: list[Any] = []
-        for name, argument, _, _ in run.instructions:
+        for name, argument, *_ in run.instructions:
             if name == "load" and argument in cells:
                 # The cell itself, for an inner function. That is walked where its code is loaded.
                 stack.append(_OTHER)
@@ -125,8 +129,8 @@ def _walk(code: CodeType, home: dict[str, Any], variables: dict[str, Any], depth
                         {n: variables[n] for n in argument.co_freevars if n in variables},
                         depth,
                     )
-            elif name == "refuse" and "LOAD" in argument:
-                raise Unsupported(argument)
+            elif name == "refuse" and "LOAD" in argument.opname:
+                raise _CannotFollow
             elif not _follows(stack, name, argument, depth):
                 _read_whole(stack)
                 stack.clear()

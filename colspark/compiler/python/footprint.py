@@ -6,13 +6,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from colspark.compiler.refusals import Place
+
 # In `assigned`: any name at all.
 ANY_NAME = "*"
 
 
 class Doubt(NamedTuple):
     what: str
-    place: str | None
+    place: Place | None
+    remedy: str = "code that changes nothing outside its own row does"
 
 
 @dataclass

@@ -10,18 +10,19 @@ from types import CodeType
 from typing import Any
 
 from colspark.compiler.emit import lengths
-from colspark.compiler.emit.dispatch import HostType
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Stream
+from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
+from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import UNBOUND, Choice, Marker, Record, Value
 from colspark.compiler.python import harmless, objects, purity
 from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.control_flow import Run, keeps_every_item, runs_of
 from colspark.compiler.python.inlined_call import InlinedCall
-from colspark.compiler.python.walker import OnYield
+from colspark.compiler.python.walker import InlinedFunction, OnYield
 from colspark.compiler.refusals import Unsupported
 
 # Each level of inlining takes a dozen frames of the compiler's own stack.
@@ -43,20 +44,16 @@ class CapturedCell(Value):
         return Value(UNBOUND) if ref.object is MISSING else objects.from_ref(self.out, ref)
 
 
-class Function(Value):
+class Function(InlinedFunction):
     def __init__(self, code: CodeType, home: Ref) -> None:
         """`home` is the real function that this is, or was made in. Its globals are this one's."""
         super().__init__(Marker("a function"))
         self.code = code
+        self.is_built_in = code.co_filename.startswith(_PACKAGE)
         self.home = home
         self.cells: Sequence[Value] = ()
         # None for a real function, whose defaults are fetched when they are needed.
         self.defaults: dict[str, Value] | None = {}
-
-    @property
-    def is_built_in(self) -> bool:
-        """Whether it is colspark's own, such as the one behind `mapValues`."""
-        return self.code.co_filename.startswith(_PACKAGE)
 
     def inner(self, code: CodeType) -> Function:
         return Function(code, self.home)
@@ -74,12 +71,12 @@ class Function(Value):
     def global_name(self, out: Emitter, name: str) -> Value:
         ref = out.fetch(self.home, captures.global_name, name)
         if ref.object is MISSING:
-            raise Unsupported(f"the undefined name {name!r}")
+            raise Unsupported(f"the undefined name `{name}`", "one that is defined when the job starts does")
         return objects.from_ref(out, ref)
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-            raise Unsupported("an async function")
+            raise Unsupported("an `async` function", "a plain function or generator does")
         variables = self._bind(out, arguments, keywords)
         variables.update(zip(self.code.co_freevars, self.cells, strict=True))
         if not self.code.co_flags & inspect.CO_GENERATOR:
@@ -119,7 +116,7 @@ class Function(Value):
 
     def _inline(self, out: Emitter, variables: dict[str, Value], on_yield: OnYield | None) -> Value:
         if len(out.handlers) > MAX_DEPTH:
-            raise Unsupported("recursion")
+            raise Unsupported("recursion", "a `while` loop does")
         frame = InlinedCall(out, self, variables, on_yield)
         left_out = purity.left_out(out)
         left_out.inlined.add(self.code)
@@ -156,7 +153,10 @@ class Function(Value):
             fits &= not others
         defaults = {name: self._default(out, name) for name in names if name not in bound}
         if not fits or None in defaults.values():
-            raise Unsupported(f"a call whose arguments do not fit {code.co_name}")
+            raise Unsupported(
+                f"a call whose arguments do not fit `{code.co_name}`",
+                "one with an argument for each parameter does",
+            )
         return bound | {name: value for name, value in defaults.items() if value}
 
     def _default(self, out: Emitter, name: str) -> Value | None:
@@ -192,5 +192,5 @@ def check_purity(out: Emitter) -> None:
             value.check_left_out(out, runs_of(value.code).values())
             pending += (value.defaults or {}).values()
         elif isinstance(value, Bound) and value.receiver.ref is not None and value.name in harmless.MUTATORS:
-            out.notes.add(purity.MAY_MUTATE)
+            out.notes.add(MAY_MUTATE)
     purity.check_held(out, refs, classes)

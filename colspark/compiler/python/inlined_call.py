@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from colspark.columns.shapes import NONE
 from colspark.compiler.emit import iteration, lengths, sequences
-from colspark.compiler.emit.dispatch import HostType, apply, call, call_method, truth
+from colspark.compiler.emit.dispatch import apply, call, call_method, truth
+from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import TRUE, Truth
 from colspark.compiler.model.values import (
@@ -25,13 +26,11 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.python import objects
 from colspark.compiler.python.attributes import get_attribute
+from colspark.compiler.python.bytecode import Unknown
 from colspark.compiler.python.control_flow import cell_key, keeps_every_item
 from colspark.compiler.python.ownership import Borrowed
-from colspark.compiler.python.walker import Walker
+from colspark.compiler.python.walker import InlinedFunction, Walker
 from colspark.compiler.refusals import Unsupported
-
-if TYPE_CHECKING:
-    from colspark.compiler.python.functions import Function
 
 
 class CellRef(Value):
@@ -62,8 +61,8 @@ class InlinedCall(Walker):
     def push(self, value: Value) -> None:
         self.stack.append(value)
 
-    def do_refuse(self, construct: str) -> None:
-        raise Unsupported(construct)
+    def do_refuse(self, unknown: Unknown) -> None:
+        raise Unsupported(unknown.construct, unknown.remedy)
 
     # The stack
 
@@ -88,7 +87,10 @@ class InlinedCall(Walker):
         self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else TRUE)
         assert value is not None
         if value.type == LOST:
-            raise Unsupported("a variable that holds different functions or iterators at different times")
+            raise Unsupported(
+                "a variable that holds different functions or iterators at different times",
+                "using each in its own branch does",
+            )
         return self.out.without(value, UNBOUND)
 
     def do_load(self, name: str) -> None:
@@ -108,7 +110,10 @@ class InlinedCall(Walker):
 
     def do_make_cell(self, name: str) -> None:
         if cell_key(name) in self.variables and not self.run.loops:
-            raise Unsupported("a comprehension whose variable is captured and also used outside it")
+            raise Unsupported(
+                "a comprehension whose variable is captured and also used outside it",
+                "one with a variable of another name does",
+            )
         self.variables[cell_key(name)] = self.variables.get(name) or Value(UNBOUND)
         self.variables[name] = CellRef(self, name)
 
@@ -135,7 +140,7 @@ class InlinedCall(Walker):
     def _rebind(self, name: str, held: Value) -> None:
         """`accumulator += 1` assigns the object that the variable already holds, which changes nothing."""
         if not isinstance(held.type, HostType) or self.stack.pop().type != held.type:
-            raise Unsupported(f"assigning to the outer variable {name!r}")
+            raise Unsupported(f"assigning to the outer variable `{name}`", "adding to an accumulator does")
 
     # Operations
 
@@ -163,7 +168,10 @@ class InlinedCall(Walker):
             self.ownership.change(container, self.run.loops)
             self.variables[container.name] = apply(self.out, "with item", container, index, value)
         elif isinstance(container, Record) and container.type.kind == "dict":
-            raise Unsupported("assigning to a key of a dict that something else may hold")
+            raise Unsupported(
+                "assigning to a key of a `dict` that something else may hold",
+                "assigning to a copy, from `dict(...)`, does",
+            )
         else:
             apply(self.out, operator.setitem, container, index, value)
 
@@ -256,7 +264,9 @@ class InlinedCall(Walker):
         keywords: dict[str, Value] = {}
         for mapping in named:
             if not isinstance(mapping, Record) or mapping.type.kind != "dict":
-                raise Unsupported("** on anything but a dict with constant keys")
+                raise Unsupported(
+                    "`**` of this value", "`**` of a `dict` whose keys are constant strings does"
+                )
             keywords.update(zip(mapping.type.names, mapping.items, strict=True))
         if isinstance(arguments, Record):
             self.push(call(self.out, function, *iteration.items_of(self.out, arguments), **keywords))
@@ -267,8 +277,8 @@ class InlinedCall(Walker):
         self.push(self.function.inner(self.stack.pop().type.object))
 
     def do_function_part(self, part: str) -> None:
-        function: Function
-        value, function = self.pop(2)  # type: ignore[assignment]
+        value, function = self.pop(2)
+        assert isinstance(function, InlinedFunction)
         function.set_part(part, value)
         self.push(function)
 
@@ -279,6 +289,7 @@ class InlinedCall(Walker):
 
     def do_return(self, _: None) -> None:
         self.ownership.give_back(self.stack[-1])
+        self.note_source()
         self.leave(self.stack.pop())
 
     def do_branch(self, argument: tuple[int, bool, bool, bool]) -> None:
@@ -306,7 +317,7 @@ class InlinedCall(Walker):
         target, depth, change = argument
         out, cursor = self.out, self.stack[-depth]
         if not isinstance(cursor, iteration.Cursor):
-            raise Unsupported("a loop over one of several iterators")
+            raise Unsupported("a loop over one of several iterators", "a loop in each branch does")
         done = out.graph.new_block()
         with out.at(done):
             self.go(target, self.stack[:-1] if change < 0 else [*self.stack, Value(NULL)])
@@ -314,6 +325,7 @@ class InlinedCall(Walker):
 
     def _yield(self, value: Value) -> None:
         assert self.on_yield is not None
+        self.note_source()
         self.on_yield(value, self.is_within_try)
 
     def do_yield(self, _: None) -> None:
@@ -324,7 +336,7 @@ class InlinedCall(Walker):
         target, depth, pops_source = argument
         iteration.for_each(self.out, self.stack[-depth], self._yield)
         if self.runs[target].instructions[0 if pops_source else 2].name != "pop":
-            raise Unsupported("the result of yield from")
+            raise Unsupported("the result of `yield from`", "`yield from` as a statement does")
         self.go(target, [*self.stack[:-depth], none()] if pops_source else self.stack)
 
     def do_raise(self, count: int) -> None:

@@ -10,10 +10,11 @@ from colspark.columns.column import Column
 from colspark.columns.encode import encode
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.compiler.emit.column_reads import ColumnList, ColumnPlace
-from colspark.compiler.emit.dispatch import HostType
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model import captures, slots
 from colspark.compiler.model.captures import Ref
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     INT_MAX,
     INT_MIN,
@@ -26,7 +27,6 @@ from colspark.compiler.model.values import (
     none,
     real,
 )
-from colspark.compiler.python.purity import READS_CONTAINER
 from colspark.compiler.refusals import Unsupported
 from colspark.core.row import Row, field_names
 from colspark.core.world.export import Opaque
@@ -64,7 +64,7 @@ def from_ref(out: Emitter, ref: Ref) -> Value:
 def _convert(out: Emitter, ref: Ref) -> Value:
     found, kind = ref.object, type(ref.object)
     if kind is Opaque:
-        raise Unsupported(found.description)
+        raise Unsupported(found.description, "a value that the script itself holds does")
     if (shape := captures.leaf_shape(found)) is not None:
         return captured_leaf(out, ref, shape)
     if kind in CONVERTERS:
@@ -120,7 +120,10 @@ def _captured_list(out: Emitter, ref: Ref, kind: str) -> Value:
         return value
     count = out.fetch(ref, captures.length).object.value
     if count > captures.MAX_RECORD_FIELDS:
-        raise Unsupported(f"a captured {kind} whose items are not of one type")
+        raise Unsupported(
+            f"a long captured `{kind}` whose items are not of one type",
+            f"one of one type does, or of up to {captures.MAX_RECORD_FIELDS} items",
+        )
     out.notes.add(READS_CONTAINER)
     return Record([from_ref(out, out.fetch(ref, operator.getitem, i)) for i in range(count)], kind)
 

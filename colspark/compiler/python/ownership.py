@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from colspark.compiler.emit.emitter import Emitter
     from colspark.compiler.python.control_flow import Run
 
-_SHARED = "assigning to an item of a dict or list that something else may hold"
+_SHARED = "assigning to an item of a `dict` or `list` that something else may hold"
+_REMEDY = "assigning to a copy, before anything else is done with that, does"
 
 
 class New(Record):
@@ -98,11 +99,11 @@ class Ownership:
     def change(self, value: Borrowed, loops: tuple[int, ...]) -> None:
         self.give_back(value)
         if self._shared[value.name]:
-            raise Unsupported(_SHARED)
+            raise Unsupported(_SHARED, _REMEDY)
         self._changed_in[value.name].update(loops)
 
     def check_loops(self) -> None:
         """In a loop, sharing that is written after a change happens before it too."""
         for name, loops in self._changed_in.items():
             if any(loops & others for others in self._shared[name].values()):
-                raise Unsupported(_SHARED)
+                raise Unsupported(_SHARED, _REMEDY)

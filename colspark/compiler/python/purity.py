@@ -18,16 +18,14 @@ from colspark.columns.column import Column
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
+from colspark.compiler.model.notes import MAY_MUTATE, READS_CONTAINER
 from colspark.compiler.model.values import Value
-from colspark.compiler.python.code_reader import CodeReader
+from colspark.compiler.python.code_reader import SET_ORDER, CodeReader
 from colspark.compiler.python.control_flow import Run
 from colspark.compiler.python.footprint import Doubt, Footprint
 from colspark.compiler.python.survey import footprint_of
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Place, Unsupported
 from colspark.core.broadcast import Broadcast
-
-# The notes that a kernel reads a captured container, and that code left out might change a container.
-READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
 
 
 class _Verdict(NamedTuple):
@@ -63,7 +61,7 @@ class LeftOut:
     exists: bool = False
     attributes: set[str] = field(default_factory=set)
     # The captured objects that it names, with where it does.
-    named: dict[Ref, str] = field(default_factory=dict)
+    named: dict[Ref, Place | None] = field(default_factory=dict)
     may_write_array: bool = False
     reaches_array: bool = False
     # The functions that have been compiled, of which only the rest needs checking.
@@ -86,7 +84,7 @@ def check_runs(
     state, reader = left_out(out), CodeReader()
 
     def named(ref: Ref) -> Any:
-        state.named.setdefault(ref, reader.place or "")
+        state.named.setdefault(ref, reader.place)
         return ref.object
 
     reader.read(
@@ -111,7 +109,10 @@ def check_held(out: Emitter, refs: Iterable[Ref], classes: Iterable[type]) -> No
     has_arrays = state.reaches_array or any(_holds_arrays(ref.object) for ref in out.knowledge.refs)
     may_mutate = MAY_MUTATE in out.notes or (state.may_write_array and has_arrays)
     if may_mutate and READS_CONTAINER in out.notes:
-        raise Unsupported("a function that may change a container that it has captured")
+        raise Unsupported(
+            "a function that may change a container that it has captured",
+            "one that only reads it, or changes a copy, does",
+        )
 
 
 def _follow(out: Emitter, held: list[Ref]) -> None:
@@ -124,14 +125,15 @@ def _follow(out: Emitter, held: list[Ref]) -> None:
                 ref = out.fetch(ref, captures.broadcast_value)
             verdict: _Verdict = out.fetch(ref, _verdict_on, attributes).object.value
             if verdict.reaches_set and place is not None:
-                verdict = verdict._replace(unproven=Doubt("a set whose order may show", None))
+                verdict = verdict._replace(unproven=Doubt(SET_ORDER[0], None, SET_ORDER[1]))
             _note(out, verdict, place)
 
 
-def _note(out: Emitter, verdict: _Verdict, place: str | None) -> None:
+def _note(out: Emitter, verdict: _Verdict, place: Place | None) -> None:
     if verdict.unproven:
-        refusal = Unsupported(verdict.unproven.what)
-        refusal.place = verdict.unproven.place or place
+        refusal = Unsupported(verdict.unproven.what, verdict.unproven.remedy)
+        if place := verdict.unproven.place or place:
+            refusal.claim(place)
         raise refusal
     state = left_out(out)
     state.attributes.update(verdict.attributes)

@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from types import CodeType
+from typing import Any
 
+from colspark.compiler.emit.dispatch import Invocable
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block, Phi
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.notes import LONG_LOOPS, LOOPS
 from colspark.compiler.model.values import NULL, UNBOUND, Raised, Value, common_type, kinds_of
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.compiler.python.ownership import Ownership
 from colspark.compiler.refusals import TooLarge, Unsupported
-
-if TYPE_CHECKING:
-    from colspark.compiler.python.functions import Function
 
 # Writes what consumes a generator's item. It is also told whether the `yield` is within a `try`.
 OnYield = Callable[[Value, bool], None]
 
 _UNBOUND = Value(UNBOUND)
 
-# The note that a kernel's functions have a loop.
-LOOPS = "loops"
+
+class InlinedFunction(Invocable):
+    """What a call needs of its function."""
+
+    code: CodeType
+    # Whether it is colspark's own, such as the one behind `mapValues`.
+    is_built_in: bool
+
+    def global_name(self, out: Emitter, name: str) -> Value:
+        raise NotImplementedError
+
+    def inner(self, code: CodeType) -> InlinedFunction:
+        """A function that this one defines."""
+        raise NotImplementedError
+
+    def set_part(self, part: str, value: Any) -> None:
+        """Give a function that is being defined its cells or defaults."""
+        raise NotImplementedError
 
 
 class Walker:
@@ -34,7 +49,7 @@ class Walker:
     def __init__(
         self,
         out: Emitter,
-        function: Function,
+        function: InlinedFunction,
         variables: dict[str, Value],
         on_yield: OnYield | None,
     ) -> None:
@@ -78,6 +93,7 @@ class Walker:
         out.live_values = [*out.live_values, lambda: [*self.variables.values(), *self.stack]]
         out.handlers = [*out.handlers, self]
         self._arrivals[0].append((out.block, self.variables, []))
+        self.note_source()
         try:
             for self.run in self.runs.values():  # noqa: B020
                 if arrivals := self._arrivals.pop(self.run.offset, None):
@@ -106,11 +122,12 @@ class Walker:
 
     def _execute(self, run: Run) -> None:
         instruction, self.previous = run.instructions[0], None
+        stack: tuple[Value, ...] = ()
         try:
             if run.assigned is not None:
                 self._begin_loop(run.assigned | (self.ownership.names if self.sets_items else set()))
             for instruction in run.instructions:
-                self.offset = instruction.offset
+                self.offset, stack = instruction.offset, tuple(self.stack)
                 self.out.path = (self._site, instruction.offset)
                 getattr(self, "do_" + instruction.name)(instruction.argument)
                 self.previous = self._site, instruction.offset
@@ -121,14 +138,19 @@ class Walker:
             pass
         except Unsupported as refusal:
             is_exceptional = run.is_handler or run.instructions[-1].name == "raise"
-            if is_exceptional and not refusal.place and not isinstance(refusal, TooLarge):
+            if is_exceptional and not refusal.is_claimed and not isinstance(refusal, TooLarge):
                 self.out.step_aside()
                 return
-            code = self.function.code
             if not self.is_built_in:
-                place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{instruction.line})"
-                refusal.place = refusal.place or place
+                refusal.claim(instruction.place(self.function.code), stack[len(self.stack) :])
             raise
+
+    def note_source(self) -> None:
+        """The value that was computed last is leaving the user's function."""
+        if not self.is_built_in:
+            earlier = (i for i in reversed(self.run.instructions) if i.offset < self.offset)
+            latest = next(earlier, self.run.instructions[0]._replace(span=()))
+            self.out.source = latest.place(self.function.code)
 
     def go(self, offset: int, stack: list[Value] | None = None) -> None:
         """End the current block by going to the run at `offset`."""
@@ -159,7 +181,7 @@ class Walker:
         self._loops[self.run.offset] = top, carried
         out.notes.add(LOOPS)
         if not any(instruction.name == "next" for instruction in self.run.instructions):
-            out.notes.add("long loops")
+            out.notes.add(LONG_LOOPS)
         out.poll()
 
     def _repeat(self, offset: int) -> None:

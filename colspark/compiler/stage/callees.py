@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,9 +13,9 @@ from typing import Any
 
 from colspark.columns.shapes import INT
 from colspark.compiler import rules
-from colspark.compiler.emit.dispatch import has_rule
+from colspark.compiler.emit.rule_table import has_rule
 from colspark.compiler.python.control_flow import runs_of
-from colspark.compiler.refusals import Refusal, Unsupported
+from colspark.compiler.refusals import Place, Refusal, Unsupported
 from colspark.compiler.stage import programs
 from colspark.compiler.stage.sinks import Count
 from colspark.core.world.imports import is_filled
@@ -35,7 +34,7 @@ def likely_refusal(function: Any) -> Refusal | None:
     return None
 
 
-def _library_callees(value: Any, place: str | None, seen: set[int]) -> Iterator[tuple[Any, str | None]]:
+def _library_callees(value: Any, place: Place | None, seen: set[int]) -> Iterator[tuple[Any, Place | None]]:
     value = getattr(value, "__wrapped__", value) if type(value) is FunctionType else value
     if id(value) in seen or not callable(value):
         return
@@ -53,12 +52,13 @@ def _library_callees(value: Any, place: str | None, seen: set[int]) -> Iterator[
         yield from [(value, place)] if is_library(home) else []
 
 
-def _named(code: CodeType, names: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+def _named(code: CodeType, names: dict[str, Any]) -> Iterator[tuple[Any, Place]]:
     """The outer variables that the code loads, or the attributes that it takes from modules and patterns."""
     with suppress(Unsupported):
         for run in runs_of(code).values():
             found = None
-            for name, argument, _, line in () if run.is_handler else run.instructions:
+            for instruction in () if run.is_handler else run.instructions:
+                name, argument = instruction[:2]
                 if name == "constant" and isinstance(argument, CodeType):
                     yield from _named(argument, names)
                 if name == "attribute" and isinstance(found, ModuleType | re.Pattern):
@@ -66,4 +66,4 @@ def _named(code: CodeType, names: dict[str, Any]) -> Iterator[tuple[Any, str]]:
                 elif name != "null":
                     is_outer = name == "load_global" or (name == "load_cell" and argument in code.co_freevars)
                     found = names.get(argument) if is_outer else None
-                yield found, f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})"
+                yield found, instruction.place(code)

@@ -26,6 +26,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
+from colspark.compiler.model.notes import DRAWS, READS_CONTAINER
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     INT_MAX,
@@ -38,10 +39,10 @@ from colspark.compiler.model.values import (
     leaves_of,
     type_of,
 )
-from colspark.compiler.python import objects, ownership, purity
+from colspark.compiler.python import objects, ownership
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
-from colspark.compiler.rules.numbers.randomness import DRAWS
+from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
@@ -105,24 +106,24 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
         try:
             return knowledge.trace, knowledge.refs, writer.write()
         except Retry:
-            if (effort := effort + writer.out.size) > MAX_EFFORT:
-                refusal = Refusal(writer.step, "code too large to compile promptly", None)
-                break
-        except Unsupported as error:
-            refusal = Refusal(writer.step, str(error), (error.place or "").strip() or None)
-            break
+            if (effort := effort + writer.out.size) <= MAX_EFFORT:
+                continue
+            error: Unsupported = TooLarge()
+        except Unsupported as unsupported:
+            error = unsupported
         except RecursionError:
-            refusal = Refusal(writer.step, "code that is nested too deeply", None)
-            break
+            error = Unsupported("code that is nested so deeply", "flatter code does")
         except InvalidGraph:
             raise
-        except Exception as error:
+        except Exception as fault:
             log.debug("The compiler failed", exc_info=True)
-            refusal = Refusal(writer.step, f"this code, by a fault of the compiler's own: {error!r}", None)
-            break
+            error = Unsupported(
+                "this code", f"that is a fault of the compiler's own, so please report it: {fault!r}"
+            )
+        break
     else:
-        refusal = Refusal(writer.step, "a value whose type keeps changing", None)
-    return knowledge.trace, knowledge.refs, refusal
+        error = Unsupported("a value whose type keeps changing", "one that has a few types does")
+    return knowledge.trace, knowledge.refs, writer.refusal(error)
 
 
 class _Writer:
@@ -132,6 +133,8 @@ class _Writer:
         self.root = knowledge.refs[0]
         # The step being written.
         self.step = 0
+        # The input's row, once it has been read.
+        self._row: Value | None = None
         self._row_start: Block | None = None
         self._sieving: tuple[RowPicker, Block, Block] | None = None
 
@@ -150,6 +153,11 @@ class _Writer:
             self._row_by_row()
         self._check_purity()
         return self._finish()
+
+    def refusal(self, error: Unsupported) -> Refusal:
+        error.claim(self.out.source and self.out.source._replace(span=()))
+        columns = columns_behind(error, self._row) if self._row else ()
+        return Refusal(self.step, error.construct, error.remedy, error.place, columns)
 
     def _function(self, index: int) -> Value:
         return objects.from_ref(self.out, self.out.fetch(self.root, operator.getitem, index))
@@ -240,7 +248,10 @@ class _Writer:
             nonlocal has_read
             value, has_read = self._read(reach(done)), True
             if holds_rows and any(isinstance(leaf, SequenceType) for leaf in leaves_of(value.type)):
-                raise Unsupported("a function of a partition that keeps rows which hold lists")
+                raise Unsupported(
+                    "a function of a partition that keeps rows which hold lists",
+                    "one that keeps only numbers and text from them does",
+                )
             return value
 
         return PartitionRows(advance, reach)
@@ -269,7 +280,8 @@ class _Writer:
             return assemble(
                 type, (out.argument(slots.Given(i), kind) for i, kind in enumerate(kinds_of(type)))
             )
-        return ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
+        self._row = ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
+        return self._row
 
     def _run(self, index: int, row: Value) -> None:
         """Write the steps from `index` on, and the sink."""
@@ -281,17 +293,24 @@ class _Writer:
                     effects, self.plan.is_reached = out.effects, True
                     self.spec.sink.write(out, row, self.plan)
                     if out.effects != effects and DRAWS in out.notes:
-                        raise Unsupported("drawing random numbers while combining rows")
+                        raise Unsupported(
+                            "drawing random numbers while combining rows",
+                            "drawing them in a `map` before does",
+                        )
                     if out.effects != effects and self.plan.expands:
                         # A row that steps aside takes back its additions, but not the outputs that made them.
-                        raise Unsupported("adding to an accumulator while combining the rows of a flatMap")
+                        raise Unsupported(
+                            "adding to an accumulator while combining the rows of a `flatMap`",
+                            "adding in a `map` before does",
+                        )
                     if self.plan.expands:
                         out.increase(out.shared(slots.EMITTED))
                 else:
+                    out.source = None
                     self._step(index, call(out, self._function(index), self._argument(index, row)), row)
         except Unsupported as refusal:
-            # With a place, even a blank one, the code that handed this row on does not take it for its own.
-            refusal.place = refusal.place or _NOWHERE
+            # The code that handed this row on must not take the refusal for its own.
+            refusal.claim(out.source, [row])
             raise
         except Diverged:
             self.step = before
@@ -303,7 +322,7 @@ class _Writer:
         *before, kind = self.spec.kinds[: index + 1]
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
-        is_own = Kind.MAP not in before or purity.READS_CONTAINER not in self.out.notes
+        is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes
         is_dict = isinstance(row, Record) and row.type.kind == "dict"
         return ownership.hand_over(self.out, row) if is_dict and is_own else row
 
@@ -327,7 +346,10 @@ class _Writer:
         notes = self.out.notes
         check_purity(self.out)
         if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
-            raise Unsupported("a for statement over a generator, in code that changes what that may read")
+            raise Unsupported(
+                "a `for` statement over a generator that may read what the code changes",
+                "one over a list of its items does",
+            )
 
     def _finish(self) -> Kernel:
         out, graph = self.out, self.out.graph
@@ -345,7 +367,6 @@ class _Writer:
         return Kernel(finish(out), self.plan, out.notes, is_idle)
 
 
-_NOWHERE = " "
 _FIRST_APART = "the first partition has code of its own"
 _UNSIEVED = "no row can be sieved out"
 _HARMLESS = (Effect.PURE, Effect.READ, Effect.GET, Effect.SET)

@@ -45,9 +45,7 @@ class Program:
         try:
             _ = self.frame, self.kernel.is_idle or self.kernel.entry
         except native.BuildFailed as error:
-            self.kernel.failure = Refusal(
-                0, f"this code, as no machine code could be made of it ({error})", None
-            )
+            self.kernel.failure = Refusal(0, "this code", f"making machine code of it failed with {error}")
         return self.kernel.failure
 
     @cached_property
@@ -88,5 +86,7 @@ def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable,
         return outcome.failure
     added = [(refs[index].object.aid, shape) for index, shape in outcome.layout.accumulators.items()]
     if any(shape == FLOAT and [a for a, _ in added].count(aid) > 1 for aid, shape in added):
-        return Refusal(0, "adding floats to one accumulator from several functions", None)
+        return Refusal(
+            0, "adding floats to one accumulator from several functions", "an accumulator for each does"
+        )
     return Program(outcome, refs)

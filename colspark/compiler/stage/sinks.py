@@ -18,6 +18,7 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     ChoiceType,
     Record,
@@ -36,7 +37,6 @@ from colspark.compiler.model.values import (
     type_of,
 )
 from colspark.compiler.python.ownership import hand_over
-from colspark.compiler.python.purity import READS_CONTAINER
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.stage.column_writes import Output, Writer
@@ -139,7 +139,7 @@ class Sum(Sink):
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         types = set(options_of(row.type)) - {NONE}
         if not types <= {BOOL, INT, FLOAT}:
-            raise Unsupported(f"sum of {describe(row.type)}")
+            raise Unsupported(f"`sum` of {describe(row.type)}", "that of `int`, `float` or `bool` does")
         if types != {FLOAT} and "sum of ints" not in out.knowledge.facts and not self.is_float:
             if plan.adds_floats:
                 raise out.learn("sum of ints")

@@ -63,7 +63,10 @@ def shape_for(out: Emitter, type: Any) -> Shape:
         if item is not None and not (items and item == NONE):
             found = shapes.List(item, type.kind)  # type: ignore[arg-type]
     if found is None:
-        raise Unsupported(f"a result of type {describe(type)}, which no column holds")
+        raise Unsupported(
+            f"{describe(type)} as a result",
+            "numbers, text, dates, arrays, and tuples, lists and dicts of those do",
+        )
     return found
 
 
@@ -73,7 +76,8 @@ def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None)
     wider = unify(known, shape_for(out, type))
     if wider is None:
         raise Unsupported(
-            f"results that are sometimes {shapes.describe(known)} and sometimes {describe(type)}"
+            f"a result that is sometimes {describe(known)} and sometimes {describe(type)}",
+            "one of one type, or `None`, does",
         )
     if wider != known:
         out.knowledge.types[name] = wider
@@ -91,10 +95,16 @@ def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) ->
 
 def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Struct) -> Value:
     if not isinstance(value, Record) or value.type.outline != ("list", (), None, len(known.items)):
-        raise Unsupported("a list that is kept from row to row, and may change its length")
+        raise Unsupported(
+            "a `list` that is kept from row to row and may change its length",
+            "one of a fixed length does, and `groupByKey`",
+        )
     wider = unify(shapes.Struct(known.items), shape_for(out, Record(value.items).type))
     if not isinstance(wider, shapes.Struct):
-        raise Unsupported(f"a list that is kept from row to row, and comes to hold {describe(value.type)}")
+        raise Unsupported(
+            "a `list` that is kept from row to row and comes to hold other types",
+            "one whose items keep their types does",
+        )
     if wider.items != known.items:
         out.knowledge.types[name] = shapes.Struct(wider.items, "list")
         raise Retry

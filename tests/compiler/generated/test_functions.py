@@ -61,7 +61,7 @@ def test_generated_functions(kernels, author, seeds):
             if in_kernels < returned * 0.7:
                 print(f"seed {seed}: only {in_kernels} of {returned} rows finished in the kernel\n{source}")
         except (AssertionError, JobFailed) as error:
-            reason = str(error).partition("cannot compile ")[2].partition("\n")[0]
+            reason = next((line for line in str(error).splitlines() if "does not compile" in line), "")
             if reason and "fault of the compiler's own" not in reason:
                 refusals[reason] += 1
             else:

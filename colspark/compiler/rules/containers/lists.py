@@ -9,19 +9,16 @@ from typing import Any
 from colspark.columns.shapes import BOOL, INT
 from colspark.compiler.emit import keys, lengths, sequences
 from colspark.compiler.emit.column_reads import ColumnList
-from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, as_int, method, record, rule
+from colspark.compiler.emit.dispatch import as_int
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor, Stream, for_each, gather
+from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, literal
+from colspark.compiler.model.notes import LONG_LOOPS
 from colspark.compiler.model.values import Record, SequenceType, Type, Value, boolean, integer, none
 from colspark.compiler.rules.containers.records import position, same_item, slice_end
 from colspark.compiler.rules.numbers.integers import checked, compare
-
-
-def sequence(*kinds: str) -> Any:
-    """A pattern for a sequence of one of these kinds whose length is not fixed."""
-    return lambda value: isinstance(value.type, SequenceType) and value.type.kind in kinds
-
 
 INDEXABLE = sequence("list", "tuple", "range")
 LIST = (sequence("list"), record("list"))
@@ -62,7 +59,7 @@ def _range(out: Emitter, first: Value, second: Value | None = None, step: Value 
     start, stop = (first.word, second.word) if second else (0, first.word)
     out.raise_if(compare(out, operator.eq, step.word, 0), ValueError)
     if not isinstance(stop, int) or abs(stop) > 10_000:
-        out.notes.add("long loops")
+        out.notes.add(LONG_LOOPS)
     result = Value(Range(), [start, steps_between(out, start, stop, step.word), step.word])
     ends = Record([first, second, step] if second else [integer(0), first, step])
     return lengths.expect(out, result, lambda: lengths.of_range(out, ends))

@@ -12,25 +12,16 @@ from colspark.columns.column import Column
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Struct
 from colspark.compiler.emit import keys
 from colspark.compiler.emit.column_reads import ColumnList
-from colspark.compiler.emit.dispatch import (
-    ANY,
-    WHOLE,
-    HostType,
-    Priority,
-    apply,
-    call_method,
-    host,
-    method,
-    record,
-    rule,
-    truth,
-)
+from colspark.compiler.emit.dispatch import apply, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, host, record
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     UNKNOWN,
     Marker,
@@ -86,7 +77,10 @@ def _plain_item(mapping: Any, key: Any) -> Any:
 def _as_list(out: Emitter, container: Value, convert: captures.Getter) -> Value:
     column = out.fetch(container.type.ref, convert)
     if column.object is None:
-        raise Unsupported(f"a captured {describe(container.type)} whose keys or values are not of one type")
+        raise Unsupported(
+            f"{describe(container.type)} whose keys or values are not of one type",
+            "one of numbers, text, dates or tuples, each of one type, does",
+        )
     place, length = objects.captured_column(out, column)
     return Value(ColumnList(place, "view"), [0, length])
 
@@ -114,7 +108,9 @@ def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
         return _as_key(out, apply(out, int, key), type)
     if all(apply(out, operator.eq, key, blank(option)).const is False for option in options_of(type)):
         return None
-    raise Unsupported(f"looking {describe(key.type)} up among keys of type {describe(type)}")
+    raise Unsupported(
+        f"looking {describe(key.type)} up among keys of type {describe(type)}", "a key of their type does"
+    )
 
 
 def _look_up(
@@ -178,7 +174,7 @@ def probe(
 def _get(out: Emitter, mapping: Value, key: Value, absent: Callable[[], Value]) -> Value:
     # A dict of settings has values of all types, and is read by constant keys.
     if key.const is not UNKNOWN and key.type in (STR, INT):
-        out.notes.add(objects.READS_CONTAINER)
+        out.notes.add(READS_CONTAINER)
         ref = out.fetch(mapping.type.ref, _plain_item, key.const)
         return absent() if ref.object is MISSING else objects.from_ref(out, ref)
 
@@ -192,7 +188,12 @@ def _get(out: Emitter, mapping: Value, key: Value, absent: Callable[[], Value]) 
 _factory = captures.pinned(lambda mapping: mapping.default_factory in (int, float, str, list, None))
 
 
-@rule(operator.getitem, (DICT, host(defaultdict)), ANY)
+@rule(
+    operator.getitem,
+    (DICT, host(defaultdict)),
+    ANY,
+    only="for a `defaultdict` of `int`, `float`, `str` or `list`",
+)
 def _item(out: Emitter, mapping: Value, key: Value, /) -> Any:
     kind = type(mapping.type.object)
     if kind is defaultdict and not out.fetch(mapping.type.ref, _factory).object.value:
@@ -220,7 +221,7 @@ def _contains(out: Emitter, container: Value, key: Value, /) -> Value:
 
 @rule(len, (DICT, SET))
 def _length(out: Emitter, container: Value, /) -> Value:
-    out.notes.add(objects.READS_CONTAINER)
+    out.notes.add(READS_CONTAINER)
     return objects.from_ref(out, out.fetch(container.type.ref, captures.size))
 
 
@@ -265,7 +266,9 @@ def _item_view(out: Emitter, mapping: Value, /) -> Value:
 @rule(operator.contains, _ItemView, ANY, priority=Priority.SPECIAL)
 def _among_items(out: Emitter, view: Value, pair: Value, /) -> Value:
     if not isinstance(pair, Record) or pair.type.kind not in ("tuple", "named") or len(pair.items) != 2:
-        raise Unsupported(f"looking for {describe(pair.type)} among a dict's items")
+        raise Unsupported(
+            f"looking for {describe(pair.type)} among the items of a `dict`", "looking for a pair does"
+        )
     key, value = pair.items
 
     def found(row: Operand) -> Value:
@@ -332,7 +335,9 @@ def _set_display(out: Emitter, *items: Value) -> Value:
 @rule("display update", record("set"), HostType)
 def _with_constants(out: Emitter, held: Record, more: Value) -> Record:
     if more.type.ref is not None or len(more.type.object) > MAX_DISPLAY_ITEMS:
-        raise Unsupported("a large set display, or one that unpacks a set")
+        raise Unsupported(
+            "a long set in braces, or `*` of a set in one", "a set that is made outside the function does"
+        )
     # Sorted, as a set's own order changes from process to process, and with it the kernel's text.
     constants = [objects.from_constant(out, item) for item in sorted(more.type.object, key=repr)]
     return held.with_items([*held.items, *constants])

@@ -8,13 +8,15 @@ from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
 from colspark.compiler.emit import lengths, sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, apply, call, method, record, rule, truth
+from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, gather, indexed
 from colspark.compiler.emit.merging import WideningVariable
+from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Choice, Record, SequenceType, Value, boolean, integer, none
-from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, sequence, slice_bounds
+from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, slice_bounds
 from colspark.compiler.rules.containers.records import TUPLE, position, same_item
 
 TUPLES = (TUPLE, sequence("tuple"))

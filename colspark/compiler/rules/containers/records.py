@@ -9,20 +9,11 @@ from typing import Any
 from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emit import sequences
-from colspark.compiler.emit.dispatch import (
-    ANY,
-    WHOLE,
-    HostType,
-    Priority,
-    apply,
-    as_int,
-    method,
-    record,
-    rule,
-    truth,
-)
+from colspark.compiler.emit.dispatch import apply, as_int, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import items_of, pick_item
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, record
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, describe, integer, leaves_of, none
@@ -59,7 +50,7 @@ def slice_end(
     def place(option: Value) -> Value:
         option = apply(out, operator.index, option) if isinstance(option.type, NumpyScalar) else option
         if option.type not in (NONE, INT, BOOL):
-            raise Unsupported(f"a slice by {describe(option.type)}")
+            raise Unsupported(f"a slice by {describe(option.type)}", "one by `int` or `None` does")
         return integer(default if option.type == NONE else adjust(as_int(out, option).word))
 
     return default if end is None else out.cases(end, place).word
@@ -238,7 +229,7 @@ def _to_dict(out: Emitter, source: Record | None = None, /, **fields: Value) -> 
 @rule("with item", DICT, STR, WHOLE)
 def _with_key(out: Emitter, value: Record, key: Value, item: Value) -> Value:
     if (name := out.constant(key)) is UNKNOWN:
-        raise Unsupported("assigning to a key that is not a constant")
+        raise Unsupported("assigning to a key that is not a constant", "a constant string as the key does")
     return _dict(out, _fields(value) | {name: item})
 
 
@@ -275,12 +266,12 @@ def _pairs(out: Emitter, value: Record, /) -> Value:
     return Record([Record(pair) for pair in zip(items_of(out, value), value.items, strict=True)], "view")
 
 
-@rule(Row, rest=WHOLE)
+@rule(Row, rest=WHOLE, only="with keywords")
 def _row(out: Emitter, /, **fields: Value) -> Any:
     return Record(list(fields.values()), "row", tuple(fields)) if fields else NotImplemented
 
 
-@rule("row class", ANY, rest=WHOLE)
+@rule("row class", ANY, rest=WHOLE, only="with a value for each name")
 def _row_of_class(out: Emitter, names: Value, /, *values: Value) -> Any:
     known = out.constant(Record(names.items)) if isinstance(names, Record) else UNKNOWN
     if known is UNKNOWN or len(known) != len(values) or not all(type(name) is str for name in known):
@@ -298,11 +289,13 @@ def _named_tuple(out: Emitter, maker: Value, /, *values: Value, **named: Value) 
         if name not in fields and captures.leaf_shape(default):
             fields[name] = objects.from_constant(out, default)
     if not fits or fields.keys() != set(cls._fields):
-        raise Unsupported(f"a call whose arguments do not fit {cls.__name__}")
+        raise Unsupported(
+            f"a call whose arguments do not fit `{cls.__name__}`", "one with a value for each field does"
+        )
     return Record([fields[name] for name in cls._fields], "named", cls._fields, cls)
 
 
-@method("_replace", record("named"), rest=WHOLE)
+@method("_replace", record("named"), rest=WHOLE, only="for the fields that the tuple has")
 def _replace(out: Emitter, value: Record, /, **changes: Value) -> Any:
     fields = _fields(value)
     return (

@@ -8,9 +8,11 @@ from typing import Any
 
 from colspark.columns.shapes import INT, STR
 from colspark.compiler.emit import keys, sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, Priority, apply, method, record, rule, truth
+from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import ANY, WHOLE, record
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import OwnType, Record, Value, boolean, none
 from colspark.compiler.refusals import Unsupported
@@ -124,8 +126,8 @@ def _truth(out: Emitter, value: Value, /) -> Value:
 
 
 def _define_operator(function: Any, name: str) -> None:
-    @rule(function, ScratchSet, _SET)
-    @method(name, ScratchSet, _SET)
+    @rule(function, ScratchSet, _SET, only="for two sets that the function makes, of `int` or `str`")
+    @method(name, ScratchSet, _SET, only="for two sets that the function makes, of `int` or `str`")
     def write(out: Emitter, a: Value, b: Value, /) -> Any:
         if function is operator.or_:
             if not isinstance(b.type, ScratchSet):
@@ -160,7 +162,7 @@ def _define_unordered(function: Any) -> None:
     def write(out: Emitter, value: Value, /, **options: Value) -> Any:
         members = _members(value)
         if "key" in options:
-            raise Unsupported("ordering a set by a key")
+            raise Unsupported("ordering a `set` by a `key`", "ordering `sorted(...)` of it by that key does")
         return apply(out, function, members, **options)
 
 

@@ -8,13 +8,15 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from colspark.columns.shapes import DATE, DATETIME, FLOAT, INT
-from colspark.compiler.emit.dispatch import ANY, apply, attribute, method, rule, the_class
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import ANY, the_class
+from colspark.compiler.emit.rule_table import attribute, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Record, Value, boolean, integer
 from colspark.compiler.python import objects
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.numbers.integers import PREDICATES, checked, compare, floor_divide, outside
 from colspark_kernels import calendar
 
@@ -103,7 +105,9 @@ def _bind(
     title: str, names: tuple[str, ...], arguments: tuple[Value, ...], keywords: dict[str, Value]
 ) -> dict[str, Value]:
     if len(arguments) > len(names) or not set(keywords) <= set(names[len(arguments) :]):
-        raise Unsupported(f"{title} with these arguments")
+        raise Unsupported(
+            f"`{title}` with these arguments", f"it does with {listed(f'`{name}`' for name in names)}"
+        )
     return dict(zip(names, arguments, strict=False)) | keywords
 
 
@@ -243,13 +247,13 @@ def _new_duration(out: Emitter, /, *arguments: Value, **keywords: Value) -> Valu
 
 def _constant_duration(amounts: dict[str, Any]) -> Value:
     if any(amount is UNKNOWN for amount in amounts.values()):
-        raise Unsupported("a timedelta of a float that is not a constant")
+        raise Unsupported("a `timedelta` of a `float` that is not a constant", "one of an `int` does")
     try:
         microseconds = timedelta(**amounts) // _MICROSECOND
     except (OverflowError, ValueError):
         microseconds = None
     if microseconds is None or not INT_MIN <= microseconds <= INT_MAX:
-        raise Unsupported("a timedelta beyond 64 bits of microseconds")
+        raise Unsupported("so long a `timedelta`", "one of up to 292,000 years does")
     return _duration(microseconds)
 
 
@@ -260,7 +264,7 @@ def _microseconds(duration: timedelta, _: None) -> int:
 def _captured_duration(out: Emitter, ref: Ref) -> Value:
     count = objects.from_ref(out, out.fetch(ref, _microseconds))
     if count.type != INT:
-        raise Unsupported("a timedelta beyond 64 bits of microseconds")
+        raise Unsupported("so long a `timedelta`", "one of up to 292,000 years does")
     return _duration(count.word)
 
 

@@ -13,13 +13,15 @@ from typing import Any
 
 from colspark.columns.shapes import DATE, DATETIME, STR
 from colspark.compiler.emit.column_reads import load_element
-from colspark.compiler.emit.dispatch import call_method, method, rule, the_class
+from colspark.compiler.emit.dispatch import call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import pick_item
+from colspark.compiler.emit.patterns import the_class
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import Value, integer
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.dates.arithmetic import CALENDAR, MOMENT, field_of, from_fields
 from colspark.compiler.rules.text.formatting import template_of
 from colspark.compiler.rules.text.views import between, concatenated, length_of, size_of, sure, written
@@ -45,13 +47,15 @@ def _parts(layout: str) -> list[str]:
     """The directives, and the literal runs between them."""
     parts = re.findall(r"%.?|[^%]+", layout, re.S)
     if not layout.isprintable() or any(part[0] == "%" and part not in _DIRECTIVES | _NAMES for part in parts):
-        raise Unsupported(f"the date format {layout!r}")
+        raise Unsupported(f"the date format {layout!r}", f"one of {listed(_DIRECTIVES | _NAMES)} does")
     return parts
 
 
 def _names(out: Emitter, directive: str) -> list[str]:
     if not out.fetch(out.knowledge.refs[0], _has_default_locale).object.value:
-        raise Unsupported("names of months and days in a locale that the program has set")
+        raise Unsupported(
+            "the name of a month or day in a locale that the program has set", "its number does"
+        )
     names, letters = _NAMES[directive]
     return [name[:letters] for name in names.split()]
 
@@ -182,10 +186,15 @@ def _formatted(out: Emitter, moment: Value, layout: Value | None = None, /) -> V
 def _strptime(out: Emitter, _: Value, s: Value, layout: Value, /) -> Value:
     spelled = template_of(out, layout)
     if any(part in _NAMES and part != "%b" for part in _parts(spelled)):
-        raise Unsupported(f"reading the date format {spelled!r}")
+        raise Unsupported(
+            f"reading the date format {spelled!r}", f"reading {listed([*_DIRECTIVES, '%b'])} does"
+        )
     names = [_DIRECTIVES.get(part, ("month",))[0] for part in _parts(spelled) if part[0] == "%"]
     if len(set(names)) != len(names) or not set(names) >= set(CALENDAR):
-        raise Unsupported(f"the date format {spelled!r}, which does not give each part of a date once")
+        raise Unsupported(
+            f"the date format {spelled!r}, which does not give each part of a date once",
+            "one with a year, a month and a day does",
+        )
     return out.branch(
         out.compare("eq", size_of(s), _size(spelled)),
         lambda: from_fields(out, DATETIME, _read(out, s, spelled)),

@@ -11,10 +11,12 @@ from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Binary
 from colspark.compiler.emit import lengths
-from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, call, rule, truth
+from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Adapter, Cursor, Stream, cursor_of, for_each, for_some, items_of
 from colspark.compiler.emit.merging import WideningVariable
+from colspark.compiler.emit.patterns import ANY, WHOLE
+from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE
@@ -24,7 +26,7 @@ from colspark.compiler.rules.containers.records import same_item
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.rules.numbers.integers import checked
 
-_READ_TWICE = "reading a zip that also makes a dict"
+_READ_TWICE = "reading a `zip` that also makes a `dict`"
 
 
 @rule(iter, WHOLE)
@@ -82,13 +84,13 @@ class Zip(Adapter):
     def take_over(self, out: Emitter) -> list[Cursor]:
         """Its cursors, for a caller that reads them from start to end in its place."""
         if self._was_read or self._is_taken or not set(out.loops) <= set(self.loops):
-            raise Unsupported(_READ_TWICE)
+            raise Unsupported(_READ_TWICE, "a new `zip` for each use does")
         self._is_taken = True
         return self._cursors
 
     def _next_row(self, out: Emitter, done: Block) -> Value:
         if self._is_taken:
-            raise Unsupported(_READ_TWICE)
+            raise Unsupported(_READ_TWICE, "a new `zip` for each use does")
         self._was_read = True
         if not self.is_strict:
             return Record([cursor.next(out, done) for cursor in self._cursors])
@@ -105,7 +107,7 @@ class Zip(Adapter):
         return Record([first.next(out, ended), *(c.next(out, out.graph.new_block()) for c in others)])
 
 
-@rule(zip, WHOLE, BOOL, rest=WHOLE)
+@rule(zip, WHOLE, BOOL, rest=WHOLE, only="with a constant `strict`")
 def _zip(out: Emitter, first: Value, /, *others: Value, strict: Value | None = None) -> Any:
     is_strict = out.constant(strict) if strict else False
     return NotImplemented if is_strict is UNKNOWN else Zip(out, [first, *others], is_strict)
@@ -169,7 +171,7 @@ def fold(out: Emitter, source: Value, start: Value, combine: Callable[[Value, Va
     return total.get()
 
 
-@rule(sum, WHOLE, ANY)
+@rule(sum, WHOLE, ANY, only="for numbers, tuples, lists and arrays")
 def _sum(out: Emitter, source: Value, /, start: Value = integer(0)) -> Any:  # noqa: B008
     if isinstance(start.type, Binary):
         return NotImplemented
@@ -241,7 +243,7 @@ def _reduce(out: Emitter, function: Value, source: Value, initial: Value | None 
 
 
 def _define_extreme(function: Any, beats: Any) -> None:
-    @rule(function, WHOLE, ANY, WHOLE, rest=WHOLE)
+    @rule(function, WHOLE, ANY, WHOLE, rest=WHOLE, only="with a `default` only for one iterable")
     def write(
         out: Emitter, first: Value, /, *others: Value, key: Value | None = None, default: Value | None = None
     ) -> Any:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from colspark.columns.shapes import INT
-from colspark.compiler.emit.dispatch import ANY, WHOLE, method, rule, the_class
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import (
     Adapter,
@@ -21,9 +20,12 @@ from colspark.compiler.emit.iteration import (
     opened,
 )
 from colspark.compiler.emit.merging import WideningVariable
+from colspark.compiler.emit.patterns import ANY, WHOLE, the_class
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
+from colspark.compiler.model.notes import LONG_LOOPS
 from colspark.compiler.model.values import INT_MAX, Record, Value
 from colspark.compiler.rules.containers.records import slice_end
 
@@ -109,7 +111,7 @@ def _pairwise(out: Emitter, source: Value, /) -> Value:
 
 def _tuples(out: Emitter, pools: Sequence[Value], start: Callable[[Operand], Operand]) -> Value:
     """An item of each pool. `start` gives a place's first index from the index of the place before."""
-    out.notes.add("long loops")
+    out.notes.add(LONG_LOOPS)
 
     def loop(body: Body, items: list[Value], first: Operand) -> None:
         if len(items) == len(pools):
@@ -123,14 +125,14 @@ def _tuples(out: Emitter, pools: Sequence[Value], start: Callable[[Operand], Ope
     return Stream(out, lambda body: loop(body, [], 0))
 
 
-@rule(itertools.combinations, WHOLE, INT)
+@rule(itertools.combinations, WHOLE, INT, only=f"with a constant `r` of up to {MAX_PLACES}")
 def _combinations(out: Emitter, iterable: Value, r: Value) -> Any:
     if (count := out.constant(r)) not in range(MAX_PLACES + 1):
         return NotImplemented
     return _tuples(out, [gather(out, iterable)] * count, lambda index: out.add(index, 1))
 
 
-@rule(itertools.product, rest=WHOLE)
+@rule(itertools.product, rest=WHOLE, only=f"for up to {MAX_PLACES} iterables")
 def _product(out: Emitter, *sources: Value) -> Any:
     if len(sources) > MAX_PLACES:
         return NotImplemented

@@ -8,8 +8,9 @@ import sys
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, INT
-from colspark.compiler.emit.dispatch import Priority, apply, attribute, method, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import Priority, attribute, method, rule
 from colspark.compiler.ir.operands import FALSE, Operand, double
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, real
 from colspark.compiler.rules.numbers.integers import outside

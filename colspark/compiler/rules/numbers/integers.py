@@ -7,8 +7,9 @@ import operator
 from typing import Any
 
 from colspark.columns.shapes import BOOL, INT
-from colspark.compiler.emit.dispatch import apply, attribute, method, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import attribute, method, rule
 from colspark.compiler.ir.operands import Operand, Truth, literal
 from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, Record, Value, boolean, integer, real
 

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Sequence
 
 from colspark.columns.shapes import INT
-from colspark.compiler.emit.dispatch import WHOLE, apply, as_int, record, rule
+from colspark.compiler.emit.dispatch import apply, as_int
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import WHOLE, record
+from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import TRUE, Operand, double
 from colspark.compiler.model.values import Record, Value, boolean, integer, real

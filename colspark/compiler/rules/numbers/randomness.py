@@ -11,10 +11,12 @@ import operator
 import random
 
 from colspark.columns.shapes import INT
-from colspark.compiler.emit.dispatch import apply, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import slots
+from colspark.compiler.model.notes import DRAWS
 from colspark.compiler.model.values import Value, integer, real
 from colspark.compiler.rules.containers.lists import INDEXABLE
 from colspark.compiler.rules.containers.records import POSITIONAL
@@ -22,8 +24,6 @@ from colspark.compiler.rules.numbers.floats import NUMBER
 from colspark.compiler.rules.numbers.integers import checked
 from colspark_kernels.memory import mul_high
 
-# The note that a kernel draws random numbers.
-DRAWS = "draws"
 INCREMENT = 0x9E3779B97F4A7C15
 # Each round folds the upper bits into the lower ones, and multiplies.
 ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))

@@ -14,8 +14,10 @@ import numpy as np
 
 from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Vector
 from colspark.compiler.emit import array_ownership
-from colspark.compiler.emit.dispatch import WHOLE, Priority, apply, matches, method, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import WHOLE, matches
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand, double
 from colspark.compiler.model.values import (
     LOST,
@@ -28,7 +30,7 @@ from colspark.compiler.model.values import (
     is_either_float,
     real,
 )
-from colspark.compiler.refusals import Unsupported
+from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.numpy import elements
 from colspark.compiler.rules.numpy.elements import COMPARISONS, cast, convert, dtype_of, letter, scalar
 from colspark.compiler.rules.numpy.storage import (
@@ -98,7 +100,7 @@ def _by_rows(out: Emitter, values: Sequence[Value], function: Callable[..., Valu
     sides = [rows_of(out, value) if matches(MATRIX, value) else value for value in values]
     counts = {side.count for side in sides if isinstance(side, Rows)}
     if len(counts) > 1:
-        raise Unsupported("arithmetic on matrices of different shapes")
+        raise Unsupported("arithmetic on matrices of different shapes", "that on matrices of one shape does")
 
     def row(index: Operand) -> Value:
         with out.uncaught():
@@ -122,7 +124,10 @@ def _resolve(ufunc: np.ufunc, sides: Sequence[Side]) -> tuple[str, str]:
     except TypeError:
         inputs = []
     if len(set(inputs)) != 1 or (ufunc is np.power and given[0] == np.dtype(bool)):
-        raise Unsupported(f"np.{ufunc.__name__} of {', '.join(np.dtype(dtype).name for dtype in given)}")
+        raise Unsupported(
+            f"`numpy.{ufunc.__name__}` of {listed(f'`{np.dtype(dtype)}`' for dtype in given)}",
+            "it does for numbers of one dtype that NumPy takes",
+        )
     return inputs[0].name, result.name
 
 
@@ -204,11 +209,11 @@ def _define_in_place(function: Any, ufunc: np.ufunc) -> None:
     @rule(function, (VECTOR, MATRIX), OPERAND)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
         if not array_ownership.is_unseen(out, a):
-            raise Unsupported("changing in place an array that other code may see")
+            raise Unsupported("changing in place an array that other code may see", "`a = a + b` does")
         result = elementwise(ufunc, out, a, b, is_operator=True)
         fits = isinstance(result.type, Vector) and result.type.width == a.type.width
         if not fits or not np.can_cast(result.type.dtype, a.type.dtype, "same_kind"):
-            raise Unsupported(f"storing {describe(result.type)} in {describe(a.type)}")
+            raise Unsupported(f"storing {describe(result.type)} in {describe(a.type)}", "`a = a + b` does")
         result = new_vector(out, elements_of(out, result, dtype=a.type.dtype))
         # The statement rebinds the one name that the old value had. After a call, that name must not be read.
         a.type = LOST
@@ -260,7 +265,7 @@ def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
 @method("clip", (NumpyScalar, VECTOR), (NUMBER, VECTOR, NONE), (NUMBER, VECTOR, NONE))
 def _clip(out: Emitter, value: Value, low: Value, high: Value, /) -> Value:
     if low.type == high.type == NONE:
-        raise Unsupported("clipping without bounds")
+        raise Unsupported("clipping without bounds", "it does with at least one")
     value = _as_numpy(out, value)
     dtype = _result_dtype(_sides(out, [side for side in (value, low, high) if side.type != NONE]))
     value = apply(out, ("method", "astype"), value, out.text(dtype))
@@ -284,7 +289,10 @@ def round_to(out: Emitter, value: Value, /, decimals: Value = integer(0)) -> Val
     kind = letter(value.type.dtype)
     # Greater powers of ten are not floats.
     if digits is UNKNOWN or abs(digits) > 22 or kind == "b" or (kind != "f" and digits < 0):
-        raise Unsupported(f"rounding {describe(value.type)} to this many digits")
+        raise Unsupported(
+            f"rounding {describe(value.type)} to this many digits",
+            "it does for a constant up to 22, which is negative only for floats",
+        )
     if kind != "f":
         return value
     if digits == 0:

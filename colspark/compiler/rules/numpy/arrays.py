@@ -10,9 +10,11 @@ import numpy as np
 from colspark.columns.shapes import BOOL, INT, NONE, STR, NumpyScalar, Vector
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.column_reads import store_element
-from colspark.compiler.emit.dispatch import ANY, HostType, apply, attribute, matches, method, record, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, indexed
+from colspark.compiler.emit.patterns import ANY, HostType, matches, record
+from colspark.compiler.emit.rule_table import attribute, method, rule
 from colspark.compiler.ir.operands import Operand, literal
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
@@ -60,7 +62,10 @@ def _named_dtype(out: Emitter, value: Value | None) -> str | None:
     except TypeError:
         dtype = None
     if dtype is None or not dtype.isnative or dtype.type is not np.dtype(dtype.name).type:
-        raise Unsupported(f"{describe(value.type)} as a dtype")
+        raise Unsupported(
+            f"{describe(value.type)} as a dtype",
+            "`bool`, `int`, `float`, and NumPy's ints, `float32` and `float64` do",
+        )
     element_kind(dtype.name)
     return dtype.name
 
@@ -72,7 +77,7 @@ def _copied(out: Emitter, source: Elements) -> Value:
 @rule(np.array, REDUCIBLE, DTYPE)
 def _array(out: Emitter, source: Value, /, dtype: Value | None = None) -> Value:
     if isinstance(source, Record) and not source.items:
-        raise Unsupported("an empty array")
+        raise Unsupported("an empty array", "one of at least one element does")
     if isinstance(source.type, SequenceType):
         source = as_expected(out, source) or source
     elements = elements_of(out, source, dtype=_named_dtype(out, dtype))
@@ -105,7 +110,9 @@ def _filled(out: Emitter, width: Any, dtype: str, fill: Value) -> Value:
     if isinstance(width, tuple) and len(width) == 1:
         (width,) = width
     if type(width) is not int or not 0 < width <= MAX_MADE_WIDTH:
-        raise Unsupported("making an array that is not a vector of fixed length")
+        raise Unsupported(
+            "making an array of this shape", "one dimension of a constant or captured length does"
+        )
     element = convert(out, fill, dtype)
     return new_vector(out, compute(out, dtype, width, lambda _: element))
 
@@ -134,7 +141,7 @@ def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = N
 @rule(np.hstack, record("tuple", "list"))
 def _concatenate(out: Emitter, arrays: Record, /) -> Value:
     if not arrays.items or not all(matches(VECTOR_LIKE, item) for item in arrays.items):
-        raise Unsupported("concatenating anything but vectors")
+        raise Unsupported("concatenating these values", "concatenating arrays of one dimension does")
     pieces = [elements_of(out, item) for item in arrays.items]
     dtype = np.result_type(*(piece.dtype for piece in pieces)).name
     pieces, width = [piece.astype(out, dtype) for piece in pieces], sum(piece.length for piece in pieces)
@@ -185,7 +192,7 @@ def _at(out: Emitter, array: Value, index: Operand) -> Value:
 @rule(operator.getitem, ARRAY, (INDEX, BOOL))
 def _item(out: Emitter, array: Value, index: Value, /) -> Value:
     if index.type == BOOL:
-        raise Unsupported("indexing an array by a bool")
+        raise Unsupported("indexing an array by a `bool`", "indexing by an `int` does")
     word, length = to_python(out, index).word, _length(out, array).word
     if (known := literal(word)) is not None and isinstance(length, int):
         if not -length <= known < length:
@@ -194,7 +201,7 @@ def _item(out: Emitter, array: Value, index: Value, /) -> Value:
     return _at(out, array, position(out, word, length))
 
 
-@rule(operator.getitem, Matrix, record("tuple"))
+@rule(operator.getitem, Matrix, record("tuple"), only="for a row's number, and then a column's or a slice")
 def _cell(out: Emitter, matrix: Value, indexes: Record, /) -> Any:
     if len(indexes.items) != 2 or not matches(INDEX, indexes.items[0]):
         return NotImplemented
@@ -205,10 +212,12 @@ def _cell(out: Emitter, matrix: Value, indexes: Record, /) -> Any:
 def _part(out: Emitter, array: Value, bounds: Record, /) -> Value:
     known, source = out.constant(Record(bounds.items)), elements_of(out, array)
     if known is UNKNOWN or not all(isinstance(bound, int | None) for bound in known) or known[2] == 0:
-        raise Unsupported("a slice of an array whose bounds are not constant")
+        raise Unsupported(
+            "a slice of an array whose bounds are not constant", "one with constant or captured bounds does"
+        )
     taken = range(source.length)[slice(*known)]
     if not taken:
-        raise Unsupported("an empty slice of an array")
+        raise Unsupported("an empty slice of an array", "one of at least one element does")
     if source.registers:
         return listed(out, source.dtype, [source.registers[i] for i in taken]).view(out)
     start = element_address(out, source.dtype, source.address, taken.start)
@@ -224,7 +233,9 @@ def _part(out: Emitter, array: Value, bounds: Record, /) -> Value:
 def _take(out: Emitter, array: Value, indexes: Value, /) -> Value:
     source, wanted = elements_of(out, array, is_fixed=False), elements_of(out, indexes)
     if "int" not in wanted.dtype:
-        raise Unsupported(f"indexing an array by an array of {wanted.dtype}")
+        raise Unsupported(
+            f"indexing an array by an array of `{wanted.dtype}`", "indexing by an array of ints does"
+        )
 
     def element(i: Operand) -> Operand:
         index = to_python(out, scalar(wanted.dtype, wanted.at(out, i)))

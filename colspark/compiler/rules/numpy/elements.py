@@ -109,7 +109,9 @@ def convert(out: Emitter, value: Value, dtype: str) -> Operand:
 
 def loop_for(ufunc: np.ufunc, dtype: str) -> Callable[..., Operand]:
     if (ufunc, letter(dtype)) not in LOOPS:
-        raise Unsupported(f"np.{ufunc.__name__} of {dtype}")
+        raise Unsupported(
+            f"`numpy.{ufunc.__name__}` of `{dtype}`", "it does for another dtype, from `astype`"
+        )
     return LOOPS[ufunc, letter(dtype)]
 
 
@@ -255,7 +257,7 @@ def _define_loops() -> None:
 
 def _scale(factor: float, out: Emitter, dtype: str, x: Operand) -> Operand:
     if dtype != "float64":
-        raise Unsupported(f"converting an angle of {dtype}")
+        raise Unsupported(f"converting an angle of `{dtype}`", "one of `float64` does")
     return out.float_op("fmul", x, double(factor))
 
 

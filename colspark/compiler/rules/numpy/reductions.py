@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from colspark.columns.shapes import BOOL, INT, NONE
-from colspark.compiler.emit.dispatch import apply, matches, method, rule
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import matches
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.graph import Callee
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Value, boolean, element_kind
@@ -228,11 +230,11 @@ def _reduce(
 ) -> Value:
     along = out.constant(axis) if axis else None
     if isinstance(along, bool):
-        raise Unsupported("a bool as an axis")
+        raise Unsupported("a `bool` as an axis", "an `int` does")
     if not matches(MATRIX, array) and along in (None, 0, -1):
         return write(out, elements_of(out, array, is_fixed=False))
     if not matches(MATRIX, array) or along not in (1, -1):
-        raise Unsupported("a reduction along any axis but the last")
+        raise Unsupported("a reduction along this axis", "one along the last axis does")
     rows = rows_of(out, array)
     return _for_each_row(out, rows.count, lambda i: write(out, elements_of(out, rows.row(i))))
 
@@ -296,7 +298,7 @@ rule(np.inner, VECTOR_LIKE, VECTOR_LIKE)(_dot)
 def _norm(out: Emitter, array: Value, /, ord: Value | None = None, axis: Value | None = None) -> Value:
     order = out.constant(ord) if ord else None
     if order not in (None, 1, 2, np.inf):
-        raise Unsupported("a norm of any order but 1, 2 and infinity")
+        raise Unsupported("a norm of this order", "those of order 1, 2 and infinity do")
 
     def write(out: Emitter, source: Elements) -> Value:
         source = _as_floats(out, source)

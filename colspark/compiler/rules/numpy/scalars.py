@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.shapes import BOOL, INT, STR, Binary, NumpyScalar
-from colspark.compiler.emit.dispatch import WHOLE, Priority, apply, as_int, method, record, rule
+from colspark.compiler.emit.dispatch import apply, as_int
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import WHOLE, record
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.model.values import Value, boolean, integer, real
 from colspark.compiler.rules.containers.lists import INDEXABLE, LIST
 from colspark.compiler.rules.numbers import maths

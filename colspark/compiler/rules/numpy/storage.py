@@ -10,15 +10,18 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import BOOL, FLOAT, INT, NumpyScalar, Vector
+from colspark.compiler import refusals
 from colspark.compiler.emit.array_ownership import Owned
 from colspark.compiler.emit.column_reads import load_element, store_element
-from colspark.compiler.emit.dispatch import HostType, attribute, record
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import HostType, record, sequence
+from colspark.compiler.emit.rule_table import attribute
 from colspark.compiler.ir.operands import Operand, literal
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     Marker,
@@ -31,7 +34,6 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.containers.lists import sequence
 from colspark.compiler.rules.numpy.elements import DEFAULT_DTYPES, cast, convert, dtype_of, is_not_finite
 
 
@@ -41,7 +43,7 @@ class CapturedArray(OwnType):
 
     dtype: str
     ref: Ref
-    name = "a captured ndarray"
+    name = "ndarray"
 
     @property
     def python_class(self) -> type:
@@ -113,7 +115,7 @@ def _captured_array(out: Emitter, ref: Ref) -> Value:
     if layout is None or layout[0] not in ("float32", "float64", "bool") and "int" not in layout[0]:
         return Value(HostType(ref.object, ref))
     dtype, dimensions, width, is_row_major = layout
-    out.notes.add(objects.READS_CONTAINER)
+    out.notes.add(READS_CONTAINER)
     if dimensions == 2:
         return Value(Matrix(dtype, ref, width, is_row_major))
     return objects.captured_leaf(out, ref, Vector(dtype, width)) if width else Value(Table(dtype, ref))
@@ -205,7 +207,10 @@ def elements_of(out: Emitter, value: Value, is_fixed: bool = True, dtype: str | 
         common = dtype or _common_dtype(value.type.items)
         found = listed(out, common, [_item_as(out, item, common) for item in value.items])
     elif is_fixed:
-        raise Unsupported("an array whose length is not fixed")
+        raise Unsupported(
+            "an array whose length is not fixed",
+            "one made of a tuple, or of a slice with constant bounds, does",
+        )
     else:
         found = _gathered(out, value)
     return found.astype(out, dtype or found.dtype)
@@ -219,20 +224,26 @@ def _common_dtype(types: Sequence[Any]) -> str:
     """The dtype of an array with an item of each type. Where an item has several, the others step aside."""
     choices = [[dtype for dtype in map(_own_dtype, options_of(type)) if dtype] for type in types]
     if not choices or not all(choices):
-        raise Unsupported(f"an array of {', '.join(dict.fromkeys(map(describe, types))) or 'nothing'}")
+        raise Unsupported(
+            f"an array of {refusals.listed(dict.fromkeys(describe(t) for t in types if t)) or 'nothing'}",
+            "one of numbers does",
+        )
     widest = np.result_type(*(dtype for options in choices for dtype in options)).name
     is_settled = all(len(set(options)) == 1 for options in choices)
     if not is_settled and not any(set(options) == {widest} for options in choices):
-        raise Unsupported("an array whose dtype depends on the row")
+        raise Unsupported("an array whose dtype depends on the row", "one with a `dtype` does")
     return widest
 
 
 def _item_as(out: Emitter, item: Value, dtype: str) -> Operand:
     def as_element(option: Value) -> Value:
         if not _own_dtype(option.type):
-            raise Unsupported(f"an array of {describe(option.type)}")
+            raise Unsupported(f"an array of {describe(option.type)}", "one of numbers does")
         if option.type not in DEFAULT_DTYPES and not np.can_cast(dtype_of(option), dtype) and "int" in dtype:
-            raise Unsupported(f"an array of {dtype} made of {describe(option.type)}")
+            raise Unsupported(
+                f"an array of `{dtype}` made of {describe(option.type)}",
+                "one made of `int(...)` of each does",
+            )
         return Value(NumpyScalar(dtype), [convert(out, option, dtype)])
 
     return out.cases(item, as_element).word
@@ -255,7 +266,10 @@ def rows_of(out: Emitter, matrix: Value) -> Rows:
     if isinstance(matrix, Rows):
         return matrix
     if not matrix.type.is_row_major:
-        raise Unsupported("arithmetic on a matrix that is not stored row by row")
+        raise Unsupported(
+            "arithmetic on a matrix that is not stored row by row",
+            "that on `numpy.ascontiguousarray` of it, taken beforehand, does",
+        )
     return Rows(matrix.type.fixed_length(out), lambda index: matrix.type.row(out, index))
 
 

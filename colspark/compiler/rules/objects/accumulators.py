@@ -6,8 +6,9 @@ import operator
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, INT
-from colspark.compiler.emit.dispatch import host, method, rule
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import host
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures, slots
 from colspark.compiler.model.values import Value, none
 from colspark.compiler.refusals import Unsupported
@@ -28,10 +29,13 @@ def _add(out: Emitter, accumulator: Value, term: Value) -> Value:
     ref = accumulator.type.ref
     zero_class = out.fetch(ref, _zero_class).object.value
     if zero_class not in (int, float):
-        raise Unsupported("an accumulator of anything but ints or floats")
+        raise Unsupported("this kind of accumulator", "one of ints or floats does")
     shape = FLOAT if zero_class is float else term.type
     if out.layout.accumulators.setdefault(ref.index, shape) != shape:
-        raise Unsupported("adding both ints and floats to an accumulator that started as an int")
+        raise Unsupported(
+            "adding both ints and floats to an accumulator that started as an int",
+            "one that starts from `0.0` does",
+        )
     # Ints are summed from zero and added afterwards. Floats carry on from the task's total, in order.
     total = out.journalled(
         slots.IntAccumulator(ref.index) if shape == INT else slots.FloatAccumulator(ref.index)

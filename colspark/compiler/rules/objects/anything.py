@@ -8,8 +8,10 @@ import types
 from typing import Any
 
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
-from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, Priority, apply, call, rule, truth
+from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType
+from colspark.compiler.emit.rule_table import Priority, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
     LOST,
@@ -64,7 +66,7 @@ def _is_unique(value: Value) -> bool:
     return value.type.ref is None or isinstance(captures.signature(value.type.object), captures.Pinned)
 
 
-@rule(operator.is_, WHOLE, WHOLE)
+@rule(operator.is_, WHOLE, WHOLE, only="for `None`, `True`, `False`, classes and functions")
 def _is(out: Emitter, a: Value, b: Value, /) -> Any:
     if LOST in (a.type, b.type):
         return NotImplemented
@@ -114,14 +116,14 @@ def _is_view(value: Value) -> bool:
     return getattr(value.type, "kind", None) == "view"
 
 
-@rule(type, ANY)
+@rule(type, ANY, only="for numbers, text, dates and containers")
 def _class_of(out: Emitter, value: Value, /) -> Any:
     if _is_view(value):
         return NotImplemented
     return objects.from_constant(out, python_class(value.type))
 
 
-@rule(operator.or_, HostType, HostType)
+@rule(operator.or_, HostType, HostType, only="for two classes")
 def _union_of_classes(out: Emitter, a: Value, b: Value, /) -> Any:
     sides = a.type.object, b.type.object
     if (
@@ -140,7 +142,9 @@ def _classes_in(value: Value) -> tuple[type, ...]:
         return (value.type.object,)
     if isinstance(value.const, types.UnionType):
         return value.const.__args__
-    raise Unsupported(f"{describe(value.type)} in place of a class")
+    raise Unsupported(
+        f"{describe(value.type)} in place of a class", "a class, or a tuple or union of classes, does"
+    )
 
 
 @rule(isinstance, WHOLE, ANY, priority=Priority.SPECIAL)
@@ -153,7 +157,12 @@ def _is_any_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     return first if agree else NotImplemented
 
 
-@rule(isinstance, ANY, ANY)
+@rule(
+    isinstance,
+    ANY,
+    ANY,
+    only="for numbers, text, dates and containers, and classes with no metaclass of their own",
+)
 def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     wanted = _classes_in(classes)
     # A metaclass of the user's may look at the value itself.

@@ -11,17 +11,11 @@ from typing import Any
 
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import INT, STR, Binary, Nothing, Scalar
-from colspark.compiler.emit.dispatch import (
-    WHOLE,
-    HostType,
-    apply,
-    call,
-    call_method,
-    has_method,
-    has_rule,
-    rule,
-)
+from colspark.compiler.emit.dispatch import apply, call, call_method
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.missing_rules import no_such_function
+from colspark.compiler.emit.patterns import WHOLE, HostType
+from colspark.compiler.emit.rule_table import has_method, has_rule, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
@@ -64,12 +58,15 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
 
         def call_on(receiver: Value) -> Value:
             if python_class(receiver.type) is not target.__objclass__:
-                raise Unsupported(f"{target.__qualname__} on {describe(receiver.type)}")
+                raise Unsupported(
+                    f"`{target.__qualname__}` of {describe(receiver.type)}",
+                    f"it does for `{target.__objclass__.__name__}`",
+                )
             return call_method(out, receiver, target.__name__, *arguments[1:], **keywords)
 
         return out.cases(arguments[0], call_on)
     if ref is None:
-        raise Unsupported(f"calling {describe(host)}")
+        raise no_such_function(target)
 
     def part(owner: Ref, name: Any, getter: captures.Getter = getattr) -> Value:
         return from_ref(out, out.fetch(owner, getter, name))
@@ -78,10 +75,13 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         case types.FunctionType() if not is_library(target):
             return captured_function(out, ref).call(out, arguments, keywords)
         case types.FunctionType() if target is copy.deepcopy and _is_called_by_colspark(out):
-            raise Unsupported(
-                f"a zero value of type {describe(arguments[0].type)}, of which each key needs its own copy; "
-                "a number, a string, a tuple of those or an array compiles"
+            refusal = Unsupported(
+                f"{describe(arguments[0].type)} as the zero value, of which each key needs its own copy",
+                "a number, a string, a tuple of those or an array does",
             )
+            # No line of the user's is to blame.
+            refusal.claim(None)
+            raise refusal
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
         ):
@@ -106,7 +106,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         case Row() if not keywords and len(target) <= captures.MAX_RECORD_FIELDS:
             names = Record([part(ref, i, operator.getitem) for i in range(len(target))])
             return apply(out, "row class", names, *arguments)
-    raise Unsupported(f"calling {describe(host)}")
+    raise no_such_function(target)
 
 
 def _call_cached(out: Emitter, function: Value, argument: Value) -> Value:
@@ -115,7 +115,7 @@ def _call_cached(out: Emitter, function: Value, argument: Value) -> Value:
     may_count = out.effects != effects or any(isinstance(r.object, Accumulator) for r in out.knowledge.refs)
     if may_count or argument.type not in (INT, STR) or not _is_constant(result):
         raise Unsupported(
-            "a cached function, unless it turns an int or a str into a value that cannot change"
+            "this cached function", "one that turns an `int` or a `str` into a value that cannot change does"
         )
     return result
 

@@ -12,9 +12,11 @@ from typing import Any
 
 from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import STR
-from colspark.compiler.emit.dispatch import ANY, WHOLE, HostType, apply, call, method, rule
+from colspark.compiler.emit.dispatch import apply, call
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, gather, gather_first, items_of, unpack
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Record, SequenceType, Value, describe
 from colspark.compiler.python.attributes import Bound
@@ -43,7 +45,10 @@ def _call_with_items(out: Emitter, callee: Value, source: Value, /, **keywords: 
     if not counts:
         if fields := as_expected(out, source):
             return call(out, callee, *fields.items, **keywords)
-        raise Unsupported(f"calling {describe(callee.type)} with * on a sequence whose length is not fixed")
+        raise Unsupported(
+            f"calling {describe(callee.type)} with `*` of a sequence whose length is not fixed",
+            "`*` of a tuple, or of a slice with constant bounds, does",
+        )
     items = _as_sequence(out, source)
     length = items.type.length(out, items)
 
@@ -83,7 +88,7 @@ def _argument_counts(out: Emitter, callee: Value, keywords: Collection[str]) -> 
     return _DATE_ARGUMENTS.get(target) if type(target) is type and not keywords else None
 
 
-@method("_make", is_named_tuple_class, ANY)
+@method("_make", Sort(("a class of named tuples",), is_named_tuple_class), ANY)
 def _make(out: Emitter, maker: Value, source: Value, /) -> Value:
     # The wrong number of items is a TypeError here, and not the ValueError of unpacking.
     with out.uncaught():
@@ -106,7 +111,7 @@ def _names(out: Emitter, keys: Value) -> tuple[str, ...] | None:
     return names if names is not UNKNOWN and all(type(name) is str for name in names) else None
 
 
-@rule(dict, Zip)
+@rule(dict, Zip, only="when the keys are constant or captured strings")
 def _dict_of_header(out: Emitter, pairs: Zip, /) -> Any:
     """`dict(zip(header, values))`."""
     if len(pairs.sources) != 2 or not (names := _names(out, pairs.sources[0])):

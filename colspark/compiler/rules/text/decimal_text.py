@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from colspark.columns.shapes import BYTES, FLOAT, INT, STR
-from colspark.compiler.emit.dispatch import rule
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Value, integer, real
 from colspark.compiler.rules.text.views import is_set

@@ -55,7 +55,10 @@ def parse_spec(spec: str, sample: object) -> Spec:
     except ValueError:
         match = None
     if match is None:
-        raise Unsupported(f"the format {spec!r} for {type(sample).__name__}")
+        raise Unsupported(
+            f"the format {spec!r} for `{type(sample).__name__}`",
+            "fill, alignment, sign, width, a separator, precision and a type that suits it do",
+        )
     fill, align, sign, prefix, zero, width, separator, precision, kind = match.groups()
     return Spec(
         fill or zero or " ",
@@ -81,7 +84,7 @@ def format_int(out: Emitter, number: Value, spec: Spec) -> Value:
     if spec.kind not in _BITS_PER_DIGIT:
         return format_float(out, real(out.cast("sitofp", "i64", number.word, "double")), spec)
     if spec.separator:
-        raise Unsupported(f"a separator in the format type {spec.kind!r}")
+        raise Unsupported(f"a separator in the format type {spec.kind!r}", "one in a decimal number does")
     ten = ord("A" if spec.kind == "X" else "a")
     digits = _printed(out, printing.write_bits, number.word, _BITS_PER_DIGIT[spec.kind], ten)
     return _signed(out, digits, f"0{spec.kind}" * spec.has_prefix, "", spec)
@@ -91,9 +94,13 @@ def format_float(out: Emitter, number: Value, spec: Spec) -> Value:
     kind, x = spec.kind.lower(), number.word
     precision = _DEFAULT_PRECISION if spec.precision is None else spec.precision
     if spec.has_prefix or kind not in ("", "e", "f", "g", "%"):
-        raise Unsupported(f"the format type {'#' * spec.has_prefix + spec.kind!r}")
+        raise Unsupported(
+            f"the format type {'#' * spec.has_prefix + spec.kind!r}", "d, b, o, x, e, f, g and % do"
+        )
     if precision + (kind == "e") > printing.MOST_DIGITS:
-        raise Unsupported(f"a format with a precision of {precision}")
+        raise Unsupported(
+            f"a format with a precision of {precision}", f"one of up to {printing.MOST_DIGITS} digits does"
+        )
     if kind in ("f", "%"):
         scaled = out.float_op("fmul", x, double(100.0)) if kind == "%" else x
         digits = _printed(out, printing.write_fixed, scaled, precision)
@@ -117,7 +124,7 @@ def _signed(out: Emitter, digits: Value, prefix: str, suffix: str, spec: Spec) -
     """`digits` start with a minus if the number is negative."""
     if spec.separator:
         if spec.width and (spec.fill, spec.align) == ("0", "="):
-            raise Unsupported("a format with both leading zeros and a separator")
+            raise Unsupported("a format with both leading zeros and a separator", "one with either does")
         group = partial(out.run, printing.group_thousands, *digits.parts, ord(spec.separator))
         digits = written(out, STR, out.op("mul", size_of(digits), 2), group)
     if not (spec.sign or prefix or spec.align == "="):

@@ -11,12 +11,13 @@ from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emit import sequences
-from colspark.compiler.emit.dispatch import ANY, WHOLE, apply, as_int, call_method, method, record, rule
+from colspark.compiler.emit.dispatch import apply, as_int, call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model.values import UNKNOWN, Record, Value, describe
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.containers.lists import sequence
 from colspark.compiler.rules.text.format_specs import Spec, format_float, format_int, format_str, parse_spec
 from colspark.compiler.rules.text.views import concatenated
 from colspark_kernels import text
@@ -45,7 +46,7 @@ def _spelling(out: Emitter, value: Value) -> Any:
 def template_of(out: Emitter, value: Value) -> str:
     spelling = _spelling(out, value)
     if spelling is UNKNOWN:
-        raise Unsupported("a format that is not a constant")
+        raise Unsupported("a format that is not a constant", "a constant or captured one does")
     return str(spelling)
 
 
@@ -165,7 +166,9 @@ def format_method(out: Emitter, template: Value, /, *arguments: Value, **keyword
     given = {**keywords, **{str(i): value for i, value in enumerate(arguments)}}
     is_mixed = "" in names and any(name.isdigit() for name in names)
     if is_mixed or any(name.isdigit() for name in keywords):
-        raise Unsupported("a template that numbers some fields and not others")
+        raise Unsupported(
+            "a template that numbers some fields and not others", "one that numbers all or none does"
+        )
     pieces, unnamed = [out.text("")], map(str, range(len(names)))
     for literal, name, spec, conversion in fields:
         pieces.append(out.text(literal))
@@ -178,7 +181,10 @@ def format_method(out: Emitter, template: Value, /, *arguments: Value, **keyword
             or "{" in (spec or "")
             or conversion not in (None, *_CONVERSIONS)
         ):
-            raise Unsupported(f"the field {name!r} of a template")
+            raise Unsupported(
+                f"the field {name!r} of a template",
+                "a plain name or number with a constant format does, and an f-string",
+            )
         if conversion:
             value = apply(out, _CONVERSIONS[conversion], value)
         pieces.append(apply(out, format, value, out.text(spec or "")))
@@ -195,7 +201,10 @@ def percent(out: Emitter, template: Value, given: Value, /) -> Value:
     values = given.items if isinstance(given, Record) and is_tuple else (given,)
     fields = list(_PERCENT_FIELD.finditer(spelled))
     if sum(field[0] != "%%" for field in fields) != len(values):
-        raise Unsupported("a % template whose fields do not match its values")
+        raise Unsupported(
+            "a `%` template whose fields do not match its values",
+            "one with a tuple of a value for each field does, and an f-string",
+        )
     pieces, unused, end = [], iter(values), 0
     for field in fields:
         pieces += [out.text(spelled[end : field.start()]), _percent_field(out, field, unused)]
@@ -228,7 +237,10 @@ def _percent_field(out: Emitter, field: re.Match[str], unused: Iterator[Value]) 
             return (format_int if value.type == INT else format_float)(out, value, spec)
         takes = (INT, FLOAT) if spec.kind == "d" else (INT,) if spec.kind in tuple("oxX") else ()
         if value.type not in takes or precision is not None:
-            raise Unsupported(f"the format {field[0]!r} for {describe(value.type)}")
+            raise Unsupported(
+                f"the format {field[0]!r} for {describe(value.type)}",
+                "%s, %r, %d, %o, %x, %e, %f and %g do, for values that suit them",
+            )
         return format_int(out, apply(out, int, value), spec)
 
     return out.cases(next(unused), write)

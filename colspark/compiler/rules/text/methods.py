@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 
 from colspark.columns.shapes import BYTES, INT, NONE, STR
-from colspark.compiler.emit.dispatch import method, record
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import record
+from colspark.compiler.emit.rule_table import method
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import Record, Value, boolean, describe, integer
 from colspark.compiler.refusals import Unsupported
@@ -89,7 +90,10 @@ def _affixes(test_name: str, remove_name: str, at_end: bool) -> None:
     ) -> Value:
         pieces = wanted.items if isinstance(wanted, Record) else [wanted]
         if odd := [piece for piece in pieces if piece.type != s.type]:
-            raise Unsupported(f"{describe(s.type)}.{test_name} with {describe(odd[0].type)} in its tuple")
+            raise Unsupported(
+                f"`{test_name}` of {describe(s.type)} with {describe(odd[0].type)} in its tuple",
+                f"it does with a tuple of {describe(s.type)}",
+            )
         found: Operand = FALSE
         for piece in pieces:
             found = out.either(found, _has_affix(out, _searched(out, s, piece, start, stop), piece, at_end))

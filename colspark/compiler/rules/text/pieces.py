@@ -8,9 +8,10 @@ from typing import Any
 from colspark.columns.shapes import INT, NONE, STR
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.column_reads import load_element
-from colspark.compiler.emit.dispatch import ANY, method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each, items_of
+from colspark.compiler.emit.patterns import ANY
+from colspark.compiler.emit.rule_table import method
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Record, Value, describe
 from colspark.compiler.refusals import Unsupported
@@ -63,7 +64,9 @@ def _words(out: Emitter, s: Value, most: Value | None) -> Value:
 
 def _of_type(s: Value, piece: Value) -> Value:
     if piece.type != s.type:
-        raise Unsupported(f"{describe(s.type)}.join of {describe(piece.type)}")
+        raise Unsupported(
+            f"joining {describe(piece.type)} with {describe(s.type)}", f"joining {describe(s.type)} does"
+        )
     return piece
 
 

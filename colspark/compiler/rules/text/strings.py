@@ -9,9 +9,10 @@ from typing import Any
 
 from colspark.columns.shapes import BYTES, INT, STR
 from colspark.compiler.emit.column_reads import load_element
-from colspark.compiler.emit.dispatch import method, record, rule
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor
+from colspark.compiler.emit.patterns import record
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer
@@ -132,7 +133,10 @@ def piece(out: Emitter, s: Value, ends: Record, /) -> Value:
     if step is None or (isinstance(step, int) and step == 1):
         return sliced(out, s, start, stop)
     if type(step) is not int or step == 0:
-        raise Unsupported("a slice of a string whose step is zero or not a constant")
+        raise Unsupported(
+            "a slice of a string whose step is zero or not a constant",
+            "one with a constant or captured step does",
+        )
     if step > 0:
         return _every(out, sliced(out, s, start, stop), step)
     after = partial(_offset_after, out, s)
@@ -186,9 +190,11 @@ def _codec(out: Emitter, encoding: Value | None, errors: Value | None) -> str:
         codecs.lookup_error(handler)
         name = codecs.lookup(name).name
     except (LookupError, TypeError, ValueError):
-        raise Unsupported("an encoding or error handler that is unknown or not a constant") from None
+        raise Unsupported(
+            "an encoding or error handler that is unknown or not a constant", "UTF-8, ASCII and Latin-1 do"
+        ) from None
     if name not in ("utf-8", "ascii", "iso8859-1"):
-        raise Unsupported(f"the encoding {name}")
+        raise Unsupported(f"the encoding {name!r}", "UTF-8, ASCII and Latin-1 do")
     return name
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable
 
 from colspark.columns.shapes import INT, NONE, STR
 from colspark.compiler.emit import sequences
-from colspark.compiler.emit.dispatch import apply, call_method, host, method, the_class, truth
+from colspark.compiler.emit.dispatch import apply, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import host, the_class
+from colspark.compiler.emit.rule_table import method
 from colspark.compiler.model.values import Marker, Value, none
 
 

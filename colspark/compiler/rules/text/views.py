@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from colspark.columns.shapes import BYTES, STR
-from colspark.compiler.emit.dispatch import F, rule
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import F, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Value, boolean
