@@ -6,12 +6,14 @@ import contextlib
 import linecache
 import os
 import re
+import sys
 import traceback
 from dataclasses import dataclass
 from typing import Literal
 
-from colspark.core import pickling
+from colspark.core import failed_rows, pickling
 from colspark.core.errors import ColsparkError, FetchFailed, TaskKilled
+from colspark.core.failed_rows import FailedRow
 
 # The file name of the generated loop that calls the functions of interpreted steps.
 STEPS_FILE = "<colspark steps>"
@@ -35,11 +37,16 @@ class Failure:
     executor_id: str | None = None
     # Whether the traceback passes through none of the user's code.
     is_in_colspark: bool = False
+    # The row that a function failed on, or failing that its arguments; and the files read up to then.
+    row: FailedRow | None = None
+    arguments: str = ""
+    input_files: tuple[str, ...] = ()
 
     @staticmethod
     def of(error: BaseException) -> Failure:
         if isinstance(error, Relayed):
             return error.failure
+        row = failed_rows.take_blamed(error)
         report = traceback.TracebackException.from_exception(error)
         summary = "".join(report.format_exception_only()).strip()
         if isinstance(error, TaskKilled):
@@ -55,11 +62,29 @@ class Failure:
         if not is_in_colspark or is_in_step or is_explained:
             _hide_own_frames(report)
         text = "".join(report.format()).rstrip()
-        return Failure("error", summary, text, _pickle(error), is_in_colspark=is_in_colspark)
+        arguments = "" if row else _arguments(error)
+        return Failure(
+            "error",
+            summary,
+            text,
+            _pickle(error),
+            is_in_colspark=is_in_colspark,
+            row=row,
+            arguments=arguments,
+        )
 
     def describe(self) -> str:
         """The traceback, with the source lines that only this process knows, such as a notebook's."""
-        return _FRAME_WITHOUT_SOURCE.sub(_with_source, self.traceback) or self.summary
+        lines = [_FRAME_WITHOUT_SOURCE.sub(_with_source, self.traceback) or self.summary]
+        if self.row:
+            lines.append(f"Row: {self.row.text}")
+        elif self.arguments:
+            lines.append(f"Arguments: {self.arguments}")
+        if files := self.input_files:
+            # Rows are read ahead, so the row need not be from the last.
+            earlier = f", or another of the {len(files):,} that the task had read" if files[1:] else ""
+            lines.append(f"Input file: {files[-1]}{earlier}")
+        return "\n".join(lines)
 
     def cause(self) -> BaseException:
         """The original exception, or a stand-in with its text if that cannot be rebuilt here."""
@@ -78,6 +103,15 @@ class Relayed(ColsparkError):
 
     def __str__(self) -> str:
         return self.failure.traceback or self.failure.summary
+
+
+def _arguments(error: BaseException) -> str:
+    """Those of the outermost function that is neither ours nor Python's, as `heapq`'s are."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        is_pythons = frame.f_globals.get("__name__") in sys.stdlib_module_names
+        if not (is_pythons or frame.f_code.co_filename.startswith(_OWN_FILES)):
+            return failed_rows.arguments_of(frame)
+    return ""
 
 
 def _with_source(frame: re.Match[str]) -> str:

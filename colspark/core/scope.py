@@ -23,6 +23,10 @@ class TaskScope:
     is_replaying: bool = False
     # The classes that the task's closures have brought, by id.
     classes: dict[str, Version] = field(default_factory=dict)
+    # These two serve error messages. The files that the task has begun to read, in order.
+    input_files: list[str] = field(default_factory=list)
+    # For each run of steps that gets only some fields, its latest chunk: whole, and cut down to those.
+    projections: dict[object, tuple[Any, Any]] = field(default_factory=dict)
 
 
 class _ThreadScope(threading.local):
@@ -35,6 +39,12 @@ _process: TaskScope | None = None
 
 def current() -> TaskScope | None:
     return _process or _thread.scope
+
+
+def note_input_file(file: object) -> None:
+    """A reader is about to give the current task, if there is one, the rows of this file."""
+    if (task := current()) and task.input_files[-1:] != [str(file)]:
+        task.input_files.append(str(file))
 
 
 def is_worker() -> bool:

@@ -14,6 +14,7 @@ from colspark.core import scope
 from colspark.core.failure import Failure, Relayed
 from colspark.core.settings import Settings
 from colspark.executor.added_files import FileKind
+from colspark.executor.error_context import with_context
 from colspark.executor.planner.stage import StagePlanner
 from colspark.executor.state import Resources, TaskState
 from colspark.executor.task import Peers, Task, TaskResult
@@ -55,7 +56,8 @@ class Executor(Resources):
                     state.metrics.code_built += cost.built
             result.value, result.accumulator_updates = value, updates
         except BaseException as error:
-            result.failure = Failure("killed", cancel.reason) if cancel.is_set else Failure.of(error)
+            failure = Failure("killed", cancel.reason) if cancel.is_set else Failure.of(error)
+            result.failure = with_context(failure, state.scope)
         finally:
             scope.set_for_thread(None)
         state.metrics.run_seconds = time.perf_counter() - started

@@ -16,6 +16,7 @@ from colspark.columns import version_1
 from colspark.columns.column import Chunk
 from colspark.columns.frames import VERSION, Frame, read_exactly, read_frames, write_frames
 from colspark.core.errors import DamagedFile, NewerFormat
+from colspark.core.scope import note_input_file
 from colspark.io.listing import byte_ranges, list_files, split_size
 from colspark.io.output.folder import OutputFolder, Part
 from colspark.io.paths import Location, Path
@@ -63,6 +64,7 @@ class PickleSplit:
         return self.stop - self.start
 
     def read(self) -> Iterator[Chunk]:
+        note_input_file(self.file)
         with self.file.named_in_errors(), self.file.open() as raw:
             try:
                 if self._read_version(raw) == 1:

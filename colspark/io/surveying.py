@@ -22,6 +22,7 @@ import numpy as np
 import pyarrow as pa
 
 from colspark.columns.column import Chunk
+from colspark.core.scope import note_input_file
 from colspark.io.decoding import Decoding, is_utf8, unicode_encoding
 from colspark.io.listing import list_files, split_size
 from colspark.io.paths import CHANGED, Location, Path
@@ -263,6 +264,7 @@ class RecordSplit:
         return sum(extent.size for extent in self.extents)
 
     def read(self) -> Iterator[Chunk]:
+        note_input_file(self.file.location)
         with self.file.text() as text:
             (text.seek if self.file.can_split else text.read)(self.extents[0].start)
             for extent in self.extents:

@@ -13,6 +13,7 @@ from colspark import native
 from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Column
 from colspark.columns.shapes import BYTES, STR, Binary
+from colspark.core.scope import note_input_file
 from colspark.io.decoding import Decoding, is_utf8
 from colspark.io.listing import byte_ranges, list_files, split_size
 from colspark.io.paths import Location, Path
@@ -81,6 +82,7 @@ class TextSplit:
         return self.stop - self.start
 
     def read(self) -> Iterator[Column]:
+        note_input_file(self.file)
         with self.file.named_in_errors():
             if not self.reader.can_split(self.file):
                 with self.file.stream() as stream:

@@ -11,6 +11,7 @@ from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Column
 from colspark.columns.runs import bytes_buffers
 from colspark.columns.shapes import BYTES, STR, Binary, Struct
+from colspark.core.scope import note_input_file
 from colspark.io.decoding import Decoding, is_utf8
 from colspark.io.listing import MAX_SPLIT_BYTES, byte_ranges, list_files
 from colspark.io.paths import CHANGED, Location, Path
@@ -62,6 +63,7 @@ class WholeFilesSplit:
     def read(self) -> Iterator[Column]:
         names, contents, size = [], [], 0
         for count, file in enumerate(self.files, 1):
+            note_input_file(file)
             with file.named_in_errors():
                 contents.append(self._content(file))
             names.append(file.uri.encode())
@@ -114,6 +116,7 @@ class RecordsSplit:
         return self.length * self.record_length
 
     def read(self) -> Iterator[Column]:
+        note_input_file(self.file)
         width = self.record_length
         step = min(max(BATCH_BYTES // width, 1), BATCH_ROWS)
         with self.file.named_in_errors(), self.file.open_as_listed() as raw:

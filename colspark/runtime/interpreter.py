@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from colspark.core.failed_rows import blame
 from colspark.core.failure import STEPS_FILE
 from colspark.plan.steps import ROW_WISE, Kind
 from colspark.runtime.sketch import sketch
@@ -70,18 +71,29 @@ def _fused(steps: Sequence[LoadedStep]) -> Callable[[Iterable[Any]], Iterator[An
 def _loop(kinds: tuple[Kind, ...]) -> Callable[..., Iterator[Any]]:
     """One generator for a run of steps. Nested `map`s would mistake a StopIteration for the end."""
     names = [f"f{number}" for number in range(len(kinds))]
-    lines = [f"def loop({', '.join([*names, 'rows'])}):", " try:", "  for row in rows:"]
-    indent = "   "
+    lines = [f"def loop({', '.join([*names, 'rows'])}):", " try:", "  for row0 in rows:"]
+    # Each nested loop has a variable of its own, so that a `flatMap` that fails halfway still has its row.
+    depth, rows_by_line = 0, {}
     for kind, name in zip(kinds, names, strict=True):
+        indent, row = " " * (3 + depth), f"row{depth}"
         if kind is Kind.MAP:
-            lines.append(f"{indent}row = {name}(row)")
+            lines.append(f"{indent}{row} = {name}({row})")
         elif kind is Kind.FILTER:
-            lines.append(f"{indent}if not {name}(row): continue")
+            lines.append(f"{indent}if not {name}({row}): continue")
         else:
-            lines.append(f"{indent}for row in {name}(row):")
-            indent += " "
-    lines += [f"{indent}yield row", " except StopIteration as error:", "  raise stopped() from error"]
-    namespace: dict[str, Any] = {"stopped": _stopped}
+            depth += 1
+            lines.append(f"{indent}for row{depth} in {name}({row}):")
+        rows_by_line[len(lines)] = row
+    lines.append(f"{' ' * (3 + depth)}yield row{depth}")
+    lines += [" except StopIteration as error:", "  raise blamed(stopped(), error, locals()) from error"]
+    lines += [" except Exception as error:", "  blamed(error, error, locals())", "  raise"]
+
+    def blamed(error: Exception, caught: Any, variables: dict[str, Any]) -> Exception:
+        if row := rows_by_line.get(caught.__traceback__.tb_lineno):
+            blame(error, variables[row])
+        return error
+
+    namespace: dict[str, Any] = {"stopped": _stopped, "blamed": blamed}
     exec(compile("\n".join(lines), STEPS_FILE, "exec"), namespace)
     return namespace["loop"]
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.shapes import NONE, Shape, Struct
+from colspark.core import scope
 from colspark.plan.steps import ROW_WISE, Kind
 from colspark.runtime.interpreter import LoadedStep
 
@@ -32,7 +33,10 @@ class Projector:
         key = chunk.shape, are_outputs_read
         if key not in self._known:
             self._known[key] = self._reads(*key)
-        return _projected(chunk, self._known[key])
+        projected = _projected(chunk, self._known[key])
+        if projected is not chunk and (task := scope.current()):
+            task.projections[self] = chunk, projected
+        return projected
 
     def _reads(self, shape: Shape, are_outputs_read: bool) -> Any:
         # Workers load this module for its classes, and need no compiler.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from colspark.core.failed_rows import blame
 from colspark.core.frozen import Frozen
 from colspark.core.pairs import blame_row
 from colspark.executor.operators.buckets.spill import FIRST_DEPTH, LAST_DEPTH, ObjectBudget, SpillFile
@@ -35,11 +36,15 @@ class _Combiner:
                 except Exception as error:
                     blame_row(error, row)
                     raise
-                held = find(key, _ABSENT)
-                if held is not _ABSENT:
-                    table[key] = merge(held, value)
-                else:
-                    table[key] = value if create is None else create(value)
+                try:
+                    held = find(key, _ABSENT)
+                    if held is not _ABSENT:
+                        table[key] = merge(held, value)
+                    else:
+                        table[key] = value if create is None else create(value)
+                except Exception as error:
+                    blame(error, (key, value))
+                    raise
             if len(table) > 1 and footprint(table) > room:
                 return False
         return True

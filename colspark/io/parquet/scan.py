@@ -13,6 +13,7 @@ from colspark.columns.arrow_in import row_shape, to_column
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.reshape import blank, concat
 from colspark.columns.shapes import Shape
+from colspark.core.scope import note_input_file
 from colspark.io.memory import rows_per_chunk
 from colspark.io.parquet.fields import Field
 from colspark.io.parquet.footers import Footer, name_of, open_parquet
@@ -41,6 +42,7 @@ class ParquetSplit:
 
     def read(self) -> Iterator[Column]:
         for part in self.ranges:
+            note_input_file(part.file)
             file = OpenFile(part.file, part.footer_checksum)
             # On a disk, a field of a row group is read by itself. In a store that would be a request each.
             for groups in [[group] for group in part.groups] if part.file.is_local else [part.groups]:

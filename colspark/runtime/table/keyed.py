@@ -11,6 +11,7 @@ from colspark.columns.column import Chunk
 from colspark.columns.shapes import INT
 from colspark.compiler.model import words
 from colspark.compiler.stage.tables import TableLayout
+from colspark.core.failed_rows import blame
 from colspark.core.pairs import plain_pairs
 from colspark.keys.equality import APART, StrangeKey, equal_key
 from colspark.keys.nan import holds_nan
@@ -95,12 +96,19 @@ class KeyedTable:
                 self.become_a_dict(for_good=True)
                 pairs = itertools.chain([(key, value)], pairs)
                 break
+            except Exception as error:
+                blame(error, (key, value))
+                raise
         objects = self._objects
         for key, value in pairs:
-            if key in objects:
-                objects[key] = merge(objects[key], value)
-            else:
-                objects[key] = value if create is None else create(value)
+            try:
+                if key in objects:
+                    objects[key] = merge(objects[key], value)
+                else:
+                    objects[key] = value if create is None else create(value)
+            except Exception as error:
+                blame(error, (key, value))
+                raise
 
     def drain(self, keeps_room: bool = False) -> list[Chunk]:
         """The (key, state) rows, leaving the table empty. One that will be filled again `keeps_room`."""
