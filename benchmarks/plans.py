@@ -1,4 +1,4 @@
-"""What a stage costs when not all of it compiles, or its rows are large: python -m benchmarks.plans [check...]
+"""What a stage costs when not all of it compiles, or its rows are large: python -m benchmarks.plans
 
 Every job runs in a process of its own and its answer is checked. A wrong answer or a missed target exits 1.
 Memory and bytes read come from /proc, so this needs Linux.
@@ -26,6 +26,7 @@ from colspark.events import TaskEnded
 
 from . import engines
 from .race import CHECKOUT, proc_field
+from .scale import watch_private_memory
 
 ROWS = 1_000_000
 MOST_RESUMED = 1.5
@@ -45,7 +46,9 @@ def context(master="local[2]", **settings):
 
 def best_times(*functions):
     """They take turns, so that a noisy moment does not fall on one alone."""
-    return np.min([[timeit.timeit(function, number=1) for function in functions] for _ in range(4)], 0).tolist()
+    return np.min(
+        [[timeit.timeit(function, number=1) for function in functions] for _ in range(4)], 0
+    ).tolist()
 
 
 def peak_mb():
@@ -67,7 +70,10 @@ def collatz_steps(n):
 # `zlib.adler32` stands for any call that does not compile. Each case has that step, and the rest of its job.
 RESUMED = {
     "number, loop": (lambda s: zlib.adler32(s.encode()), lambda rows: rows.map(collatz_steps).sum()),
-    "number, one operation": (lambda s: zlib.adler32(s.encode()), lambda rows: rows.map(lambda x: x % 7).sum()),
+    "number, one operation": (
+        lambda s: zlib.adler32(s.encode()),
+        lambda rows: rows.map(lambda x: x % 7).sum(),
+    ),
     "pair, by key": (
         lambda s: (s[:2], zlib.adler32(s.encode())),
         lambda rows: sorted(rows.mapValues(collatz_steps).reduceByKey(add).collect()),
@@ -92,7 +98,10 @@ def check_resume():
     for name in RESUMED:
         first, second, both = spawn(run_resumed, name)
         ratio = both / (first + second)
-        yield f"{name:22} {first:.3f} s + {second:.3f} s apart, {both:.3f} s together: {ratio:.2f}x", ratio <= MOST_RESUMED
+        yield (
+            f"{name:22} {first:.3f} s + {second:.3f} s apart, {both:.3f} s together: {ratio:.2f}x",
+            ratio <= MOST_RESUMED,
+        )
 
 
 def wide_table(rows, columns=WIDE_COLUMNS):
@@ -107,11 +116,23 @@ def checksum(*numbers):
 # The table's width, and a function of a `Row` with the same one of the dict that `to_pylist` gives.
 INTERPRETED = {
     "one attribute of 40": (40, lambda r: checksum(r.c1), lambda d: checksum(d["c1"])),
-    "every attribute of 3": (3, lambda r: checksum(r.c0, r.c1, r.c2), lambda d: checksum(d["c0"], d["c1"], d["c2"])),
+    "every attribute of 3": (
+        3,
+        lambda r: checksum(r.c0, r.c1, r.c2),
+        lambda d: checksum(d["c0"], d["c1"], d["c2"]),
+    ),
     "every key of 3": (3, *[lambda r: checksum(r["c0"], r["c1"], r["c2"])] * 2),
-    "whole row of 3": (3, lambda r: checksum(*r, r.c0, r.c1), lambda d: checksum(*d.values(), d["c0"], d["c1"])),
+    "whole row of 3": (
+        3,
+        lambda r: checksum(*r, r.c0, r.c1),
+        lambda d: checksum(*d.values(), d["c0"], d["c1"]),
+    ),
     "asDict of 10": (10, lambda r: checksum(r.asDict()["c1"]), lambda d: checksum(dict(d)["c1"])),
-    "every row steps aside": (3, lambda r: r.c0 * 2**40 * r.c1 % 1001, lambda d: d["c0"] * 2**40 * d["c1"] % 1001),
+    "every row steps aside": (
+        3,
+        lambda r: r.c0 * 2**40 * r.c1 % 1001,
+        lambda d: d["c0"] * 2**40 * d["c1"] % 1001,
+    ),
 }
 
 
@@ -138,7 +159,9 @@ SCANS = {
     "compiled": lambda rows: rows.map(lambda r: r.c0 // 2).sum(),
     "one odd row": lambda rows: rows.map(lambda r: r.c0 * 4).sum(),
     "uncompiled map": lambda rows: rows.map(lambda r: checksum(r.c0)).sum(),
-    "uncompiled filter": lambda rows: rows.filter(lambda r: checksum(r.c0) % 2).map(lambda r: r.c0 // 2).sum(),
+    "uncompiled filter": lambda rows: (
+        rows.filter(lambda r: checksum(r.c0) % 2).map(lambda r: r.c0 // 2).sum()
+    ),
 }
 
 
@@ -158,7 +181,10 @@ def run_scans():
 
 def check_columns():
     for name, share in spawn(run_scans).items():
-        yield f"{name:22} reads {share * WIDE_COLUMNS:.1f} columns of {WIDE_COLUMNS}", share * WIDE_COLUMNS < 2
+        yield (
+            f"{name:22} reads {share * WIDE_COLUMNS:.1f} columns of {WIDE_COLUMNS}",
+            share * WIDE_COLUMNS < 2,
+        )
 
 
 # A handler for the profiling signal, which the system sends to whichever thread is using the processor.
@@ -204,10 +230,16 @@ LARGE = {
     "some step aside": lambda rows: rows.map(
         lambda i: (i + i % 20 // 19 * 2**62 * 4 % 4, f"{i:010}" * (LARGE_ROW_BYTES // 10))
     ),
-    "all step aside": lambda rows: rows.map(lambda i: (i + (i + 2) * 2**62 % 4, f"{i:010}" * (LARGE_ROW_BYTES // 10))),
+    "all step aside": lambda rows: rows.map(
+        lambda i: (i + (i + 2) * 2**62 % 4, f"{i:010}" * (LARGE_ROW_BYTES // 10))
+    ),
     "interpreted": lambda rows: rows.map(lambda i: (checksum(i) - 1, f"{i:010}" * (LARGE_ROW_BYTES // 10))),
 }
-MOVES = {"repartition": lambda pairs: pairs.repartition(3), "sort": lambda pairs: pairs.sortByKey(False, 3), "sort by text": lambda pairs: pairs.sortBy(lambda p: p[1], False, 3)}
+MOVES = {
+    "repartition": lambda pairs: pairs.repartition(3),
+    "sort": lambda pairs: pairs.sortByKey(False, 3),
+    "sort by text": lambda pairs: pairs.sortBy(lambda p: p[1], False, 3),
+}
 
 
 def run_large(kind, move):
@@ -222,7 +254,10 @@ def check_large_rows():
     for kind in LARGE:
         for move in MOVES:
             peak, worker = spawn(run_large, kind, move)
-            yield f"{kind:16} {move:12} peak {peak} MB, a worker {worker} MB", max(peak, worker) < MOST_PEAK_MB
+            yield (
+                f"{kind:16} {move:12} peak {peak} MB, a worker {worker} MB",
+                max(peak, worker) < MOST_PEAK_MB,
+            )
 
 
 def run_strings():
@@ -236,7 +271,10 @@ def run_strings():
 
 def check_strings():
     shuffled = spawn(run_strings)
-    yield f"reduceByKey(max) over 1 KB strings shuffles {shuffled / 1000:,.0f} KB", shuffled <= MOST_SHUFFLED_BYTES
+    yield (
+        f"reduceByKey(max) over 1 KB strings shuffles {shuffled / 1000:,.0f} KB",
+        shuffled <= MOST_SHUFFLED_BYTES,
+    )
 
 
 TOTAL = GROUP_ROWS * (GROUP_ROWS - 1) // 2
@@ -252,24 +290,31 @@ def run_group(name):
     value, function, answer = GROUPS[name]
     with context(memory="64m") as sc:
         groups = sc.range(GROUP_ROWS).map(lambda i: (0, value(i))).groupByKey().mapValues(function)
-        found = []
+        found, peak = [], watch_private_memory()
         seconds = timeit.timeit(lambda: found.extend(groups.collect()), number=1)
     assert found == [(0, answer)]
-    return seconds, peak_mb()
+    return seconds, peak()
 
 
 def check_huge_group():
     results = {name: spawn(run_group, name) for name in GROUPS}
     for name, (seconds, peak) in results.items():
-        yield f"{name:22} {seconds:.2f} s, peak {peak} MB", peak <= MOST_GROUP_GROWTH * results["plain"][1]
+        yield (
+            f"{name:22} {seconds:.2f} s, {peak:.0f} MB private",
+            peak <= MOST_GROUP_GROWTH * results["plain"][1],
+        )
 
 
-CHECKS = {name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")}
+CHECKS = {
+    name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checks", nargs="*", metavar="check", help=f"any of {', '.join(CHECKS)} (default: all)")
+    parser.add_argument(
+        "checks", nargs="*", metavar="check", help=f"any of {', '.join(CHECKS)} (default: all)"
+    )
     parser.add_argument("--job", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.job:

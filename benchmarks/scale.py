@@ -92,14 +92,22 @@ def private_mb(process="self"):
         return 0
 
 
-def run_job(operation, pattern, rows, settings, repeats):
-    sc = SparkContext("local[2]", "scale", conf=SparkConf().setAll(settings.items()))
-    key, peak = KEYS[pattern], [0]
+def watch_private_memory():
+    """A function that gives the most that it has been since this call."""
+    peak = [0]
 
     def watch():
         while True:
             peak[0] = max(peak[0], private_mb())
             time.sleep(0.05)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return lambda: peak[0]
+
+
+def run_job(operation, pattern, rows, settings, repeats):
+    sc = SparkContext("local[2]", "scale", conf=SparkConf().setAll(settings.items()))
+    key = KEYS[pattern]
 
     def timed(rows):
         keys = rows // ROWS_PER_KEY
@@ -113,8 +121,8 @@ def run_job(operation, pattern, rows, settings, repeats):
 
     # Compiles the kernels, whose time does not grow with the rows.
     timed(min(rows, SMALL_ROWS))
-    threading.Thread(target=watch, daemon=True).start()
-    return {"seconds": min(timed(rows) for _ in range(repeats)), "private_mb": peak[0]}
+    peak = watch_private_memory()
+    return {"seconds": min(timed(rows) for _ in range(repeats)), "private_mb": peak()}
 
 
 def run_partitions(rows, settings):

@@ -56,6 +56,11 @@ class Shape:
         """Whether making its values, and hashing and comparing them, runs none of the user's code."""
         return all(child.is_plain for child in self.children)
 
+    @property
+    def is_mutable(self) -> bool:
+        """Whether a row, or a part of one, can be changed in place."""
+        return self.python_class in (list, dict) or any(child.is_mutable for child in self.children)
+
     @classmethod
     def takes(cls, python_class: type) -> bool:
         """Whether values of exactly this class may have this type."""

@@ -39,10 +39,10 @@ class Row(tuple):
         >>> Row(plot=7, tree=Row(species="oak")).asDict(recursive=True)
         {'plot': 7, 'tree': {'species': 'oak'}}
         """
-        names = field_names(self)
+        names = self.__dict__.get("__fields__")
         if names is None:
             raise TypeError("[CANNOT_CONVERT_TYPE] This Row has no field names, so it cannot become a dict.")
-        return dict(zip(names, map(_without_rows, self) if recursive else self, strict=False))
+        return dict(zip(names, map(_without_rows, self) if recursive else self))  # noqa: B905
 
     def __call__(self, *values: Any) -> Row:
         if len(values) > len(self):
@@ -54,7 +54,7 @@ class Row(tuple):
         return tuple.__contains__(self, item) if names is None else item in names
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, (int, slice)):
+        if type(key) is not str and isinstance(key, (int, slice)):
             return _item(self, key)
         try:
             return _item(self, self.__fields__.index(key))
@@ -66,9 +66,13 @@ class Row(tuple):
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("__"):
             try:
-                return _item(self, self.__fields__.index(name))
+                value = _item(self, self.__fields__.index(name))
             except (AttributeError, IndexError, ValueError):
                 pass
+            else:
+                if _spare_properties and not name.startswith("_"):
+                    _add_property(name)
+                return value
         raise AttributeError(f"Row has no field {name!r}; its fields are {list(field_names(self) or ())}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -92,6 +96,29 @@ class Row(tuple):
 
 _item = tuple.__getitem__
 _set_dict = vars(Row)["__dict__"].__set__
+_spare_properties = 0
+
+
+def learn_field_names() -> None:
+    """From now on, give `Row` a property for each name that is read, which is four times as quick.
+
+    This is for Python workers. Elsewhere, the compiler tells fields from methods by what the class has.
+    """
+    global _spare_properties
+    _spare_properties = 1024
+
+
+def _add_property(name: str) -> None:
+    global _spare_properties
+
+    def field(row: Row) -> Any:
+        try:
+            return _item(row, row.__fields__.index(name))
+        except (IndexError, ValueError):
+            raise AttributeError(name) from None
+
+    _spare_properties -= 1
+    setattr(Row, name, property(field))
 
 
 def field_names(row: Row) -> Sequence[str] | None:

@@ -89,7 +89,7 @@ def batches(
         batch: list[Any] = []
         error = None
         try:
-            is_last = _fill(batch, rows, most_rows)
+            is_last = fill(batch, rows, most_rows)
         except Exception as raised:
             error = raised
         if count := len(batch):
@@ -103,7 +103,7 @@ def batches(
             raise error
 
 
-def _fill(batch: list[Any], rows: Iterator[Any], most_rows: int) -> bool:
+def fill(batch: list[Any], rows: Iterator[Any], most_rows: int) -> bool:
     """Add rows to the batch until it is full, or until they end, which gives True."""
     room, wanted = BATCH_BYTES, 1
     while wanted > 0:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
+
+from colspark.runtime.rows import footprint
+
+# A sample of large rows is smaller, so as to take about this much.
+SAMPLE_BYTES = 2 << 20
 
 Block = TypeVar("Block", bound=Any)
 
@@ -19,7 +25,11 @@ def sketch(
     The row is picked at random within its run, as a fixed stride would see one phase of periodic data.
     The choice depends on positions alone, so it is the same however the rows are cut into blocks.
     """
-    size, noise = max(size, 1), random.Random(0)
+    blocks = filter(len, blocks)
+    if (first := next(blocks, None)) is None:
+        return 0, []
+    size, noise = max(min(size, SAMPLE_BYTES // footprint(reader(first)(0))), 1), random.Random(0)
+    blocks = itertools.chain([first], blocks)
 
     def draws(below: int) -> np.ndarray:
         return np.frombuffer(noise.randbytes(8 * size), np.int64) & (below - 1)

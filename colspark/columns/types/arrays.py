@@ -66,6 +66,7 @@ class Vector(FixedWidth):
     dtype: str
     width: int
     stored_as = "vector"
+    is_mutable = True
     is_container = True
 
     def describe(self) -> str:

@@ -22,6 +22,7 @@ from colspark.core.result_iterable import ResultIterable
 class List(ItemRuns):
     kind: Literal["list", "group"] = "list"
     stored_as = "list"
+    is_mutable = True
 
     def describe(self) -> str:
         return f"{self.kind}[{self.item.describe()}]"

@@ -16,6 +16,7 @@ class Opaque(ByteRuns):
 
     stored_as = "opaque"
     is_plain = False
+    is_mutable = True
 
     def describe(self) -> str:
         return "opaque"

@@ -81,6 +81,10 @@ class ByKey(Operator):
         """The rows of a unit that is all columns, or None if only Python can say what they are."""
         raise NotImplementedError
 
+    def with_odd_rows(self, cutter: UnitCutter, unit: Unit, shapes: list[Struct]) -> Iterable[Chunk] | None:
+        """The same for a unit with some rows that the shapes do not hold."""
+        return None
+
     def line_for(self, shapes: Shapes) -> Line:
         if shapes not in self._lines:
             line = self.line
@@ -128,12 +132,12 @@ class ByKey(Operator):
         columns = [[segment for segment in side if segment.shape is not None] for side in whole]
         found = tuple(shape_of(side) if side else _NO_ROWS for side in columns)
         counts, shapes = task.counts(self.line_for(found)), pair_shapes(found)
-        # A unit with an odd row is interpreted, which pays only if most units have none.
+        # A unit with an odd row is interpreted, which pays only if most units have none, or memory is short.
         odd_rows = rows - sum(map(rows_in, columns))
         if not (
             shapes
             and self.takes_keys(shapes[0].items[0])
-            and 2 * odd_rows * limits.unit_weight <= total_weight(whole)
+            and min(2 * odd_rows * limits.unit_weight, limits.largest_group_bytes) <= total_weight(whole)
             and task.is_worth_compiling(rows)
         ):
             counts.rows_interpreted += rows
@@ -145,7 +149,11 @@ class ByKey(Operator):
             whole, max(routers, key=lambda router: router.bits, default=None)
         ):
             is_odd = odd_rows and any(segment.shape is None for side in unit for segment in side)
-            chunks = None if is_odd else self.natively(cutter, unit, shapes, all_equal)
+            chunks = (
+                self.with_odd_rows(cutter, unit, shapes)
+                if is_odd
+                else self.natively(cutter, unit, shapes, all_equal)
+            )
             if chunks is None:
                 counts.rows_interpreted += sum(map(rows_in, unit))
                 chunks = self.in_python(task, unit, may_be_here=True)

@@ -9,12 +9,15 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column
+from colspark.columns.encode import encode_as
+from colspark.columns.pairs import pair
 from colspark.columns.gather import CountingSort, take
 from colspark.columns.reshape import concat
-from colspark.columns.shapes import List, Shape, Struct
+from colspark.columns.shapes import OPAQUE, List, Shape, Struct, union
 from colspark.core.result_iterable import ResultIterable
 from colspark.executor.operators.buckets.limits import Limits, group_too_large
 from colspark.executor.operators.buckets.segments import (
+    InMemory,
     load,
 )
 from colspark.executor.operators.buckets.spill import FIRST_DEPTH, LAST_DEPTH, ObjectBudget, SpillFile
@@ -23,6 +26,7 @@ from colspark.executor.operators.by_key import ByKey
 from colspark.executor.operators.heavy_groups import grouped, heavy_groups, router_unless_heavy
 from colspark.keys.normalized import Keys
 from colspark.keys.table import KeyTable
+from colspark.runtime.rows import Rows
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -55,6 +59,22 @@ class HashGroup(ByKey):
             else:
                 # Many keys that share one hash, as NaNs do.
                 yield from self.in_python(task, part, may_be_here=False)
+
+    def with_odd_rows(self, cutter: UnitCutter, unit: Unit, shapes: list[Struct]) -> Iterable[Chunk] | None:
+        """A group that may be too large for Python stays a column, with its odd values in it as pickles."""
+        if total_weight(unit) <= cutter.limits.largest_unit_weight:
+            return None
+        wider = [Struct((shape.items[0], union(shape.items[1], OPAQUE))) for shape in shapes]
+        unit = [list(side) for side in unit]
+        for side, shape in zip(unit, wider, strict=True):
+            for i, segment in enumerate(side):
+                if segment.shape is None:
+                    keys, values, *_ = zip(*Rows(segment.chunks(0, 0)), strict=False)
+                    known, pickles = encode_as(keys, shape.items[0]), encode_as(values, OPAQUE)
+                    if known is None or pickles is None:
+                        return None
+                    side[i] = InMemory(pair(known, pickles), segment.tag)
+        return self.natively(cutter, unit, wider, False)
 
 
 def _group_columns(unit: Unit, shapes: list[Struct]) -> Iterator[Column]:

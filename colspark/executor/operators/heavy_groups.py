@@ -75,7 +75,7 @@ def grouped(keys: Column, sides: list[tuple[np.ndarray, Column]]) -> Column:
 def router_unless_heavy(limits: Limits, unit: Unit, bits: int, depth: int) -> Router | None:
     """Splitting a unit that starts with mostly one key would only copy that key's rows."""
     first = next(chunks_of(max(unit, key=rows_in), limits))
-    if isinstance(first, Column) and all(segment.shape for side in unit for segment in side):
+    if isinstance(first, Column):
         keys = take(first.children[0], np.arange(0, first.length, first.length // SAMPLED_KEYS + 1))
         if keys.length > SAMPLED_KEYS // 8 and np.bincount(KeyTable(Keys(keys)).ids).max() > keys.length / 2:
             return None

@@ -104,10 +104,11 @@ class SampledFlow(LiveFlow):
 class HandOver(Operator):
     """Makes columns of live rows, each as it is when it is made, up to the first that is not plain data."""
 
-    def __init__(self, line: Line, may_copy: bool) -> None:
-        """`may_copy` says that what follows cannot tell a copy of a list, a dict or an array from it."""
+    def __init__(self, line: Line, may_copy: bool, keeps_rows: bool) -> None:
+        """`may_copy` says that what follows cannot tell a copy of a list, a dict or an array from it, and
+        `keeps_rows` that the steps before never change a row that they have given."""
         super().__init__(line)
-        self._batches: Callable[..., Any] = partial(handover.plain_batches, may_copy)
+        self._batches: Callable[..., Any] = partial(handover.plain_batches, may_copy, keeps_rows)
 
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         has_tail = False

@@ -33,6 +33,7 @@ from colspark.keys.normalized import Keys
 from colspark.plan.operations import Sort
 from colspark.plan.partitioners import RangePartitioner
 from colspark.runtime.rows import POINTER_BYTES, sliced
+from colspark.runtime.sketch import SAMPLE_BYTES
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
@@ -81,7 +82,8 @@ class RangeSort(ByKey):
 
     def _by_range(self, limits: Limits, unit: Unit, bits: int, depth: int) -> Router | None:
         """A router with bounds from the unit's own keys, which sets apart the keys equal to each."""
-        stride = max(1, rows_in(unit[0]) // (KEYS_PER_RANGE << bits))
+        fitting = SAMPLE_BYTES * rows_in(unit[0]) // total_weight(unit)
+        stride = max(1, rows_in(unit[0]) // max(2, min(KEYS_PER_RANGE << bits, fitting)))
         sample: list[Any] = []
         passed = 0
         for chunk in chunks_of(unit[0], limits):

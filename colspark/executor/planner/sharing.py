@@ -4,16 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import Shape
 from colspark.compiler.python.footprint import Footprint
 from colspark.compiler.python.survey import footprint_of
 from colspark.executor.planner.functions import functions_of
 from colspark.plan.steps import BoundStep
-
-
-def is_mutable(shape: Shape) -> bool:
-    return (shape.is_container and not is_tuple(shape)) or any(map(is_mutable, shape.children))
 
 
 class Sharing:

@@ -19,7 +19,7 @@ from colspark.executor.operators.kernel import Fused
 from colspark.executor.operators.python import HandOver, PythonFilter, PythonSteps, SampledFlow
 from colspark.executor.planner.functions import loaded, planned
 from colspark.executor.planner.kernels import ON_CHUNKS, Native, Refused, fusible, leading_operator
-from colspark.executor.planner.sharing import Sharing, is_mutable
+from colspark.executor.planner.sharing import Sharing
 from colspark.executor.state import TaskState
 from colspark.plan.steps import ROW_WISE, BoundStep, Kind
 from colspark.runtime import interpreter
@@ -193,7 +193,9 @@ class StepPlanner:
         parts = [fields.shape] if fields.shape == shape else fields.shape.items
         rest = self._once(self._after_columns, at + 1, shape, room - 1) if later else []
         is_all_native = not any(p.reason for operator in rest for p in operator.line.steps)
-        if any(map(is_mutable, parts)) or (rest and isinstance(rest[0], PythonSteps | PythonAggregate)):
+        if any(part.is_mutable for part in parts) or (
+            rest and isinstance(rest[0], PythonSteps | PythonAggregate)
+        ):
             return None
         own, after, sharing = range(at, at + 1), self._from(at + 1), self._sharing
         if not (sharing.may_run_apart(after, own) if is_all_native else sharing.may_overtake(own, after)):
@@ -211,11 +213,14 @@ class StepPlanner:
         earlier, sharing = range(start), self._sharing
         if not sharing.may_run_apart(range(start, start + len(taken)), earlier):
             return None
-        # Only a generator, or a function with effects, can change a row that it has given.
-        keeps_rows = sharing.is_pure(earlier) and all(
-            s.kind in (Kind.MAP, Kind.FILTER) for s in steps[:start]
+        return SAMPLED_ROWS if sharing.may_overtake(earlier, self._from(start)) else 1, not self._keeps_rows(
+            start
         )
-        return SAMPLED_ROWS if sharing.may_overtake(earlier, self._from(start)) else 1, not keeps_rows
+
+    def _keeps_rows(self, stop: int) -> bool:
+        """Only a generator, or a function with effects, can change a row that it has given."""
+        are_calls = all(step.kind in (Kind.MAP, Kind.FILTER) for step in self.steps[:stop])
+        return are_calls and self._sharing.is_pure(range(stop))
 
     def _after_python(self, start: int, shape: Shape | None, is_large: bool) -> list[Operator]:
         steps = self.steps
@@ -234,7 +239,7 @@ class StepPlanner:
         if reason := self._stays_in_python(start, shape, outcome, is_large):
             return [self.python(start, start, reason)]
         line = Line((steps[start].node_id, steps[start].index), "back to columns", shape)
-        return [HandOver(line, is_mutable(shape)), outcome.operator]
+        return [HandOver(line, shape.is_mutable, self._keeps_rows(start)), outcome.operator]
 
     def _stays_in_python(self, start: int, shape: Shape, native: Native, is_large: bool) -> str | None:
         """Why steps that compile are left with the interpreted ones before them, if they are."""
@@ -244,8 +249,8 @@ class StepPlanner:
         if not plan.is_reached or not (is_large or "long loops" in notes):
             return FOLLOWS
         kept = [plan.output and plan.output.shape, plan.state, plan.table and plan.table.state]
-        keeps_rows = any(is_mutable(part) for part in kept if part)
-        if is_mutable(shape) and (keeps_rows or sharing.may_change_rows(own)):
+        holds_rows = any(part.is_mutable for part in kept if part)
+        if shape.is_mutable and (holds_rows or sharing.may_change_rows(own)):
             return "it could tell the lists, dicts or arrays of an interpreted step from copies"
         if type(native.operator) is not Fused or not (later := self._from(own.stop)):
             return None

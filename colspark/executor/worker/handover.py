@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -18,7 +19,7 @@ from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
 from colspark.columns.shapes import Shape
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.core.row import Row, arrow_types_of, field_names, make_row
-from colspark.runtime.rows import Rows, batches, failing
+from colspark.runtime.rows import BATCH_ROWS, Rows, batches, failing, fill
 
 _IMMUTABLE = frozenset(
     {type(None), bool, int, float, complex, str, bytes, date, datetime, timedelta, Decimal}
@@ -63,9 +64,11 @@ def sample(most: int, stops_at_mutable: bool, held: HeldRows) -> Iterator[Shape 
     yield next((chunk.shape for chunk in encode(copies) if isinstance(chunk, Column)), None)
 
 
-def plain_batches(may_copy: bool, held: HeldRows) -> Iterator[list[Chunk] | None]:
+def plain_batches(may_copy: bool, keeps_rows: bool, held: HeldRows) -> Iterator[list[Chunk] | None]:
     """The rows as they were when each was made. Then None, if one that is not plain is left with the rest."""
     left: list[Any] = []
+    if keeps_rows:
+        yield from _whole_batches(may_copy, held)
 
     def snapshots() -> Iterator[Any]:
         for row in held:
@@ -87,6 +90,28 @@ def plain_batches(may_copy: bool, held: HeldRows) -> Iterator[list[Chunk] | None
     if left:
         held.put_back(left)
         yield None
+
+
+def _whole_batches(may_copy: bool, held: HeldRows) -> Iterator[list[Chunk]]:
+    """Rows that stay as they are need no look at each, for as long as whole batches fit columns."""
+    is_last = False
+    while not is_last:
+        batch, chunks = list[Any](), list[Chunk]()
+        try:
+            is_last = fill(batch, iter(held), BATCH_ROWS)
+        except Exception as error:
+            held.put_back(failing(error))
+        else:
+            # Rows that fit no column may not even pickle.
+            with suppress(Exception):
+                chunks = encode(batch)
+        if not chunks or not all(
+            isinstance(c, Column) and (may_copy or not c.shape.is_mutable) for c in chunks
+        ):
+            held.put_back(batch)
+            return
+        del batch
+        yield chunks
 
 
 def _snapshot(value: Any, may_copy: bool, depth: int = 0) -> Any:

@@ -16,7 +16,7 @@ import threading
 from functools import partial
 from typing import Any, NoReturn
 
-from colspark.core import files, scope, shared
+from colspark.core import files, row, scope, shared
 from colspark.core.failure import Relayed
 from colspark.core.world import seeding
 from colspark.executor.worker.channel import Channel, Closed, Message, Tag
@@ -137,6 +137,7 @@ def main(connection: int, lifeline: int) -> NoReturn:
     seeding.stop_watching()
     # A cached copy is judged by its source's second and size, so it could hide an edit that the driver sees.
     sys.dont_write_bytecode = True
+    row.learn_field_names()
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     server = Server(channel)
