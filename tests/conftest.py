@@ -44,3 +44,25 @@ def sc(make_sc):
 @pytest.fixture(params=["auto", "always", "never"])
 def any_sc(request, make_sc):
     return make_sc(**{"colspark.compile": request.param})
+
+
+@pytest.fixture(scope="session")
+def measured():
+    """`measured(sc, action)` gives the action's result, and the metrics of all its tasks."""
+    from colspark.core.metrics import TaskMetrics
+    from colspark.events import TaskEnded
+
+    def measure(sc, action):
+        total = TaskMetrics()
+
+        def listen(event):
+            if isinstance(event, TaskEnded) and event.metrics:
+                total.add(event.metrics)
+
+        sc.addSparkListener(listen)
+        try:
+            return action(), total
+        finally:
+            sc.removeSparkListener(listen)
+
+    return measure

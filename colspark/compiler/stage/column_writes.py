@@ -119,7 +119,10 @@ class Writer:
         out = self.out
         needed = out.add(out.get(self.filled(level)), count)
         with out.when(out.compare("sgt", needed, out.get(self.room(level))), is_rare=True):
-            out.ask(Request.GROW_OUTPUT, needed, self.variables(level), level)
+            # The answer may end a batch of large rows early, by taking away the room for more.
+            out.ask(
+                Request.GROW_OUTPUT, needed, [*self.variables(level), self.filled(0), self.room(0)], level
+            )
         return out.increase(self.filled(level), count)
 
     def _write(self, value: Any, shape: Shape, path: Path, row: Operand, effect: Effect) -> None:

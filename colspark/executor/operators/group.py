@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as
-from colspark.columns.pairs import pair
 from colspark.columns.gather import CountingSort, take
+from colspark.columns.pairs import pair
 from colspark.columns.reshape import concat
 from colspark.columns.shapes import OPAQUE, List, Shape, Struct, union
 from colspark.core.result_iterable import ResultIterable

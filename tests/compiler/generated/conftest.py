@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from colspark.runtime.folding import Folder
+from colspark.runtime.table.sink import KeyedSink
+
 # What generated functions may capture.
 SURROUNDINGS = """
 import collections, functools, itertools, math, operator
@@ -207,6 +210,21 @@ class Author:
             case "dict":
                 return dict(zip("nv", self.value("pair", awkwardness), strict=True))
         return [self.value(kind[:-1], awkwardness) for _ in range(chance.choice([0, 1, 2, 3, 4, 6]))]
+
+
+@pytest.fixture(autouse=True)
+def validated_tables(monkeypatch):
+    """Checks a keyed table's invariants after each chunk, and notes whether the table had entries."""
+    fold, checked = Folder.fold, []
+
+    def fold_and_validate(self, chunk):
+        fold(self, chunk)
+        if isinstance(self._sink, KeyedSink):
+            self._sink._table.validate()
+            checked.append(self._sink._table.uses_entries)
+
+    monkeypatch.setattr(Folder, "fold", fold_and_validate)
+    return checked
 
 
 @pytest.fixture

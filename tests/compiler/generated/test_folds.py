@@ -65,7 +65,7 @@ def check(sc, chance):
     assert repr(rdd.values().sum()) == repr(functools.reduce(operator.add, map(sum, values), 0))
 
 
-def test_long_folds_agree_with_python(make_sc, monkeypatch, seeds):
+def test_long_folds_agree_with_python(make_sc, monkeypatch, seeds, validated_tables):
     monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
     monkeypatch.setattr(backlog, "TURN_BYTES", 0)
     monkeypatch.setattr(backlog, "BACKLOG_ROWS", 100)
@@ -76,3 +76,4 @@ def test_long_folds_agree_with_python(make_sc, monkeypatch, seeds):
         monkeypatch.setattr(keyed, "MIN_COMPACTED_BYTES", chance.choice([0, 1 << 24, 1 << 24]))
         settings = {"colspark.compile": "always", "colspark.memory": chance.choice(["256k", "2m", "512m"])}
         check(make_sc("local[1]", **settings), chance)
+    assert {*validated_tables} == {True, False}

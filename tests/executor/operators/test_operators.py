@@ -3,6 +3,7 @@
 import gc
 import math
 import os
+import pickle
 import random
 import re
 from collections import defaultdict, namedtuple
@@ -14,10 +15,9 @@ import numpy as np
 import pytest
 
 from colspark import SparkConf, SparkContext
+from colspark.columns import decode
 from colspark.columns.column import Column
 from colspark.core.errors import JobFailed
-from colspark.core.events import TaskEnded
-from colspark.core.metrics import TaskMetrics
 from colspark.executor.operators import aggregate, heavy_groups
 from colspark.executor.operators.buckets import limits
 from colspark.shuffle.ipc import IpcFile
@@ -57,20 +57,6 @@ def engine(request):
 @pytest.fixture
 def native(make_sc):
     return make_sc(**SETTINGS["native"])
-
-
-def measured(sc, action):
-    """The action's result, and the metrics of all its tasks."""
-    total = TaskMetrics()
-
-    def listen(event):
-        if isinstance(event, TaskEnded) and event.metrics:
-            total.add(event.metrics)
-
-    sc.addSparkListener(listen)
-    result = action()
-    sc.removeSparkListener(listen)
-    return result, total
 
 
 def cases(sc, count=600):
@@ -179,7 +165,7 @@ class TestEveryMode:
         assert sorted(chain(*dealt), key=int) == [value for _, value in rows]
         assert all(abs(len(part) - 250) <= 3 and part == sorted(part, key=int) for part in dealt)
 
-    def test_each_mode_takes_its_own_path(self, engine):
+    def test_each_mode_takes_its_own_path(self, engine, measured):
         rdd = engine.parallelize([(i % 900, i) for i in range(2000)], 2)
         placed = rdd.partitionBy(2)
         for wide in placed.groupByKey(), placed.join(placed), rdd.sortByKey():
@@ -208,7 +194,7 @@ def test_rows_on_their_way_into_a_combine_need_not_pickle(any_sc):
     assert seen.value == 3
 
 
-def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native):
+def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native, measured):
     def rows_shuffled(keys):
         def pairs(i):
             return [((i * 10 + j) * (i * 10 + j) * 31 % 1_000_003 % keys, 1) for j in range(10)]
@@ -222,7 +208,7 @@ def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native):
     assert rows_shuffled(300_000) > 190_000
 
 
-def test_a_heavy_key_neither_delays_giving_up_nor_has_its_unit_split_again(make_sc):
+def test_a_heavy_key_neither_delays_giving_up_nor_has_its_unit_split_again(make_sc, measured):
     sc = make_sc("local[1]", **SETTINGS["native"], **{"colspark.memory": "64m"})
     rows = 2_000_000
     pairs = sc.range(rows, numSlices=1).map(lambda i: (i * 7919 % 1_000_003 if i % 2 else -7, 1))
@@ -367,3 +353,22 @@ def test_a_full_disk_is_named_and_leaves_nothing(make_sc, tmp_path, monkeypatch)
     assert str(tmp_path) in str(caught.value)
     assert not list(tmp_path.rglob("*.arrows"))
     assert rdd.count() == 1
+
+
+@pytest.mark.parametrize("odd", [7, 2**70, 0.5])
+def test_a_huge_group_with_an_odd_value_stays_a_column(make_sc, monkeypatch, measured, odd):
+    monkeypatch.setattr(limits, "HARMLESS_GROUP_BYTES", 0)
+    monkeypatch.setattr(decode, "LONG_GROUP", 1000)
+    sc = make_sc("local[1]", **{"colspark.memory": "2m"})
+    values = [odd if i == 7 else i for i in range(100_000)]
+    groups = sc.parallelize([(0, value) for value in values], 2).groupByKey()
+    [(_, group)], metrics = measured(sc, groups.collect)
+    assert (metrics.rows_compiled, len(group), list(group), group.data[5:9]) == (
+        100_000,
+        100_000,
+        values,
+        values[5:9],
+    )
+    assert type(group.data) is not list
+    assert pickle.loads(pickle.dumps(group)).data == values
+    assert groups.mapValues(sum).collect() == [(0, sum(values))]
