@@ -72,3 +72,9 @@ def children(shape: Shape) -> tuple[Shape, ...]:
 
 def describe(shape: Shape) -> str:
     return shape.describe()
+
+
+def own_classes(shape: Shape) -> frozenset[type]:
+    """The classes of the user's that its rows are made of."""
+    named = frozenset(value for value in shape.parameters.values() if isinstance(value, type))
+    return named.union(*map(own_classes, shape.children))

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from colspark.core.errors import ColsparkError
 from colspark.core.frozen import Frozen
 from colspark.core.shared import Shared
-from colspark.core.world.thawing import World, being_thawed
+from colspark.core.world import thawing
 
 T = TypeVar("T")
 
@@ -47,16 +47,14 @@ class Broadcast(Generic[T]):
         self.id = next(_ids)
         self._shared = Shared(_Payload(Frozen(value)))
         self._is_copy = False
-        # For a copy in the executor's own process: the world of the closure that holds it.
-        self._world: World | None = None
         self._is_destroyed = False
 
     @cached_property
     def value(self) -> T:
         """The value. The driver has a copy of its own, so changing that changes nothing for tasks."""
         payload = self._shared.get()
-        if self._world is not None:
-            return self._world.thaw_shared(payload.frozen)
+        if self._is_copy and (world := thawing.current()):
+            return world.thaw_shared(payload.frozen)
         return payload.for_tasks() if self._is_copy else payload.frozen.load()
 
     def unpersist(self, blocking: bool = False) -> None:
@@ -83,5 +81,4 @@ class Broadcast(Generic[T]):
 def _task_copy(broadcast_id: int, shared: Shared) -> Broadcast[Any]:
     broadcast: Broadcast[Any] = Broadcast.__new__(Broadcast)
     vars(broadcast).update(id=broadcast_id, _shared=shared, _is_copy=True, _is_destroyed=False)
-    broadcast._world = being_thawed()
     return broadcast

@@ -27,6 +27,7 @@ class AddedFiles:
         self.count = 0
         self._scratch = scratch
         self._import_path: list[str] = []
+        self._local_sources: dict[str, tuple[Path, FileKind]] = {}
         self._find_root = lambda: self.root
         files.set_root(self._find_root)
 
@@ -50,6 +51,14 @@ class AddedFiles:
                 sys.path.insert(1, entry)
         importlib.invalidate_caches()
         self.count += 1
+        if isinstance(source, Path):
+            self._local_sources[name] = source, kind
+
+    def restore(self) -> None:
+        """Copy again what a cleaner of temporary files has removed, where its source is at hand."""
+        for name, (source, kind) in [*self._local_sources.items()]:
+            if not Path(self.root, name).exists() and source.exists():
+                self.add(name, source, kind)
 
     def close(self) -> None:
         files.clear_root(self._find_root)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from colspark.columns.column import Chunk
 from colspark.core import scope
 from colspark.core.failure import Failure, Relayed
 from colspark.core.settings import Settings
+from colspark.executor import numpy_warnings
 from colspark.executor.added_files import FileKind
 from colspark.executor.error_context import with_context
+from colspark.executor.planner.functions import exported_by_worker
 from colspark.executor.planner.stage import StagePlanner
 from colspark.executor.state import Resources, TaskState
 from colspark.executor.task import Peers, Task, TaskResult
@@ -45,7 +48,8 @@ class Executor(Resources):
         result = TaskResult(None, None, (), state.metrics, state.block_updates)
         scope.set_for_thread(state.scope)
         try:
-            with native.costs.measured() as cost:
+            world = planner.world.entered(partial(exported_by_worker, state))
+            with native.costs.measured() as cost, world, numpy_warnings.never_raised():
                 try:
                     cancel.check()
                     value = self._compute(planner, state)
@@ -91,6 +95,11 @@ class Executor(Resources):
         self.scratch.close()
 
     def _compute(self, planner: StagePlanner, state: TaskState) -> Any:
+        with planner.world.lock:
+            if not planner.has_begun:
+                self.scratch.restore()
+                self.files.restore()
+                planner.has_begun = True
         task, chunks = state.task, self._chunks(planner, state)
         if task.plan.consume is not None:
             return task.plan.consume(chunks, task.partition, task.attempt_id)

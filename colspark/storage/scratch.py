@@ -28,19 +28,35 @@ class Scratch:
         try:
             self.parent.mkdir(parents=True, exist_ok=True)
             _sweep(self.parent)
-            self.path, lock = _create(self.parent)
+            self.path, self._lock = _create(self.parent)
         except OSError as error:
             raise ColsparkError(
                 f"Temporary files cannot be kept in {self.parent} ({error.strerror}). "
                 "Set spark.local.dir to a folder that you can write to."
             ) from error
-        self._remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
+        self._remove = weakref.finalize(self, _remove, self.path, self._lock, os.getpid())
+        self._folders: set[str] = set()
 
     def folder(self, name: str) -> Path:
         """The subfolder with this name, made if need be."""
+        self._folders.add(name)
         folder = self.path / name
         folder.mkdir(exist_ok=True)
         return folder
+
+    def restore(self) -> None:
+        """Make the folders again, in case a cleaner of temporary files has removed them."""
+        if not self._remove.alive:
+            return
+        with contextlib.suppress(FileExistsError):
+            self.parent.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(0o700)
+            os.dup2(lock := _locked(self.path), self._lock, inheritable=False)
+            os.close(lock)
+        if self.path.lstat().st_uid != os.fstat(self._lock).st_uid:
+            raise ColsparkError(f"{self.path} was removed, and another user has taken its name.")
+        for name in [*self._folders]:
+            self.folder(name)
 
     def full(self, error: BaseException) -> DiskFull:
         return DiskFull(
@@ -69,11 +85,16 @@ def is_disk_full(error: BaseException) -> bool:
 def _create(parent: Path) -> tuple[Path, int]:
     # It gets the name that a sweep looks for only once it is locked.
     unlocked = Path(tempfile.mkdtemp(prefix="colspark-new-", dir=parent))
-    lock = os.open(unlocked, os.O_RDONLY | os.O_DIRECTORY)
+    lock = _locked(unlocked)
+    return unlocked.rename(parent / f"{_host_prefix()}{os.urandom(8).hex()}"), lock
+
+
+def _locked(folder: Path) -> int:
+    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     # Some network file systems cannot lock a folder. Then no sweep can either, so it is safe, if never swept.
     with contextlib.suppress(OSError):
         fcntl.flock(lock, fcntl.LOCK_EX)
-    return unlocked.rename(parent / f"{_host_prefix()}{os.urandom(8).hex()}"), lock
+    return lock
 
 
 def _host_prefix() -> str:

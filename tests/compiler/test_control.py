@@ -7,12 +7,6 @@ import pytest
 
 from colspark.core.errors import JobFailed
 
-SCALE = 2
-
-
-def scaled(x):
-    return x * SCALE
-
 
 def running_totals(rows):
     total = 0
@@ -109,10 +103,11 @@ def test_a_row_that_steps_aside_keeps_its_draw(kernels):
     assert random.getstate() == state
 
 
-def test_a_changed_global_or_helper_gets_no_stale_kernel(kernels, monkeypatch):
-    numbers = kernels.sc.range(10)
+def test_a_changed_global_or_helper_gets_no_stale_kernel(kernels):
+    numbers, script = kernels.sc.range(10), {"SCALE": 2}
+    scaled = eval("lambda x: x * SCALE", script)
     assert numbers.map(scaled).sum() == 90
-    monkeypatch.setitem(globals(), "SCALE", 0.5)
+    script["SCALE"] = 0.5
     assert numbers.map(scaled).sum() == 22.5
     for helper in (math.sqrt, abs, lambda x: x + 1, lambda x: x - 1):
         assert numbers.map(lambda x, helper=helper: helper(x)).collect() == list(map(helper, range(10)))
@@ -159,6 +154,7 @@ def test_a_huge_function_is_refused(kernels):
 
 
 def test_a_function_imported_from_random_gives_each_task_its_own_stream(kernels):
+    random.seed()
     draw = random.random
     assert len(set(kernels.sc.range(400, numSlices=4).map(lambda _: draw()).collect())) == 400
 
@@ -322,4 +318,4 @@ def test_an_accumulator_in_left_out_code_excuses_only_its_own_update(kernels):
 @pytest.mark.parametrize("zero", [[0, 0], [], set(), {"n": 0}])
 def test_the_reason_names_a_zero_value_that_each_key_must_copy(kernels, zero):
     pairs = kernels.sc.parallelize([(1, 2), (1, 3)]).aggregateByKey(zero, lambda s, _: s, lambda s, _: s)
-    assert f"a zero value of type {type(zero).__name__}, of which each key" in pairs.explain()
+    assert "as the zero value, of which each key needs its own copy" in pairs.explain()

@@ -211,9 +211,10 @@ def test_restart_does_not_count_rows_twice(start, mode):
     executor, task = start(**{"colspark.compile": mode}), task_of(node)
     planner = StagePlanner(task.plan, executor.settings)
     state = TaskState(executor, task, Cancel(), planner.compiled_rows)
-    flow = planner.flow(state)
-    assert len(next(flow.chunks())) < 5000
-    assert sum(map(len, flow.restart())) == 5000
+    with planner.world.entered():
+        flow = planner.flow(state)
+        assert len(next(flow.chunks())) < 5000
+        assert sum(map(len, flow.restart())) == 5000
     accumulators.merge(state.finish())
     state.close()
     assert calls.value == 5000

@@ -17,6 +17,8 @@ from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
 from colspark.columns.types.arrays import NumpyScalar
 from colspark.columns.types.none import NONE
 from colspark.core.row import Row, arrow_types_of, field_names, make_row, make_rows
+from colspark.core.world import classes
+from colspark.core.world.thawing import for_rows
 
 # Each field costs microseconds per chunk and a variable in a kernel; wider values are data, not records.
 MAX_FIELDS = 256
@@ -31,12 +33,16 @@ class Struct(Fields):
     # One name per field for every kind but "tuple" and "list". A "series" is a row of a pandas frame, and a
     # "list" the short list that a fold keeps its state in, which no column holds.
     names: tuple[str, ...] = ()
-    # The class of a "named" tuple.
+    # The class of a "named" tuple, and never a task's copy of that.
     cls: type | None = None
     # For a "row" of a table, the Arrow types that its fields go out as again. See `arrow_restore`.
     arrow_types: bytes | None = None
     stored_as = "struct"
     is_container = True
+
+    def __post_init__(self) -> None:
+        if self.cls is not None:
+            object.__setattr__(self, "cls", classes.original(self.cls))
 
     def describe(self) -> str:
         fields = [item.describe() for item in self.items]
@@ -53,7 +59,7 @@ class Struct(Fields):
 
     @property
     def python_class(self) -> type | None:
-        return _CLASSES.get(self.kind, self.cls)
+        return _CLASSES.get(self.kind) or for_rows(self.cls)
 
     @property
     def outline(self) -> Hashable:
@@ -129,8 +135,7 @@ class Struct(Fields):
         if self.kind == "dict":
             return lambda values: dict(zip(self.names, values, strict=True))
         if self.kind == "named":
-            cls: Any = self.cls
-            return partial(tuple.__new__, cls)
+            return partial(tuple.__new__, for_rows(self.cls))
         if self.kind != "series":
             return tuple if self.kind == "tuple" else list
         import pandas

@@ -19,6 +19,7 @@ from colspark.compiler.ir.operands import Operand, Truth, double, zero
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
+from colspark.core.world.thawing import for_rows
 
 if TYPE_CHECKING:
     from colspark.compiler.emit.emitter import Emitter
@@ -77,6 +78,9 @@ class RecordType(OwnType):
     names: tuple[str, ...] = ()
     cls: type | None = None
     arrow_types: bytes | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cls", for_rows(self.cls))
 
     @property
     def outline(self) -> Hashable:

@@ -95,7 +95,7 @@ def _fields(shape: Struct, value: Any) -> Any:
     if shape.kind == "row":
         fits = cls is Row and tuple(field_names(value) or ()) == shape.names
     else:
-        fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.cls or tuple)
+        fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.python_class)
     return value if fits and len(value) == len(shape.items) else None
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
+from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import Shape, Struct
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.refusals import Unsupported
@@ -22,7 +23,6 @@ from colspark.core.row import Row
 MAX_CALL_DEPTH = 8
 # These reach variables without naming them.
 _REFLECTIVE = frozenset({"locals", "vars", "eval", "exec", "breakpoint", "_getframe", "currentframe"})
-_CLASSES = {"tuple": tuple, "row": Row, "dict": dict}
 # On the stack: a value that holds no part of the record, and the empty place beside a callee.
 _OTHER, _NULL = object(), object()
 
@@ -38,14 +38,16 @@ class Reads:
     def take(self, name: Any, is_attribute: bool) -> Reads | None:
         """The reads of `record.name` or `record[name]`, or None unless that is sure to give a field."""
         shape = self.shape
-        if not isinstance(shape, Struct) or (cls := _CLASSES.get(shape.kind, shape.cls)) is None:
+        if not isinstance(shape, Struct) or not isinstance(cls := shape.python_class, type):
             return None
         if type(name) is int and cls is not dict and 0 <= name < len(shape.items):
             index = name
             self.ways.add("position")
         elif type(name) is not str or name not in shape.names:
             return None
-        elif is_attribute and (shape.kind == "named" or (cls is Row and _is_free_name(name))):
+        elif is_attribute and (
+            (shape.kind == "named" and is_named_tuple(cls)) or (cls is Row and _is_free_name(name))
+        ):
             index = shape.names.index(name)
             self.ways.add("attribute")
         elif not is_attribute and cls in (Row, dict):

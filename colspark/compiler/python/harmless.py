@@ -61,11 +61,12 @@ def is_harmless(definition: Any) -> bool:
         return True
     is_module = isinstance(definition, types.ModuleType)
     home = definition.__name__ if is_module else getattr(definition, "__module__", None) or ""
+    return is_listed(home, "" if is_module else getattr(definition, "__name__", ""))
+
+
+def is_listed(module: str, name: str) -> bool:
     # A C module has the name of the one that it serves, after an underscore.
-    package, _, rest = home.lstrip("_").partition(".")
+    package, _, rest = module.lstrip("_").partition(".")
     if package == "numpy" and rest and rest.partition(".")[0] not in _NUMPY_PARTS:
         return False
-    is_listed = package in _EXCEPT and (
-        is_module or getattr(definition, "__name__", "") not in _EXCEPT[package]
-    )
-    return is_listed or home in _OWN_MODULES
+    return (package in _EXCEPT and name not in _EXCEPT[package]) or module in _OWN_MODULES

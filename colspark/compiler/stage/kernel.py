@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import NumpyScalar, Scalar, Shape
+from colspark.columns.named_tuples import is_named_tuple
+from colspark.columns.shapes import NumpyScalar, Scalar, Shape, own_classes
 from colspark.compiler import rules
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.code import Code, finish, write_exits
@@ -39,13 +40,14 @@ from colspark.compiler.model.values import (
     leaves_of,
     type_of,
 )
-from colspark.compiler.python import objects, ownership
+from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
 from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
+from colspark.core.world.thawing import for_rows
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -126,15 +128,19 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
     return knowledge.trace, knowledge.refs, writer.refusal(error)
 
 
+def _class_for_rows(_: Any, cls: type) -> Any:
+    return for_rows(cls)
+
+
 class _Writer:
     def __init__(self, spec: KernelSpec, knowledge: Knowledge) -> None:
         self.spec = spec
         self.out = Emitter(knowledge, spec.checks_bounds)
         self.root = knowledge.refs[0]
-        # The step being written.
-        self.step = 0
         # The input's row, once it has been read.
         self._row: Value | None = None
+        # The step being written, and the last that any row has reached.
+        self.step = self._furthest = 0
         self._row_start: Block | None = None
         self._sieving: tuple[RowPicker, Block, Block] | None = None
 
@@ -145,6 +151,7 @@ class _Writer:
         functions = [self._function(i) for i in range(len(kinds), len(self.root.object))]
         self.plan = SinkPlan(functions, Kind.FILTER in kinds, expands)
         self.step = 0
+        self._check_classes()
         for slot in slots.ROW, slots.STOP, slots.EMITTED:
             out.shared(slot)
         if kinds[:1] == (Kind.MAP_PARTITIONS,):
@@ -158,6 +165,17 @@ class _Writer:
         error.claim(self.out.source and self.out.source._replace(span=()))
         columns = columns_behind(error, self._row) if self._row else ()
         return Refusal(self.step, error.construct, error.remedy, error.place, columns)
+
+    def _check_classes(self) -> None:
+        """A class of the rows may have changed since they were put in columns."""
+        source = self.spec.source
+        for cls in own_classes(source) if isinstance(source, Shape) else ():
+            found = self.out.fetch(self.root, _class_for_rows, cls).object
+            if not (isinstance(found, type) and is_named_tuple(found)):
+                raise Unsupported(
+                    f"the named tuple `{cls.__name__}`, of which a part has been replaced",
+                    "one as `namedtuple` made it does",
+                )
 
     def _function(self, index: int) -> Value:
         return objects.from_ref(self.out, self.out.fetch(self.root, operator.getitem, index))
@@ -286,7 +304,7 @@ class _Writer:
     def _run(self, index: int, row: Value) -> None:
         """Write the steps from `index` on, and the sink."""
         out, kinds = self.out, self.spec.kinds
-        before, self.step = self.step, index
+        before, self.step, self._furthest = self.step, index, max(self._furthest, index)
         try:
             with out.handled_by([]), out.within(("step", index)):
                 if index == len(kinds):
@@ -345,6 +363,12 @@ class _Writer:
     def _check_purity(self) -> None:
         notes = self.out.notes
         check_purity(self.out)
+        # Rows of other types get further than the kernel's, so all that lies beyond is left out.
+        for index in range(self._furthest + 1, 0 if self.plan.is_reached else len(self.root.object)):
+            self.step, left_out = min(index, len(self.spec.kinds)), purity.left_out(self.out)
+            left_out.exists = True
+            left_out.held.append([self._function(index)])
+            check_purity(self.out)
         if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
             raise Unsupported(
                 "a `for` statement over a generator that may read what the code changes",

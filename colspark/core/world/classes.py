@@ -15,10 +15,12 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import cloudpickle
+from cloudpickle import cloudpickle as internals
+
+from colspark.core.world import modules
 
 # The originals of this process, by the id that their pickles give.
-TRACKED: Mapping[str, type] = cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
+TRACKED: Mapping[str, type] = internals._DYNAMIC_CLASS_TRACKER_BY_ID
 # Held while a class is half made.
 loading = threading.RLock()
 
@@ -32,27 +34,31 @@ class Version(NamedTuple):
     is_tested: bool = False
 
 
-# A copy keeps its original alive. An imported one is known by its id alone, until it is needed.
-_originals: weakref.WeakKeyDictionary[type, type | str] = weakref.WeakKeyDictionary()
+# For each copy, the id and the original, which it keeps alive. One that can be imported is only once needed.
+_originals: weakref.WeakKeyDictionary[type, tuple[str, type | None]] = weakref.WeakKeyDictionary()
 _copies: weakref.WeakValueDictionary[tuple[str, str], type] = weakref.WeakValueDictionary()
 _from_pickles: weakref.WeakSet[type] = weakref.WeakSet()
-
-
-def imported_id(cls: type) -> str:
-    """The id of a class that is pickled by value although it could be imported."""
-    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def is_copy(cls: type) -> bool:
     return cls in _originals
 
 
+def id_of(cls: type) -> str:
+    """The same in every process, for a class and for its copies."""
+    if cls in _originals:
+        return _originals[cls][0]
+    if internals._should_pickle_by_reference(cls) and cls.__module__ not in modules.unimportable():
+        return f"{cls.__module__}:{cls.__qualname__}"
+    return str(internals._get_or_create_tracker_id(cls))
+
+
 def original(cls: type) -> type:
-    found = _originals.get(cls, cls)
-    if isinstance(found, str):
-        module, _, name = found.partition(":")
-        return operator.attrgetter(name)(importlib.import_module(module))
-    return found
+    class_id, found = _originals.get(cls, ("", cls))
+    if found is not None:
+        return found
+    module, _, name = class_id.partition(":")
+    return operator.attrgetter(name)(importlib.import_module(module))
 
 
 class Loading:
@@ -82,7 +88,7 @@ class Loading:
     def _copy(self, maker: Callable[..., type], *arguments: Any) -> type:
         *outline, class_id, extra = arguments
         cls = maker(*outline, None, extra)
-        _originals[cls] = TRACKED.get(class_id, class_id)
+        _originals[cls] = class_id, TRACKED.get(class_id)
         self._to_fill.add(cls)
         return cls
 

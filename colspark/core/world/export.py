@@ -36,6 +36,10 @@ class Opaque:
         self.description = description
 
 
+class NotExported(Exception):
+    """The message says what a kernel would need, as a refusal names it."""
+
+
 class Export(NamedTuple):
     data: bytes
     classes: dict[str, Version]
@@ -43,13 +47,14 @@ class Export(NamedTuple):
 
 def export(frozen: Frozen) -> Export:
     value = frozen.load()
-    (recorder := Recorder()).dumps(value)
-    names = recorder.reach().names
-    data = (exporter := _Exporter(names)).dumps(value)
+    try:
+        (recorder := Recorder()).dumps(value)
+        names = recorder.reach().names
+        data = (exporter := _Exporter(names)).dumps(value)
+    except Exception as error:
+        raise NotExported(f"imported code that cannot be copied ({error})") from error
     if len(data) > len(frozen.data) + MAX_BYTES:
-        raise ValueError(
-            f"it reaches over {MAX_BYTES >> 20} MB of data in imported modules; broadcast that instead"
-        )
+        raise NotExported(f"a function that reaches over {MAX_BYTES >> 20} MB of a module's data")
     versions = {}
     for class_id, cls in exporter.classes.items():
         digest = digest_of(alone := _Exporter(names), cls)
@@ -112,12 +117,8 @@ class _Exporter(pickling.Pickler):
         )
         if pickling.class_id(reduced) is None:
             return reduced
-        maker, (*outline, class_id, extra), *rest = reduced
-        if classes.is_copy(cls):
-            class_id = internals._get_or_create_tracker_id(classes.original(cls))
-        elif imports.is_imported(cls) and internals._should_pickle_by_reference(cls):
-            class_id = classes.imported_id(cls)
-        self.classes[class_id] = cls
+        maker, (*outline, _, extra), *rest = reduced
+        self.classes[class_id := classes.id_of(cls)] = cls
         return maker, (*outline, class_id, extra), *rest
 
     def _is_exportable(self, cls: type) -> bool:

@@ -20,9 +20,10 @@ _INSTALL_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os
 _ABSENT: Any = object()
 
 
-def is_library(name: str | None) -> bool:
+def is_library(name: object) -> bool:
     """Whether the module of this name is Python's, colspark's, or of a library that colspark knows."""
-    return (name or "").partition(".")[0] in _LIBRARIES and name != "__main__"
+    # The `__module__` of a Cython metaclass is a descriptor.
+    return isinstance(name, str) and name.partition(".")[0] in _LIBRARIES and name != "__main__"
 
 
 def file_of(module: object) -> str | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from colspark.core import pickling
@@ -21,6 +22,7 @@ class _Thawed(NamedTuple):
 
 class _Thread(threading.local):
     world: World | None = None
+    exporter: Callable[[Frozen], Export]
 
 
 _thread = _Thread()
@@ -29,13 +31,24 @@ _sharing = threading.RLock()
 
 
 class World:
-    """The closures of one stage, with the copies of classes that they and their rows use."""
+    """The copies of classes that one stage's closures and rows use. Its tasks share it."""
 
-    def __init__(self, exporter: Callable[[Frozen], Export] = export) -> None:
-        """`exporter` runs `export` in a worker. Without one, modules are taken as this process has them."""
-        self._exporter = exporter
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        # Both by the classes' ids. The first closure to bring a class decides what its rows are instances of.
         self._claimed: dict[str, Version] = {}
-        self._for_rows: dict[type, Any] = {}
+        self._for_rows: dict[str, Any] = {}
+
+    @contextlib.contextmanager
+    def entered(self, exporter: Callable[[Frozen], Export] = export) -> Iterator[None]:
+        """Make it this thread's. Unless `exporter` asks a worker, modules are as this process has them."""
+        outer = vars(_thread).copy()
+        _thread.world, _thread.exporter = self, exporter
+        try:
+            yield
+        finally:
+            vars(_thread).clear()
+            vars(_thread).update(outer)
 
     def thaw(self, closure: Frozen) -> Any:
         return self._load(closure, is_closure=True).value
@@ -50,31 +63,29 @@ class World:
             return known.value
 
     def copy_of(self, cls: type) -> Any:
-        """What stands for a class of the rows. One that no closure has brought is taken as it is now."""
-        if (cls := classes.original(cls)) not in self._for_rows:
-            self._for_rows[cls] = self._load(Frozen(cls), is_closure=False).value
-        return self._for_rows[cls]
+        """A class that no closure has brought is taken as it is now."""
+        if (key := classes.id_of(cls)) not in self._for_rows:
+            self._for_rows[key] = self._load(Frozen(cls), is_closure=False).value
+        return self._for_rows[key]
 
     def _load(self, frozen: Frozen, is_closure: bool) -> _Thawed:
-        data, own = self._exporter(frozen) if frozen.imports_own else (frozen.data, frozen.classes)
+        data, own = _thread.exporter(frozen) if frozen.imports_own else (frozen.data, frozen.classes)
         # On a cluster this process may not have met a class yet, and its copy needs an original.
         originals = frozen.load() if any(key not in classes.TRACKED for key in frozen.classes) else None
         choose = classes.version_beside if is_closure else dict.setdefault
         with classes.loading:
             versions = {key: choose(self._claimed, key, version) for key, version in own.items()}
-            loading, outer, _thread.world = classes.AsCopies(versions), _thread.world, self
-            try:
-                value = pickling.loads(data, loading=loading)
-            finally:
-                _thread.world = outer
+            value = pickling.loads(data, loading=(loading := classes.AsCopies(versions)))
             loading.share()
-            self._for_rows = {
-                classes.TRACKED.get(key, c): c for key, c in loading.copies.items()
-            } | self._for_rows
+            self._for_rows = loading.copies | self._for_rows
         del originals
         return _Thawed(value, versions)
 
 
-def being_thawed() -> World | None:
-    """The world that the pickle which this thread is loading goes into."""
+def current() -> World | None:
     return _thread.world
+
+
+def for_rows(cls: Any) -> Any:
+    """What stands on this thread for a class that a shape names. It is `Opaque` if there can be no copy."""
+    return cls if cls is None or _thread.world is None else _thread.world.copy_of(cls)

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import children
+from colspark.columns.shapes import Shape, children
 from colspark.core.frozen import Frozen
 from colspark.executor.lines import Line
 from colspark.executor.operators import combiner
@@ -109,18 +109,20 @@ def _in_worker(functions: Frozen, task: TaskState, rows_and_seeds: Sequence[Flow
 class FusedAggregate(Fused):
     """Combines as far as pays; or if it `is_final`, as far as memory allows."""
 
-    def __init__(self, line: Line, steps: FusedSteps, functions: tuple[Any, ...], is_final: bool) -> None:
-        super().__init__(line, steps)
+    def __init__(
+        self, line: Line, steps: FusedSteps, shape: Shape, functions: tuple[Any, ...], is_final: bool
+    ) -> None:
+        super().__init__(line, steps, shape)
         self._functions, self._is_final = functions, is_final
         self._expands = Kind.FLAT_MAP in steps.kinds
 
-    def _run(self, new_loop: Callable[[], StepLoop], head: Flow, tail: Tail | None) -> Flow:
+    def _run(self, new_loop: Callable[[], StepLoop], head: Flow, tail: Tail) -> Flow:
         return CombinedFlow(head.task, lambda: self._combined(new_loop(), head, tail))
 
-    def _combined(self, loop: StepLoop, head: Flow, tail: Tail | None) -> Combined:
+    def _combined(self, loop: StepLoop, head: Flow, tail: Tail) -> Combined:
         task, folded = head.task, None
         # A `flatMap` may have to start again, which rows that come from Python should not.
-        if tail is None or not self._expands:
+        if not (tail.is_live and self._expands):
             with suppress(TableFull):
                 folded = self._fold(loop, head.chunks())
         if folded is None:
@@ -131,8 +133,8 @@ class FusedAggregate(Fused):
         if left is not None:
             yield from zip(repeat(Role.SEED), table.drain())
             yield from zip(repeat(Role.RAW), outputs(loop, left) if loop.steps.kinds else left)
-            yield from zip(repeat(Role.RAW), () if tail is None or tail.is_empty() else tail.flow.chunks())
-        elif tail is None or tail.is_empty():
+            yield from zip(repeat(Role.RAW), tail.chunks())
+        elif tail.is_empty():
             yield from zip(repeat(Role.WHOLE), table.drain())
         else:
             yield from _in_worker(

@@ -176,9 +176,15 @@ class Tail(NamedTuple):
     flow: Flow
     # It can be asked once the rows before it have all been read.
     is_empty: Callable[[], bool]
+    # Whether its rows come from interpreted steps, and not from chunks.
+    is_live: bool = True
+
+    def chunks(self) -> Iterator[Chunk]:
+        if not self.is_empty():
+            yield from self.flow.chunks()
 
     def interpreted(self, steps: Sequence[BoundStep], partition: int, counts: RowCounts) -> Tail:
-        return Tail(self.flow.interpreted(steps, partition, counts), self.is_empty)
+        return self._replace(flow=self.flow.interpreted(steps, partition, counts))
 
 
 class SplitFlow(LiveFlow):
@@ -194,8 +200,7 @@ class SplitFlow(LiveFlow):
     def _chunks(self) -> Iterator[Chunk]:
         head, tail = self._parts
         yield from head.chunks()
-        if not tail.is_empty():
-            yield from tail.flow.chunks()
+        yield from tail.chunks()
 
 
 def computed(

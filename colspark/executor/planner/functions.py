@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from colspark.core.frozen import Frozen
+from colspark.core.world import thawing
+from colspark.core.world.export import Export, NotExported, Opaque, export
+from colspark.core.world.thawing import World
 from colspark.executor.lines import PlannedStep
+from colspark.executor.state import TaskState
+from colspark.executor.worker.pipeline import Call
 from colspark.plan.steps import BoundStep, Kind
 from colspark.runtime.interpreter import LoadedStep
 from colspark.runtime.steps import FusedSteps
@@ -19,22 +24,47 @@ class _Thawed(NamedTuple):
     value: Any
     # The columns that kernels have made of the containers in it.
     conversions: dict[Hashable, Any]
+    # What stands for the user's functions, if this process cannot have them as a worker does.
+    stand_in: Opaque | None = None
 
 
-_thawed: weakref.WeakKeyDictionary[Frozen, _Thawed] = weakref.WeakKeyDictionary()
-_lock = threading.RLock()
+_by_stage: weakref.WeakKeyDictionary[World, dict[Frozen, _Thawed]] = weakref.WeakKeyDictionary()
+# Those that hold neither classes nor imports are the same in every stage.
+_for_any_stage: weakref.WeakKeyDictionary[Frozen, _Thawed] = weakref.WeakKeyDictionary()
 
 
 def thaw(frozen: Frozen) -> _Thawed:
-    """One copy for all the tasks of this process, which call only the functions in it that are pure."""
-    with _lock:
-        if frozen not in _thawed:
-            _thawed[frozen] = _Thawed(frozen.load(), {})
-        return _thawed[frozen]
+    """One copy for all the tasks of the stage, which call only the functions in it that are pure."""
+    world = thawing.current()
+    assert world is not None
+    with world.lock:
+        known = _by_stage.setdefault(world, {}) if frozen.classes or frozen.imports_own else _for_any_stage
+        if frozen not in known:
+            try:
+                known.setdefault(frozen, _Thawed(world.thaw(frozen), {}))
+            except NotExported as error:
+                known[frozen] = _Thawed(frozen.load(), {}, Opaque(str(error)))
+        return known[frozen]
+
+
+def exported_by_worker(task: TaskState, frozen: Frozen) -> Export:
+    (found,) = task.worker.messages(Call(partial(_export, frozen), []))
+    if isinstance(found, NotExported):
+        raise found
+    return found
+
+
+def _export(frozen: Frozen) -> Iterator[Export | NotExported]:
+    try:
+        yield export(frozen)
+    except NotExported as error:
+        yield error
 
 
 def arguments_of(step: BoundStep) -> tuple[Any, ...]:
-    return step.arguments_in(thaw(step.arguments).value)
+    value, _, stand_in = thaw(step.arguments)
+    arguments = step.arguments_in(value)
+    return tuple(stand_in if callable(a) else a for a in arguments) if stand_in else arguments
 
 
 def loaded(step: BoundStep) -> LoadedStep:

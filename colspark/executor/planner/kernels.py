@@ -91,7 +91,7 @@ def leading_operator(
     line = line_of_steps(list(map(planned, taken)), None if sink and sink.kind in _SUMMARIES else output)
     if not plan.is_reached:
         line = replace(line, title=f"{line.title}, but each row of this type is dropped or steps aside")
-    return Native(make(line, kernel), program)
+    return Native(make(line, kernel, shape), program)
 
 
 def pairs_of(program: Program) -> Shape | None:

@@ -62,6 +62,10 @@ class Printer:
     def _stage(self, end: Node, plan: StagePlan) -> Shape | None:
         planner, write, self._lines = StagePlanner(plan, self._settings), plan.write, []
         self.stages.append((end, write.shuffle_id if write else None, self._lines))
+        with planner.world.entered():
+            return self._nodes_and_write(planner, plan)
+
+    def _nodes_and_write(self, planner: StagePlanner, plan: StagePlan) -> Shape | None:
         for node_id in _parents_first(plan.root, lambda i: _parents(plan.nodes[i])):
             node = plan.nodes[node_id]
             if node_id in self._nodes:
@@ -69,7 +73,7 @@ class Printer:
             elif node.storage_level or not isinstance(node.operation, Narrow):
                 self._nodes[node_id] = len(self.stages), self._node(planner, node)
         shape = self._run(planner, plan.nodes[plan.root], planner.aggregator)
-        if write is not None:
+        if (write := plan.write) is not None:
             if addressing := planner.addressing(write):
                 self._steps(addressing, shape, False)
             self._lines.append(planner.writer(write).line.text)

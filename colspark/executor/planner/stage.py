@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from colspark.compiler.refusals import Refusal
 from colspark.core.settings import Settings
+from colspark.core.world.thawing import World
 from colspark.executor.lines import Line, line_of_steps
 from colspark.executor.operators.aggregate import MergeAggregates, MergePlan
 from colspark.executor.operators.cache import Cache
@@ -57,6 +58,8 @@ class StagePlanner:
         self.aggregator = plan.write.aggregator if plan.write else None
         self.mode: str = settings["colspark.compile"]
         self.compiled_rows = {"auto": COMPILE_ROWS, "never": math.inf}.get(self.mode, 0)
+        self.world = World()
+        self.has_begun = False
         self._rows: int | None = None
         self._known: dict[Hashable, Any] = {}
 

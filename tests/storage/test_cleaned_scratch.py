@@ -1,0 +1,25 @@
+"""A context goes on after a cleaner of temporary files has been through its folder."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from colspark import SparkFiles, StorageLevel
+
+
+@pytest.mark.parametrize("removed", ["scratch/*", "scratch/*/*", "scratch/*/*/*", "scratch"])
+def test_what_was_lost_is_made_again(make_sc, tmp_path, removed):
+    sc = make_sc(**{"spark.local.dir": str(tmp_path / "scratch")})
+    (tmp_path / "rate.txt").write_text("3")
+    sc.addFile(str(tmp_path / "rate.txt"))
+    shuffled = sc.range(50_000).map(lambda x: x % 20_000).distinct()
+    stored = sc.range(1000).persist(StorageLevel.DISK_ONLY)
+    rates = sc.range(1).map(lambda _: Path(SparkFiles.get("rate.txt")).read_text())
+    for _ in range(2):
+        assert (shuffled.count(), stored.sum(), rates.first()) == (20_000, 499_500, "3")
+        assert sc.range(10).distinct().count() == 10
+        for path in list(tmp_path.glob(removed)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    sc.stop()
+    assert not list(tmp_path.glob("scratch/*"))
