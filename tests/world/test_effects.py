@@ -9,6 +9,8 @@ import warnings
 import numpy as np
 import pytest
 
+from colspark import JobFailed
+
 
 class Tickets:
     def __init__(self):
@@ -125,3 +127,36 @@ def test_the_drivers_warning_filters_do_not_fail_an_odd_row(any_sc):
 def test_a_placeholder_takes_the_row(make_sc):
     minus_one = functools.partial(operator.sub, functools.Placeholder, 1)
     assert make_sc(**{"colspark.compile": "require"}).range(3).map(minus_one).collect() == [-1, 0, 1]
+
+
+def count_visit(pair):
+    place, _ = pair
+    place["visits"] += 1
+    return place["visits"]
+
+
+@pytest.mark.parametrize("how", ["join", "leftOuterJoin", "fullOuterJoin"])
+def test_a_value_that_joins_several_rows_is_one_object(any_sc, how):
+    places, visits = any_sc.parallelize([(1, {"visits": 0})]), any_sc.parallelize([(1, "a")] * 3)
+    assert getattr(places, how)(visits).mapValues(count_visit).values().collect() == [1, 2, 3]
+
+
+def visited(place):
+    place["visits"] += 1
+    return place
+
+
+def visited_copy(place):
+    again = dict(place)
+    again["visits"] += 1
+    return again
+
+
+def test_a_join_stays_compiled_unless_a_repeated_value_may_change(make_sc):
+    sc = make_sc(**{"colspark.compile": "require"})
+    places, names = sc.parallelize([(1, {"visits": 0})] * 2), sc.parallelize([(1, "a")])
+    once, twice = (places.join(others).map(lambda p: p[1][0]) for others in (names, names + names))
+    assert once.map(visited).collect() == [{"visits": 1}] * 2
+    assert twice.map(visited_copy).collect() == [{"visits": 1}] * 4
+    with pytest.raises(JobFailed, match="in several pairs"):
+        twice.map(visited).collect()

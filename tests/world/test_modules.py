@@ -121,3 +121,14 @@ def test_tasks_do_not_read_the_drivers_arguments(any_sc, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["job.py", "7"])
     with pytest.raises(JobFailed, match="IndexError"):
         any_sc.range(3).map(lambda x: x * int(sys.argv[1])).collect()
+
+
+def test_rows_from_before_a_reload_are_of_the_new_class(any_sc, module):
+    rates = module(SOURCE)
+    made = any_sc.range(4).map(lambda x: rates.Pair(x, 1))
+    cached = any_sc.range(4).map(lambda x: rates.Pair(x, 1)).cache()
+    assert made.repartition(2).count() == cached.count() == 4
+    module(SOURCE + "    # edited")
+    for pairs in made.repartition(2), cached:
+        assert pairs.map(lambda p: type(p) is rates.Pair).collect() == [True] * 4
+        assert type(pairs.first()) is rates.Pair

@@ -171,7 +171,11 @@ class _Writer:
         source = self.spec.source
         for cls in own_classes(source) if isinstance(source, Shape) else ():
             found = self.out.fetch(self.root, _class_for_rows, cls).object
-            if not (isinstance(found, type) and is_named_tuple(found)):
+            if not (
+                isinstance(found, type)
+                and is_named_tuple(found)
+                and vars(found).get("_fields") == vars(cls).get("_fields")
+            ):
                 raise Unsupported(
                     f"the named tuple `{cls.__name__}`, of which a part has been replaced",
                     "one as `namedtuple` made it does",

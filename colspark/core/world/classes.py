@@ -8,8 +8,10 @@ again wherever it is pickled.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import operator
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -38,6 +40,8 @@ class Version(NamedTuple):
 _originals: weakref.WeakKeyDictionary[type, tuple[str, type | None]] = weakref.WeakKeyDictionary()
 _copies: weakref.WeakValueDictionary[tuple[str, str], type] = weakref.WeakValueDictionary()
 _from_pickles: weakref.WeakSet[type] = weakref.WeakSet()
+# The ids of classes that could be imported. After a reload, such a class stands for the new one of its name.
+_imported: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 
 
 def is_copy(cls: type) -> bool:
@@ -48,15 +52,29 @@ def id_of(cls: type) -> str:
     """The same in every process, for a class and for its copies."""
     if cls in _originals:
         return _originals[cls][0]
+    return _imported_id(cls) or str(internals._get_or_create_tracker_id(cls))
+
+
+def _imported_id(cls: type) -> str | None:
     if internals._should_pickle_by_reference(cls) and cls.__module__ not in modules.unimportable():
-        return f"{cls.__module__}:{cls.__qualname__}"
-    return str(internals._get_or_create_tracker_id(cls))
+        _imported[cls] = f"{cls.__module__}:{cls.__qualname__}"
+        return _imported[cls]
+    return None
+
+
+def current(cls: type) -> type:
+    """The class that rows of this one load as: the same, unless its module has been reloaded since."""
+    if cls in _originals or _imported_id(cls) or cls not in _imported:
+        return cls
+    with contextlib.suppress(KeyError, AttributeError):
+        return operator.attrgetter(cls.__qualname__)(sys.modules[cls.__module__])
+    return cls
 
 
 def original(cls: type) -> type:
     class_id, found = _originals.get(cls, ("", cls))
     if found is not None:
-        return found
+        return current(found)
     module, _, name = class_id.partition(":")
     return operator.attrgetter(name)(importlib.import_module(module))
 

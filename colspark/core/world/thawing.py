@@ -88,4 +88,7 @@ def current() -> World | None:
 
 def for_rows(cls: Any) -> Any:
     """What stands on this thread for a class that a shape names. It is `Opaque` if there can be no copy."""
-    return cls if cls is None or _thread.world is None else _thread.world.copy_of(cls)
+    if not isinstance(cls, type):
+        return cls
+    cls = classes.current(cls)
+    return cls if _thread.world is None else _thread.world.copy_of(cls)

@@ -121,7 +121,7 @@ class ByKey(Operator):
 
     def _by_units(self, task: TaskState, inputs: Sequence[Flow]) -> Iterator[Chunk]:
         limits = Limits(task.memory)
-        raw = [_segments(flow, len(inputs) > 1, limits) for flow in inputs]
+        raw = [segments_of(flow, len(inputs) > 1, limits) for flow in inputs]
         rows = sum(map(rows_in, raw))
         whole = [side for side in map(unpickled, raw) if side is not None]
         if len(whole) < len(raw):
@@ -185,7 +185,7 @@ def object_budget(task: TaskState) -> ObjectBudget:
     return Limits(task.memory).for_objects(task.executor.shuffle_store.folder)
 
 
-def _segments(flow: Flow, allow_longer: bool, limits: Limits) -> Side:
+def segments_of(flow: Flow, allow_longer: bool, limits: Limits) -> Side:
     if isinstance(flow, SegmentFlow) and flow.router:
         return flow.fetch()
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from colspark.columns.shapes import OPAQUE, Shape
 from colspark.compiler.python.footprint import Footprint
 from colspark.compiler.python.survey import footprint_of
 from colspark.executor.planner.functions import functions_of
@@ -22,9 +25,12 @@ class Sharing:
         found = self._footprint(steps)
         return not (found.unproven or found.prints or found.may_change(found))
 
-    def may_change_rows(self, steps: range) -> bool:
+    def may_change_rows(self, steps: range, shape: Shape | None) -> bool:
+        """Whether they may change, in place, rows of this shape, or of any if it is None."""
+        if shape is not None and not shape.is_mutable:
+            return False
         found = self._footprint(steps)
-        return found.may_mutate or found.may_write_array
+        return found.may_mutate or (found.may_write_array and (shape is None or _may_hold_arrays(shape)))
 
     def may_run_apart(self, compiled: range, interpreted: range) -> bool:
         """False if the interpreted steps may change something that the compiled ones read."""
@@ -45,3 +51,7 @@ class Sharing:
             functions = tuple(function for i in steps for function in functions_of(self._steps[i]))
             self._footprints[steps] = footprint_of(functions, opens_broadcasts=False)
         return self._footprints[steps]
+
+
+def _may_hold_arrays(shape: Shape) -> bool:
+    return shape == OPAQUE or shape.python_class is np.ndarray or any(map(_may_hold_arrays, shape.children))

@@ -20,15 +20,17 @@ from colspark.executor.operators.interface import Operator, Shapes
 from colspark.executor.operators.join import HashJoin
 from colspark.executor.operators.pairing import Pairs
 from colspark.executor.operators.scan import Chain, Scan
+from colspark.executor.operators.shared_join import SharedJoin
 from colspark.executor.operators.sort import RangeSort
 from colspark.executor.planner.functions import arguments_of, fused, planned
 from colspark.executor.planner.kernels import SHAPELESS, pairs_of
+from colspark.executor.planner.sharing import Sharing
 from colspark.executor.planner.steps import NEVER, StepPlanner, check_required
 from colspark.executor.state import TaskState
 from colspark.plan import operations
 from colspark.plan.operations import Aggregator, Combine, Concatenate, Narrow
 from colspark.plan.partitioners import FunctionPartitioner
-from colspark.plan.stage import ShuffleSpec, StageNode, StagePlan
+from colspark.plan.stage import Parent, ShuffleSpec, StageNode, StagePlan
 from colspark.plan.steps import ROW_WISE, BoundStep, Kind
 from colspark.runtime.table.sink import ANY_LAYOUT
 
@@ -123,6 +125,10 @@ class StagePlanner:
             case operations.Group():
                 return HashGroup(line)
             case operations.Join():
+                later = self._steps_after(node)
+                may_change = partial(Sharing(later).may_change_rows, range(len(later)))
+                if self.mode != "never" and may_change(None):
+                    return SharedJoin(line, operation, may_change, self.mode == "require")
                 return HashJoin(line, operation)
             case operations.Sort():
                 return RangeSort(line, operation)
@@ -130,6 +136,21 @@ class StagePlanner:
                 merges = _MergePlanner(_combine_step(aggregator, node.id, 1), self.mode)
                 return MergeAggregates(line, aggregator.functions, merges.choose)
         return Chain(line)
+
+    def _steps_after(self, source: StageNode) -> list[BoundStep]:
+        """Those that get the node's very objects, with no cache or shuffle between."""
+        passes_on, steps = {source.id} if not source.storage_level else set(), list[BoundStep]()
+        for node in sorted(self.nodes.values(), key=lambda node: node.id):
+            if not any(isinstance(each, Parent) and each.node_id in passes_on for each in node.inputs):
+                continue
+            if isinstance(node.operation, Combine):
+                steps.append(_combine_step(node.operation.aggregator, node.id, 0))
+            elif isinstance(node.operation, Narrow):
+                steps += _steps_of(node)
+                passes_on |= set() if node.storage_level else {node.id}
+        if self.aggregator and self.root in passes_on:
+            steps.append(_combine_step(self.aggregator, _LAST, 0))
+        return steps
 
     def _writer(self, spec: ShuffleSpec) -> Operator:
         count, steps = spec.partitioner.num_partitions, self.addressing(spec)

@@ -250,7 +250,7 @@ class StepPlanner:
             return FOLLOWS
         kept = [plan.output and plan.output.shape, plan.state, plan.table and plan.table.state]
         holds_rows = any(part.is_mutable for part in kept if part)
-        if shape.is_mutable and (holds_rows or sharing.may_change_rows(own)):
+        if shape.is_mutable and (holds_rows or sharing.may_change_rows(own, shape)):
             return "it could tell the lists, dicts or arrays of an interpreted step from copies"
         if type(native.operator) is not Fused or not (later := self._from(own.stop)):
             return None

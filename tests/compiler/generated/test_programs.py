@@ -1,6 +1,7 @@
 """Whole programs give one answer in every compile mode, whatever they change, share or do in a handler."""
 
 import importlib
+import os
 import random
 import re
 import sys
@@ -195,8 +196,10 @@ def test_programs_cannot_tell_the_compile_modes_apart(make_sc, seeds, read_gramm
             if others != [first] * len(others):
                 differences.append(seed)
                 print(f"\nseed {seed}:\n{programs[seed]}")
-                for mode, outcome in zip(MODES, outcomes[seed], strict=True):
-                    print(mode, textwrap.shorten(str(outcome), 600))
+                texts = list(map(str, outcomes[seed]))
+                at = max(0, len(os.path.commonprefix(texts)) - 100)
+                for mode, text in zip(MODES, texts, strict=True):
+                    print(mode, text[at : at + 300])
     print(f"\n{len(chosen)} programs: {finished} ran to their end, and {len(compiled)} used kernels.")
     assert not differences
     assert finished > 0.8 * len(chosen) and len(compiled) > 0.6 * len(chosen)
