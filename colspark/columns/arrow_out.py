@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import date, datetime
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,23 +23,28 @@ from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row, arrow_types_of, field_names
 
 
-def to_array(chunk: Chunk, restores_types: bool = True) -> pa.Array:
+class _Options(NamedTuple):
+    restores_types: bool
+    unites_keys: bool
+
+
+def to_array(chunk: Chunk, restores_types: bool = True, unites_keys: bool = False) -> pa.Array:
     """The chunk's rows; raises Misfit if no one type holds them exactly.
 
     With `restores_types`, the fields of a table's `Row`s have the types that they came with.
+    With `unites_keys`, a dict gets None for the keys that only others have.
     """
+    options = _Options(restores_types, unites_keys)
 
     def by_values(column: Column, valid: np.ndarray | None) -> pa.Array:
         if valid is None:
-            return _from_values(decode(column), restores_types)
+            return _from_values(decode(column), options)
         values = iter(decode(select(column, valid)))
-        return _from_values(
-            [next(values) if is_valid else None for is_valid in valid.tolist()], restores_types
-        )
+        return _from_values([next(values) if is_valid else None for is_valid in valid.tolist()], options)
 
     if isinstance(chunk, Column):
         return ColumnsToArrow(by_values, restores_types).convert(chunk)
-    return _from_values(decode(chunk), restores_types)
+    return _from_values(decode(chunk), options)
 
 
 def _family(value: Any) -> object:
@@ -59,7 +64,7 @@ def _family(value: Any) -> object:
     return next((base for base in (str, date) if isinstance(value, base)), type(value))
 
 
-def _from_values(values: Sequence[Any], restores_types: bool) -> pa.Array:
+def _from_values(values: Sequence[Any], options: _Options) -> pa.Array:
     present = [value for value in values if value is not None]
     families = {_family(value): value for value in present}
     if len(families) > 1:
@@ -67,10 +72,10 @@ def _from_values(values: Sequence[Any], restores_types: bool) -> pa.Array:
         raise Misfit(f"{second!r:.60} does not go with {first!r:.60}")
     validity = bitmap(np.array([value is not None for value in values], bool))
     if tuple in families:
-        return _records(values, present, validity, restores_types)
+        return _records(values, present, validity, options)
     if list in families:
         runs = [() if value is None else value.reshape(-1) if _is_bare(value) else value for value in values]
-        items = _from_values(list(chain.from_iterable(runs)), restores_types)
+        items = _from_values(list(chain.from_iterable(runs)), options)
         return array_of(pa.large_list(items.type), len(values), validity, [offsets_of(runs)], [items])
     try:
         return _from_leaves(values, present, next(iter(families), None))
@@ -78,15 +83,17 @@ def _from_values(values: Sequence[Any], restores_types: bool) -> pa.Array:
         raise Misfit(str(error)) from error
 
 
-def _records(
-    values: Sequence[Any], present: list[Any], validity: pa.Buffer, restores_types: bool
-) -> pa.Array:
+def _records(values: Sequence[Any], present: list[Any], validity: pa.Buffer, options: _Options) -> pa.Array:
+    if options.unites_keys and all(isinstance(value, dict) for value in present):
+        blank = dict.fromkeys(chain.from_iterable(present))
+        values = [value if value is None else blank | value for value in values]
+        present = [blank | present[0]]
     known, *others = {arrow_types_of(value) if isinstance(value, Row) else None for value in present}
-    known = known if restores_types and not others else None
+    known = known if options.restores_types and not others else None
     (names, columns), fields = _fields(values, present[0]), []
     for number, column in enumerate(columns):
         field = field_from_values(column, number, known) if known else None
-        fields.append(_from_values(column, restores_types) if field is None else field)
+        fields.append(_from_values(column, options) if field is None else field)
     kind = pa.struct(list(zip(names, (field.type for field in fields), strict=True)))
     records = array_of(kind, len(values), validity, children=fields)
     return restore_fields(records, known) if known else records

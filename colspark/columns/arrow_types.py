@@ -72,7 +72,10 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def conform(array: pa.Array, kind: pa.DataType, may_round: bool = True) -> pa.Array:
-    """The array as this type. Records are matched by name, and tuples also by position."""
+    """The array as this type. Records are matched by name, and tuples also by position.
+
+    A field that the records lack is null.
+    """
     if array.type == kind:
         return array
     if array.null_count == len(array):
@@ -81,7 +84,12 @@ def conform(array: pa.Array, kind: pa.DataType, may_round: bool = True) -> pa.Ar
     if types.is_struct(array.type) and types.is_struct(kind):
         have, want = [field.name for field in array.type], [field.name for field in kind]
         fields = [array.field(i) for i in range(len(have))]
-        if sorted(have) == sorted(want):
+        lacks = [field for field in kind if field.name not in have]
+        if sorted(have + [field.name for field in lacks]) == sorted(want) and all(f.nullable for f in lacks):
+            have, fields = (
+                have + [field.name for field in lacks],
+                fields + [pa.nulls(len(array))] * len(lacks),
+            )
             fields = fields if have == want else [fields[have.index(name)] for name in want]
         elif len(have) != len(want) or have not in (positional_names(len(have)), [VALUE]):
             raise Misfit(f"it has the fields {have}, not {want}")
@@ -100,6 +108,8 @@ def conform(array: pa.Array, kind: pa.DataType, may_round: bool = True) -> pa.Ar
             )
             if types.is_map(kind):
                 return pa.array(array.to_pylist(), kind)
+        if types.is_large_string(array.type) and (_is_number(kind) or types.is_decimal(kind)):
+            raise Misfit(f"text is not converted to {kind}")
         if not may_round and types.is_floating(array.type) and types.is_floating(kind):
             return cast_exactly(array, kind)
         return array.cast(kind)

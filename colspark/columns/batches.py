@@ -82,7 +82,7 @@ class Piece:
         return f"{value!r:.200}"
 
     def _convert(self, chunk: Chunk, kind: pa.DataType | None, may_widen: bool) -> pa.StructArray:
-        array = _records(to_array(chunk, self.restores_types))
+        array = _records(to_array(chunk, self.restores_types, unites_keys=not may_widen))
         if kind is None:
             return array
         return conform(array, common_type(kind, array.type) if may_widen else kind, self.may_round)

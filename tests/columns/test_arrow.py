@@ -231,3 +231,30 @@ def test_map_batches():
     assert [row.twice for chunk in map_batches(doubled, chunks) for row in decode(chunk)] == [2, 4, None]
     with pytest.raises(TypeError, match="not NoneType"):
         list(map_batches(lambda batch: None, chunks))
+
+
+def test_a_schema_fills_the_keys_that_a_dict_lacks(any_sc):
+    place = pa.struct([("x", pa.float64()), ("y", pa.float64())])
+    schema = pa.schema([("a", pa.int64()), ("b", pa.int8()), ("at", place), ("never", pa.string())])
+    rows = any_sc.parallelize([{"a": 1}, {"b": 3, "a": 2}, {"at": {"y": 1.5}}, {"at": {"x": 2}}], 1)
+    assert rows.toArrow(schema).to_pydict() == {
+        "a": [1, 2, None, None],
+        "b": [None, 3, None, None],
+        "at": [None, None, {"x": None, "y": 1.5}, {"x": 2.0, "y": None}],
+        "never": [None] * 4,
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "field", "blamed"),
+    [
+        ([{"a": 1}, {"a": 2, "extra": 3}], pa.field("a", pa.int64()), "Row 1.*extra"),
+        ([{"a": 1}, {}], pa.field("a", pa.int64(), nullable=False), "Row 1"),
+        ([("007",)], pa.field("a", pa.int64()), "007.*text is not converted"),
+        ([("1.50",)], pa.field("a", pa.float32()), "1.50.*text is not converted"),
+        ([(["007"],)], pa.field("a", pa.list_(pa.int8())), "007.*text is not converted"),
+    ],
+)
+def test_a_schema_loses_nothing(sc, rows, field, blamed):
+    with pytest.raises(ValueError, match=blamed):
+        sc.parallelize(rows, 1).toArrow(pa.schema([field]))
