@@ -134,6 +134,10 @@ class Shape:
         """The shape that holds `other` too, which has the same outline, given children that hold both's."""
         return self.with_children(children)
 
+    def holding(self, column: Column) -> Column:
+        """For a shape without children that `widened` gives: the rows of a narrower one, in this shape."""
+        raise NotImplementedError
+
     @property
     def parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -58,7 +58,7 @@ def _unify_children(a: Shape, b: Shape) -> Shape | None:
 
 
 def cast(column: Column, shape: Shape) -> Column:
-    """The same rows in a shape that holds the column's, as `unify` gives. Values are not copied."""
+    """The same rows in a shape that holds the column's, as `unify` gives. Values are seldom copied."""
     if column.shape == shape:
         return column
     if isinstance(column, LazyColumn):
@@ -89,6 +89,8 @@ def _widen(column: Column, shape: Shape) -> Column:
         if offsets[0] == offsets[-1]:
             return blank(shape, length)
         return Column(shape, length, (offsets,), (cast(items, shape.item),))
+    elif unify(source, shape) == shape:
+        return shape.holding(column)
     raise ValueError(f"{describe(shape)} cannot hold rows of {describe(source)}")
 
 

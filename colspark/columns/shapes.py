@@ -7,6 +7,7 @@ import math
 from colspark.columns.layouts import ByteRuns, FixedWidth, ItemRuns, Shape, Union
 from colspark.columns.types.arrays import NumpyScalar, Vector
 from colspark.columns.types.dates import DATE, DATETIME
+from colspark.columns.types.decimals import DECIMAL, AnyDecimal, FixedDecimal
 from colspark.columns.types.lists import List
 from colspark.columns.types.none import NONE, Nothing
 from colspark.columns.types.numbers import BOOL, FLOAT, INT, Scalar
@@ -19,12 +20,15 @@ __all__ = [
     "BYTES",
     "DATE",
     "DATETIME",
+    "DECIMAL",
     "FLOAT",
     "INT",
     "NONE",
     "OPAQUE",
     "STR",
+    "AnyDecimal",
     "Binary",
+    "FixedDecimal",
     "List",
     "Nothing",
     "NumpyScalar",

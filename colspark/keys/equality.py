@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from colspark.columns.encode import shape_of
-from colspark.columns.shapes import DATETIME, NumpyScalar, Shape, Struct, Union
+from colspark.columns.shapes import DATETIME, AnyDecimal, NumpyScalar, Shape, Struct, Union
 from colspark.keys.kinds import NUMBERS
 from colspark.keys.nan import is_nan
 
 # What `equal_key` gives for a key that equals none of the shape.
 APART: Any = object()
 # The classes whose equals are known here.
-_KNOWN = (type(None), bool, int, float, str, bytes, date, datetime)
+_KNOWN = (type(None), bool, int, float, str, bytes, date, datetime, Decimal)
 
 
 class StrangeKey(Exception):
@@ -51,9 +52,24 @@ def _equal_number(shape: Shape, key: Any) -> Any:
     cls: Any = shape.python_class or object
     if not (issubclass(cls, NUMBERS) and isinstance(key, NUMBERS)):
         return APART
+    if isinstance(shape, AnyDecimal) or type(key) is Decimal:
+        return _equal_decimal(shape, key)
     with np.errstate(all="ignore"):
         try:
             equal = cls(key)
             return equal if equal == key and hash(equal) == hash(key) and shape_of(equal) == shape else APART
         except (ValueError, OverflowError):
             return APART
+
+
+def _equal_decimal(shape: Shape, key: Any) -> Any:
+    """For numbers of which either side is a `Decimal`."""
+    if isinstance(shape, NumpyScalar) or isinstance(key, np.generic):
+        raise StrangeKey
+    if isinstance(shape, AnyDecimal):
+        equal = shape.equal_to(key)
+        return APART if equal is None else equal
+    near = float(key)
+    if shape.python_class is float:
+        return near if near == key else APART
+    return _equal_number(shape, int(key)) if abs(near) < 2**64 and int(key) == key else APART

@@ -9,6 +9,7 @@ from __future__ import annotations
 import _imp
 import dataclasses
 from datetime import date, datetime
+from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
@@ -22,7 +23,7 @@ TUPLE_MULTIPLIER = 1000003
 NONE_HASH = 0xFCA86420
 _LOW_63_BITS = 2**63 - 1
 
-_PORTABLE_TYPES = frozenset({type(None), bool, int, float, str, bytes, date, datetime})
+_PORTABLE_TYPES = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
 # These hash by their address, which differs from worker to worker, but pickle by their name.
 _NAMED_TYPES = (type, FunctionType, BuiltinFunctionType, MethodDescriptorType, ModuleType)
 # All that a `__hash__` names if it only hands over to that of its base, `tuple`.
@@ -68,7 +69,7 @@ def worker_hash(key: Any) -> int:
     if isinstance(key, str | bytes | date):
         data = None if _HAS_WORKERS_SEED else _hashed_bytes(key)
         return own if data is None else _hash_of_bytes(data)
-    return own if isinstance(key, int | float) or kind.__module__ == "numpy" else _noted(own)
+    return own if isinstance(key, int | float | Decimal) or kind.__module__ == "numpy" else _noted(own)
 
 
 def is_portable(key: Any) -> bool:

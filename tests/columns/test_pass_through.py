@@ -102,7 +102,7 @@ def test_nothing_is_pickled_or_interpreted_on_the_way(make_sc, monkeypatch):
         .map(lambda row: (row.id, (row.decimal, row.map)))
     )
     found = prices.join(sc.fromArrow(table, 2).keyBy(lambda row: row.id), 2).cache().values().toArrow()
-    assert found.schema.field("_1").type.field(0).type == SAMPLES["decimal"][0]
+    assert found.schema.field("_1").type.field(0).type == pa.decimal128(38, 2)
     assert list(found.schema.field("_2").type) == list(table.schema)
 
 

@@ -1,6 +1,7 @@
 import bisect
 import builtins
 import datetime
+import decimal
 import functools
 import itertools
 import math
@@ -25,6 +26,7 @@ MODULES = {
     "`itertools`": itertools,
     "`random`": random,
     "`datetime`": datetime,
+    "`decimal`": decimal,
     "`colspark.sql`": sql,
     "`numpy`": np,
     "`numpy.linalg`": np.linalg,

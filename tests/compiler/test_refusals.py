@@ -18,7 +18,8 @@ import pytest
 
 from colspark import JobFailed
 
-TABLE = pa.table({"name": ["a b", "c"], "qty": [1, 2], "discount": [Decimal("0.10"), None]})
+SPANS = pa.array([(1, 2, 3), None], pa.month_day_nano_interval())
+TABLE = pa.table({"name": ["a b", "c"], "qty": [1, 2], "discount": [Decimal("0.10"), None], "span": SPANS})
 WORD = re.compile("a")
 
 
@@ -35,12 +36,12 @@ def reason(rdd):
 
 def test_a_refusal_in_full(kernels):
     def net(r):
-        return r.qty * (1 - r.discount)
+        return r.qty * (1.0 - r.discount)
 
     line = net.__code__.co_firstlineno + 1
     assert reason(kernels.sc.fromArrow(TABLE).map(net)).startswith(
-        f"net (test_refusals.py:{line}): `1 - r.discount`: the column `discount` holds `Decimal`s: "
-        "`-` of `int` and `Decimal` does not compile; with `int`, `float`, "
+        f"net (test_refusals.py:{line}): `1.0 - r.discount`: the column `discount` holds `Decimal`s: "
+        "`-` of `float` and `Decimal` does not compile; with `int`"
     )
 
 
@@ -69,7 +70,7 @@ def test_a_refusal_in_full(kernels):
             "a dict comprehension does not compile; a list of pairs does",
         ),
         (lambda r: ("é", lambda: r), '`("é", lambda: r)`: a function as a result does not'),
-        (lambda r: "é" + float(r.discount if r.qty else r["discount"]), "the column `discount` holds"),
+        (lambda r: "é" + float(r.span if r.qty else r["span"]), "the column `span` holds"),
     ],
 )
 def test_what_is_named(kernels, function, words):
@@ -79,8 +80,10 @@ def test_what_is_named(kernels, function, words):
 
 
 def test_a_refusal_of_the_sink_names_the_expression_that_feeds_it(kernels):
-    pairs = kernels.sc.fromArrow(TABLE).map(lambda r: (r.name, r.discount))
-    assert "`(r.name, r.discount)`: the column `discount` holds `Decimal`s" in reason(pairs.reduceByKey(add))
+    pairs = kernels.sc.fromArrow(TABLE).map(lambda r: (r.name, r.span))
+    assert "`(r.name, r.span)`: the column `span` holds `month_day_nano_interval`s" in reason(
+        pairs.reduceByKey(add)
+    )
 
 
 def test_columns_without_names(kernels):

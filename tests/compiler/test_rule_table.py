@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
 from colspark.compiler import rules
 from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
@@ -32,6 +33,7 @@ def samples():
     """A value of every sort that a pattern can tell apart. Add to these when a test below asks for it."""
     types = [NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, Vector("float64", 3)]
     types += [NumpyScalar(dtype) for dtype in ("bool", "int32", "int64", "uint8", "float32", "float64")]
+    types += [shapes.DECIMAL, shapes.FixedDecimal(-2)]
     for kind in "list", "tuple", "group", "view":
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
     values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from colspark.columns.layouts import Shape, Union
 from colspark.columns.types.arrays import NumpyScalar, Vector
 from colspark.columns.types.dates import Date, Datetime
+from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
 from colspark.columns.types.lists import List
 from colspark.columns.types.none import Nothing
@@ -25,6 +26,8 @@ TYPES: list[type[Shape]] = [
     Bytes,
     Date,
     Datetime,
+    FixedDecimal,
+    GeneralDecimal,
     NumpyScalar,
     Vector,
     Union,

@@ -25,12 +25,17 @@ def pack_numbers(values: Sequence[Any], dtype: str) -> np.ndarray:
 
 
 class Scalar(FixedWidth):
-    """A Python number or date that kernels hold in one register."""
+    """A Python number or date that kernels hold in one register, or if it has several `words`, in as many."""
 
     python_class: ClassVar[type]
     # The NumPy type whose `tolist` gives the Python values.
     view: ClassVar[str]
+    words: ClassVar[int] = 1
     is_key = is_ordered = True
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        return (self.words,) if self.words > 1 else ()
 
     @property
     def name(self) -> str:
@@ -48,6 +53,18 @@ class Scalar(FixedWidth):
 
     def reader(self, column: Column, children: list[Any]) -> Callable[[int], Any]:
         return column.buffers[0].view(self.view).item
+
+    def to_words(self, value: Any) -> list[int] | None:
+        """The bits in which a kernel holds a value of its class, or None if this shape does not hold it."""
+        own = self.outline_of(value) == self and self.take_apart([value])
+        if not own:
+            return None
+        (row,) = own.buffers
+        return (row.view(np.int64) if row.itemsize == 8 else row).ravel().tolist()
+
+    def from_words(self, words: Sequence[int]) -> Any:
+        row = np.array(words, np.int64).reshape(1, *self.dimensions)
+        return self.put_together(Parts([row.view(self.dtype) if self.dtype != "uint8" else row != 0]), 1)[0]
 
 
 class Bool(Scalar):

@@ -68,6 +68,10 @@ class ColumnPlace:
             inner = replace(self, shape=shapes.carried_as(shape))._read(out, row, always_valid)
             return Value(CarriedType(shape, inner.type), inner.parts)
         match shape:
+            case Scalar(words=words) if words > 1:
+                address = out.offset(self.buffer(out, 0), row, 8 * words)
+                loads = [out.load("i64", out.op("add", address, 8 * i), always_valid) for i in range(words)]
+                return Value(shape, loads)
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
                 dtype = "bool" if shape == BOOL else dtype
                 address = out.offset(self.buffer(out, 0), row, np.dtype(dtype).itemsize)

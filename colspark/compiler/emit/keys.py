@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-from colspark.columns.shapes import BYTES, INT, STR, Nothing, NumpyScalar, Scalar
+from colspark.columns.shapes import BYTES, DECIMAL, INT, STR, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import TRUE, Operand, zero
 from colspark.compiler.model.values import (
@@ -24,6 +25,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.keys.kinds import are_never_equal
+from colspark_kernels import decimal_arithmetic
 from colspark_kernels.memory import compare_bytes
 
 # Two odd constants with no pattern in their bits: the golden ratio's fraction, and that of the root of 3.
@@ -60,7 +62,7 @@ def check_key(type: Type) -> None:
 
 def summary_words(type: Type) -> int:
     """How many words a stored key has after its own parts."""
-    return 2 * sum(leaf in (STR, BYTES) for leaf in leaves_of(type))
+    return sum(2 if leaf in (STR, BYTES) else 3 if leaf == DECIMAL else 0 for leaf in leaves_of(type))
 
 
 @dataclass
@@ -68,7 +70,7 @@ class Key:
     value: Value
     # Well mixed in its upper bits.
     hash: Operand = 0
-    # The two words that stand for each string.
+    # The two words that stand for each string, and the three of each `DECIMAL`'s shortest form.
     summaries: list[Operand] = field(default_factory=list)
 
     def store(self, out: Emitter, address: Operand, kept: Value) -> None:
@@ -95,7 +97,7 @@ class Key:
             if ours.type in (STR, BYTES):
                 strings.append((ours, theirs))
                 same = out.both(same, out.compare("eq", ours.parts[1], theirs.parts[1]))
-            else:
+            elif ours.type != DECIMAL:
                 (kind,) = kinds_of(ours.type)
                 test = "fcmp oeq" if kind in ("double", "float") else "icmp eq"
                 same = out.both(same, out.emit(test, kind, ours.word, theirs.word))
@@ -127,6 +129,10 @@ def prepare(out: Emitter, value: Value) -> Key:
             key.summaries += [first, second]
             state = _mix(out, state, first, out.add(out.op("xor", second, _MIX), leaf.parts[1]))
             continue
+        if leaf.type == DECIMAL:
+            key.summaries += _shortest(out, leaf)
+            state = functools.reduce(functools.partial(_mix, out), key.summaries[-3:], state)
+            continue
         (kind,), word = kinds_of(leaf.type), leaf.word
         if kind in ("double", "float"):
             out.step_aside_if(out.compare_floats("uno", word, word, kind))
@@ -145,6 +151,15 @@ def _mix(out: Emitter, state: Operand, word: Operand, factor: Operand = _MIX) ->
         out.cast("trunc", "i128", half, "i64") for half in (product, out.emit("lshr", "i128", product, 64))
     )
     return out.op("xor", low, high)
+
+
+def _shortest(out: Emitter, decimal: Value) -> list[Operand]:
+    """The words of the one form that all equal decimals have."""
+    space = out.allocate(decimal_arithmetic.SPACE_BYTES)
+    out.run(decimal_arithmetic.normalize, *decimal.parts, space)
+    low, high, scale = out.load_value(space, DECIMAL).parts
+    out.release(space)
+    return [low, high, out.op("ashr", scale, 1)]
 
 
 def _canonical(out: Emitter, value: Any) -> Value:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from colspark.columns.shapes import DECIMAL, FixedDecimal
 from colspark.compiler.ir.builder import Builder, Diverged
 from colspark.compiler.ir.graph import Block, Phi
 from colspark.compiler.ir.operands import TRUE, Operand, Truth
@@ -90,6 +91,9 @@ class Merger(Builder):
             return self.share_floats(value)
         if type == LOST:
             return Value(LOST)
+        if type == DECIMAL and isinstance(value.type, FixedDecimal):
+            sign = value.word >> 63 if isinstance(value.word, int) else self.op("ashr", value.word, 63)
+            return Value(DECIMAL, [value.word, sign, 2 * value.type.exponent], value.const)
         if isinstance(type, RecordType) and isinstance(value, Record):
             return record_like(type, list(map(self.convert, value.items, type.items)))
         places = {outline(option): i for i, option in enumerate(options_of(type))}

@@ -238,7 +238,7 @@ def element_kind(dtype: str) -> str:
 def kinds_of(type: Type) -> tuple[str, ...]:
     match type:
         case Scalar():
-            return ("i1",) if type == BOOL else ("double",) if type == FLOAT else ("i64",)
+            return ("i1",) if type == BOOL else ("double",) if type == FLOAT else ("i64",) * type.words
         case Binary():
             return ("i64", "i64")
         case NumpyScalar(dtype=dtype):
@@ -288,7 +288,7 @@ def leaves_of(type: Type) -> list[Type]:
 
 def outline(type: Type) -> Hashable:
     """What two types must share to be one option of a choice."""
-    return type.outline if isinstance(type, RecordType) else type
+    return type.outline if isinstance(type, RecordType | shapes.AnyDecimal) else type
 
 
 def common_type(a: Type | None, b: Type) -> Type:
@@ -300,6 +300,8 @@ def common_type(a: Type | None, b: Type) -> Type:
             items = tuple(map(common_type, held.items, option.items))
             arrow_types = held.arrow_types if held.arrow_types == option.arrow_types else None
             options[held.outline] = replace(held, items=items, arrow_types=arrow_types)
+        elif isinstance(held, shapes.AnyDecimal):
+            options[held.outline] = held.widened(option, ())
     if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
         return LOST
     if len(options) > MAX_OPTIONS:

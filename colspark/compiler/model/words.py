@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,13 @@ from colspark import native
 from colspark.columns.encode import shape_of
 from colspark.columns.shapes import (
     BOOL,
-    DATE,
-    DATETIME,
     FLOAT,
     INT,
     STR,
     Binary,
     Nothing,
     NumpyScalar,
+    Scalar,
     Shape,
     Struct,
     Union,
@@ -34,8 +32,6 @@ from colspark.core.row import Row, field_names
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 # A longer list would not stay in registers.
 MAX_STATE_ITEMS = 32
-_EPOCH = datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def state_shape(value: Any) -> Shape | None:
@@ -81,6 +77,8 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
                 return None
             words += part
         return words
+    if isinstance(shape, Scalar) and shape not in (BOOL, FLOAT):
+        return shape.to_words(value) if type(value) is shape.python_class else None
     return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
 
 
@@ -112,10 +110,6 @@ def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
             elements = np.ascontiguousarray(value).ravel()
             bits = elements.view(f"u{elements.itemsize}") if dtype.startswith("float") else elements
             return bits.astype(np.int64).tolist()
-    if shape == DATE:
-        return [value.toordinal() - _EPOCH.toordinal()]
-    if shape == DATETIME:
-        return [(value - _EPOCH) // _MICROSECOND]
     return [float_word(value) if shape == FLOAT else int(value)]
 
 
@@ -152,11 +146,9 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
                 raw.astype(f"u{np.dtype(dtype).itemsize}").view(dtype) if is_float else raw.astype(dtype)
             )
             return elements.copy() if isinstance(shape, Vector) else elements[0]
+        case Scalar() if shape not in (INT, BOOL, FLOAT):
+            return shape.from_words([next(words) for _ in range(shape.words)])
     word = next(words)
     if shape == FLOAT:
         return _DOUBLE.unpack(_WORD.pack(word))[0]
-    if shape == DATE:
-        return date.fromordinal(word + _EPOCH.toordinal())
-    if shape == DATETIME:
-        return _EPOCH + word * _MICROSECOND
     return bool(word) if shape == BOOL else word

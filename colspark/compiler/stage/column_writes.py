@@ -7,6 +7,7 @@ aside leaves nothing half written.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,7 +67,7 @@ class Output:
         own, shape = self.levels[level], shapes.carried_as(shape)
         match shape:
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
-                own.append(Buffer(path, 0, dtype))
+                own.append(Buffer(path, 0, dtype, math.prod(shape.dimensions)))
             case Vector(dtype=dtype, width=width):
                 own.append(Buffer(path, 0, dtype, width))
             case Union():
@@ -142,6 +143,10 @@ class Writer:
         if not shapes.is_known(shape):
             value, shape = value and assemble(value.type.inner, iter(value.parts)), shapes.carried_as(shape)
         match shape:
+            case Scalar(words=words) if value and words > 1:
+                address = self._address(path, 0, row, 8 * words)
+                for i, word in enumerate(out.convert(value, shape).parts):
+                    out.store("i64", out.add(address, 8 * i), word, effect)
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype) if value:
                 dtype = "bool" if shape == BOOL else dtype
                 store_element(

@@ -6,6 +6,7 @@ A worker does this, so the executor gets the modules as a task sees them, withou
 from __future__ import annotations
 
 import abc
+import decimal
 import enum
 import pickle
 import sys
@@ -43,6 +44,8 @@ class NotExported(Exception):
 class Export(NamedTuple):
     data: bytes
     classes: dict[str, Version]
+    # As importing the closure's modules has left it.
+    decimal_context: decimal.Context | None = None
 
 
 def export(frozen: Frozen) -> Export:
@@ -64,7 +67,7 @@ def export(frozen: Frozen) -> Export:
         versions[class_id] = (
             known if known and is_known else Version(digest, known is None or known.is_tested)
         )
-    return Export(data, versions)
+    return Export(data, versions, decimal.getcontext())
 
 
 class _Exporter(pickling.Pickler):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import decimal
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -25,6 +26,10 @@ class _Thread(threading.local):
     exporter: Callable[[Frozen], Export]
 
 
+# That of a new process, whatever the driver goes on to do to `decimal.DefaultContext`.
+_NEW_DECIMAL_CONTEXT = decimal.Context()
+_DECIMAL_SETTINGS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
+
 _thread = _Thread()
 _shared: weakref.WeakKeyDictionary[Frozen, _Thawed] = weakref.WeakKeyDictionary()
 _sharing = threading.RLock()
@@ -38,15 +43,18 @@ class World:
         # Both by the classes' ids. The first closure to bring a class decides what its rows are instances of.
         self._claimed: dict[str, Version] = {}
         self._for_rows: dict[str, Any] = {}
+        self._decimal_context = _NEW_DECIMAL_CONTEXT.copy()
 
     @contextlib.contextmanager
     def entered(self, exporter: Callable[[Frozen], Export] = export) -> Iterator[None]:
         """Make it this thread's. Unless `exporter` asks a worker, modules are as this process has them."""
-        outer = vars(_thread).copy()
+        outer, outer_context = vars(_thread).copy(), decimal.getcontext()
+        decimal.setcontext(self._decimal_context)
         _thread.world, _thread.exporter = self, exporter
         try:
             yield
         finally:
+            decimal.setcontext(outer_context)
             vars(_thread).clear()
             vars(_thread).update(outer)
 
@@ -69,7 +77,10 @@ class World:
         return self._for_rows[key]
 
     def _load(self, frozen: Frozen, is_closure: bool) -> _Thawed:
-        data, own = _thread.exporter(frozen) if frozen.imports_own else (frozen.data, frozen.classes)
+        exported = _thread.exporter(frozen) if frozen.imports_own else Export(frozen.data, frozen.classes)
+        data, own, context = exported
+        for name in _DECIMAL_SETTINGS if context else ():
+            setattr(self._decimal_context, name, getattr(context, name))
         # On a cluster this process may not have met a class yet, and its copy needs an original.
         originals = frozen.load() if any(key not in classes.TRACKED for key in frozen.classes) else None
         choose = classes.version_beside if is_closure else dict.setdefault

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.column import Column
-from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Struct
+from colspark.columns.shapes import BOOL, FLOAT, INT, STR, AnyDecimal, NumpyScalar, Struct
 from colspark.compiler.emit import keys
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import apply, call_method, truth
@@ -42,6 +42,7 @@ from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.indexing import index_of, search
 from colspark.compiler.rules.containers.records import same_item
+from colspark.compiler.rules.decimals.comparison import in_type
 from colspark.compiler.rules.numbers.integers import exact_float
 
 # Reading a missing key adds it to a defaultdict, so nothing but reading keys is compiled for those.
@@ -138,8 +139,20 @@ def with_key(
     if key.type == FLOAT and INT in options_of(type):
         is_whole = call_method(out, key, "is_integer").word
         return out.branch(is_whole, lambda: with_key(out, apply(out, int, key), type, look, absent), absent)
+    if (units := _among_decimals(out, key, type)) is not None:
+        is_held, own = units
+        return out.branch(is_held, lambda: look(out.convert(own, type)), absent)
     wanted = _as_key(out, key, type)
     return absent() if wanted is None else look(wanted)
+
+
+def _among_decimals(out: Emitter, key: Value, type: Type) -> tuple[Operand, Value] | None:
+    """Where either side is a `Decimal`: whether the container's type has the key's equal, and that."""
+    numbers = [option for option in options_of(type) if option == INT or isinstance(option, AnyDecimal)]
+    is_number = key.type == INT or isinstance(key.type, AnyDecimal)
+    return (
+        in_type(out, key, numbers[0]) if is_number and len(numbers) == 1 and key.type != numbers[0] else None
+    )
 
 
 def probe(

@@ -13,13 +13,7 @@ from colspark.compiler.emit.patterns import HostType, Sort
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.model.values import INT_MAX, Value, boolean, integer, real
 from colspark.compiler.python import objects
-from colspark.compiler.rules.numbers.integers import compare, exact_float
-
-_MIRRORED = {
-    operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq,
-    operator.ne: operator.ne, operator.gt: operator.lt, operator.ge: operator.le,
-}  # fmt: skip
-
+from colspark.compiler.rules.numbers.integers import MIRRORED, compare, exact_float
 
 # Those beyond the range of floats are left out.
 _BIG = Sort(
@@ -29,7 +23,7 @@ _BIG = Sort(
 
 def _define_comparison(function: Any) -> None:
     rule(function, INT, _BIG)(lambda out, a, b, /: boolean(function(0, b.const)))
-    rule(function, _BIG, (INT, FLOAT))(lambda out, a, b, /: apply(out, _MIRRORED[function], b, a))
+    rule(function, _BIG, (INT, FLOAT))(lambda out, a, b, /: apply(out, MIRRORED[function], b, a))
 
     @rule(function, FLOAT, _BIG)
     def write(out: Emitter, x: Value, big: Value, /) -> Value:
@@ -47,7 +41,7 @@ def _define_arithmetic(function: Any) -> None:
     rule(function, _BIG, FLOAT)(lambda out, big, x, /: apply(out, function, _to_float(out, big), x))
 
 
-for _comparison in _MIRRORED:
+for _comparison in MIRRORED:
     _define_comparison(_comparison)
 for _operation in (
     operator.add,

@@ -17,6 +17,11 @@ PREDICATES = {
     operator.lt: "slt", operator.le: "sle", operator.eq: "eq",
     operator.ne: "ne", operator.gt: "sgt", operator.ge: "sge",
 }  # fmt: skip
+# The comparison that gives the same with its operands swapped.
+MIRRORED = {
+    operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq,
+    operator.ne: operator.ne, operator.gt: operator.lt, operator.ge: operator.le,
+}  # fmt: skip
 # A product this near the end of a word steps aside too, so that adding a constant needs no second check.
 _HEADROOM = 2**32
 _FOLDS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}

@@ -80,14 +80,14 @@ def format_str(out: Emitter, s: Value, spec: Spec) -> Value:
 
 def format_int(out: Emitter, number: Value, spec: Spec) -> Value:
     if spec.kind in ("", "d"):
-        return _signed(out, _printed(out, printing.write_int, number.word), "", "", spec)
+        return signed(out, _printed(out, printing.write_int, number.word), "", "", spec)
     if spec.kind not in _BITS_PER_DIGIT:
         return format_float(out, real(out.cast("sitofp", "i64", number.word, "double")), spec)
     if spec.separator:
         raise Unsupported(f"a separator in the format type {spec.kind!r}", "one in a decimal number does")
     ten = ord("A" if spec.kind == "X" else "a")
     digits = _printed(out, printing.write_bits, number.word, _BITS_PER_DIGIT[spec.kind], ten)
-    return _signed(out, digits, f"0{spec.kind}" * spec.has_prefix, "", spec)
+    return signed(out, digits, f"0{spec.kind}" * spec.has_prefix, "", spec)
 
 
 def format_float(out: Emitter, number: Value, spec: Spec) -> Value:
@@ -113,14 +113,14 @@ def format_float(out: Emitter, number: Value, spec: Spec) -> Value:
         digits = _printed(out, printing.write_float, x)
     if spec.kind.isupper():
         digits = call_method(out, digits, "upper")
-    return _signed(out, digits, "", "%" * (kind == "%"), spec)
+    return signed(out, digits, "", "%" * (kind == "%"), spec)
 
 
 def _printed(out: Emitter, routine: Callable[..., int], *arguments: Operand) -> Value:
     return written(out, STR, printing.NUMBER_BYTES, lambda at: sure(out, out.run(routine, *arguments, at)))
 
 
-def _signed(out: Emitter, digits: Value, prefix: str, suffix: str, spec: Spec) -> Value:
+def signed(out: Emitter, digits: Value, prefix: str, suffix: str, spec: Spec) -> Value:
     """`digits` start with a minus if the number is negative."""
     if spec.separator:
         if spec.width and (spec.fill, spec.align) == ("0", "="):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, AnyDecimal, NumpyScalar
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.dispatch import apply, as_int, call_method
 from colspark.compiler.emit.emitter import Emitter
@@ -233,6 +233,8 @@ def _percent_field(out: Emitter, field: re.Match[str], unused: Iterator[Value]) 
         value = as_int(out, value)
         if isinstance(value.type, NumpyScalar) and value.type.dtype != "bool":
             value = apply(out, ("method", "item"), value)
+        if isinstance(value.type, AnyDecimal) and spec.kind in tuple("deEfFgG"):
+            value = apply(out, int if spec.kind == "d" else float, value)
         if spec.kind in tuple("eEfFgG") and value.type in (INT, FLOAT):
             return (format_int if value.type == INT else format_float)(out, value, spec)
         takes = (INT, FLOAT) if spec.kind == "d" else (INT,) if spec.kind in tuple("oxX") else ()

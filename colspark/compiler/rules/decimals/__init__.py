@@ -1,0 +1,1 @@
+"""`decimal.Decimal`, with the digits and the exponent that CPython gives."""
