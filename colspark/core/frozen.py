@@ -77,6 +77,8 @@ class Recorder(pickling.Pickler):
         self.named: list[Any] = []
 
     def reducer_override(self, obj: Any) -> Any:
+        if issubclass(type(obj), type):
+            classes.note_use(obj)
         reduced = super().reducer_override(obj)
         if type(obj) is CodeType:
             self.codes.append(obj)

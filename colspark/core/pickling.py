@@ -58,7 +58,7 @@ class Pickler(cloudpickle.Pickler):
         if kind is CACHED_FUNCTION and (self.is_by_value(obj.__module__) or not _can_be_named(obj)):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if issubclass(kind, type):
-            if classes.is_copy(obj):
+            if classes.is_copy(obj) or classes.current(obj) is not obj:
                 # Copying a class gives that very class.
                 return copy.copy, (classes.original(obj),)
             if self.is_by_value(obj.__module__):

@@ -132,3 +132,14 @@ def test_rows_from_before_a_reload_are_of_the_new_class(any_sc, module):
     for pairs in made.repartition(2), cached:
         assert pairs.map(lambda p: type(p) is rates.Pair).collect() == [True] * 4
         assert type(pairs.first()) is rates.Pair
+
+
+def test_a_class_that_is_kept_through_a_reload_stays_itself(any_sc, module):
+    rates = module(SOURCE)
+    old = rates.Pair
+    assert type(any_sc.range(1).map(lambda x: rates.Pair(x, 1)).first()) is old
+    module(SOURCE + "    # edited")
+    for pairs in any_sc.range(2).map(lambda x: old(x, 1)), any_sc.parallelize([old(0, 1), old(1, 1)]):
+        assert pairs.repartition(2).map(lambda p: type(p) is old).collect() == [True, True]
+        assert type(pairs.first()) is old
+    assert type(any_sc.range(1).map(lambda x: rates.Pair(x, 1)).first()) is rates.Pair

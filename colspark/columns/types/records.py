@@ -87,6 +87,7 @@ class Struct(Fields):
         elif kind is not Row:
             if not hold_only_fields([value]):
                 return None
+            classes.note_use(kind)
             shape = cls(items, "named", value._fields, kind)
         elif (names := field_names(value)) is not None:
             shape = cls(items, "row", tuple(names), None, arrow_types_of(value))

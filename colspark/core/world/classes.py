@@ -40,8 +40,8 @@ class Version(NamedTuple):
 _originals: weakref.WeakKeyDictionary[type, tuple[str, type | None]] = weakref.WeakKeyDictionary()
 _copies: weakref.WeakValueDictionary[tuple[str, str], type] = weakref.WeakValueDictionary()
 _from_pickles: weakref.WeakSet[type] = weakref.WeakSet()
-# The ids of classes that could be imported. After a reload, such a class stands for the new one of its name.
-_imported: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
+# Rows of these are known by their class's name, so after a reload they load as the new class of that name.
+_named: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def is_copy(cls: type) -> bool:
@@ -52,31 +52,38 @@ def id_of(cls: type) -> str:
     """The same in every process, for a class and for its copies."""
     if cls in _originals:
         return _originals[cls][0]
-    return _imported_id(cls) or str(internals._get_or_create_tracker_id(cls))
+    if _is_importable(cls):
+        return f"{cls.__module__}:{cls.__qualname__}"
+    return str(internals._get_or_create_tracker_id(cls))
 
 
-def _imported_id(cls: type) -> str | None:
-    if internals._should_pickle_by_reference(cls) and cls.__module__ not in modules.unimportable():
-        _imported[cls] = f"{cls.__module__}:{cls.__qualname__}"
-        return _imported[cls]
-    return None
+def _is_importable(cls: type) -> bool:
+    return internals._should_pickle_by_reference(cls) and cls.__module__ not in modules.unimportable()
 
 
 def current(cls: type) -> type:
     """The class that rows of this one load as: the same, unless its module has been reloaded since."""
-    if cls in _originals or _imported_id(cls) or cls not in _imported:
-        return cls
-    with contextlib.suppress(KeyError, AttributeError):
-        return operator.attrgetter(cls.__qualname__)(sys.modules[cls.__module__])
+    if cls in _named:
+        with contextlib.suppress(KeyError, AttributeError):
+            return operator.attrgetter(cls.__qualname__)(sys.modules[cls.__module__])
     return cls
+
+
+def note_use(cls: type) -> None:
+    """The program holds the class, or an instance. If a reload has replaced it, it is one of its own now."""
+    if current(cls) is not cls:
+        _named.discard(cls)
 
 
 def original(cls: type) -> type:
     class_id, found = _originals.get(cls, ("", cls))
-    if found is not None:
-        return current(found)
-    module, _, name = class_id.partition(":")
-    return operator.attrgetter(name)(importlib.import_module(module))
+    if found is None:
+        module, _, name = class_id.partition(":")
+        found = operator.attrgetter(name)(importlib.import_module(module))
+        _originals[cls] = class_id, found
+    if _is_importable(found):
+        _named.add(found)
+    return current(found)
 
 
 class Loading:
@@ -137,6 +144,9 @@ class AsCopies(Loading):
 
     def make(self, maker: Callable[..., type], *arguments: Any) -> type:
         known = _copies.get((class_id := arguments[-2], self._versions[class_id].digest))
+        # Kernels are kept for a copy, and name its original. So that of a reloaded class is not used again.
+        if known is not None and (found := _originals[known][1]) and id_of(found) != class_id:
+            known = None
         cls = self.copies[class_id] = known if known is not None else self._copy(maker, *arguments)
         return cls
 
