@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import logging
 import re
-import select
 import shlex
 import socketserver
 import threading
@@ -15,6 +14,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from colspark.core.errors import ColsparkError
+from colspark.core.sockets import has_hung_up
 from colspark.ui import page, views
 from colspark.ui.event_log import EventLogWriter
 from colspark.ui.history import History
@@ -110,18 +110,12 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             while not server.is_closing.wait(1):
-                if self._page_has_gone():
+                if has_hung_up(self.connection):
                     return
             last_views = views.everything(server.history) | {"application": server.application(None)}
             self._send(f"data: {page.to_json(last_views)}\n\n", stream)
         finally:
             server.places.release()
-
-    def _page_has_gone(self) -> bool:
-        # A browser sends nothing after its request, so anything to read is the end of the connection.
-        watcher = select.poll()
-        watcher.register(self.connection, select.POLLIN)
-        return bool(watcher.poll(0))
 
     def _send(self, text: str, content_type: str) -> None:
         body = text.encode()

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import pickle
-import select
 import socket
 import struct
 from enum import IntEnum, auto
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 
 from colspark.columns.column import Column
 from colspark.core import pickling
+from colspark.core.sockets import has_hung_up
 
 # The tag, the size of the pickle, and the number of buffers that follow it.
 _HEADER = struct.Struct("<BQI")
@@ -79,9 +79,7 @@ class Channel:
     @property
     def is_open(self) -> bool:
         """Whether neither side has hung up."""
-        poll = select.poll()
-        poll.register(self._connection, select.POLLHUP)
-        return not poll.poll(0)
+        return not has_hung_up(self._connection)
 
     def send(self, message: Message) -> None:
         sizes = [_SIZE.pack(buffer.nbytes) for buffer in message.buffers]

@@ -15,6 +15,7 @@ import os
 import signal
 import socket
 import struct
+import sys
 
 NUMBER = struct.Struct("<q")
 # A request that comes with a worker's socket and lifeline. The answer is its process id, or minus an errno.
@@ -28,8 +29,10 @@ _WORKER_MODULE = "colspark.executor.worker.main"
 def main(connection: int) -> None:
     # If the driver ignores this signal, so do we, and exit statuses would be thrown away.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # Workers start sooner with their modules loaded. But those include NumPy, whose BLAS may start threads.
-    if all(value == "1" for name, value in os.environ.items() if name.endswith("_NUM_THREADS")):
+    # Workers start sooner with their modules loaded. But those include NumPy, whose BLAS may start threads,
+    # and on macOS loads system frameworks that do not survive a fork.
+    has_one_thread = all(value == "1" for name, value in os.environ.items() if name.endswith("_NUM_THREADS"))
+    if sys.platform == "linux" and has_one_thread:
         importlib.import_module(_WORKER_MODULE)
     with socket.socket(fileno=connection) as executor:
         descriptors = _serve(executor)
@@ -65,8 +68,8 @@ def _fork(workers: set[int]) -> int:
     except OSError as error:
         assert error.errno is not None
         return -error.errno
-    # Both sides do this, so that the worker leads a group before either goes on.
-    with contextlib.suppress(ProcessLookupError):
+    # Both sides do this, so the worker leads a group before either goes on. macOS may refuse the later.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         os.setpgid(pid, pid)
     workers.add(pid)
     return pid
