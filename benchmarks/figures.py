@@ -1,13 +1,18 @@
-"""Turn a race's results into a Markdown table, a summary and a chart.
+"""Turn a race's results into Markdown tables, a summary and a chart.
 
-python -m benchmarks.figures RESULTS.json [--chart CHART.svg]
+python -m benchmarks.figures RESULTS.json [--chart CHART.svg] [--page docs/performance.md]
 """
 
 import argparse
 import json
+import math
+import re
 from html import escape
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
+from typing import NamedTuple
+
+from .engines import SUITES
 
 NAMES = {
     "colspark": "colspark",
@@ -16,28 +21,49 @@ NAMES = {
     "numba": "hand-written Numba",
     "pyspark": "PySpark",
 }
-COLOURS = {
-    "colspark": "#d9480f",
-    "polars": "#4a7fb5",
-    "duckdb": "#9dbad5",
-    "numba": "#adb5bd",
-    "pyspark": "#5c677d",
-}
 DATAFRAME_ENGINES = ("polars", "duckdb")
 
 
-def warm_times(race):
-    """Seconds by workload and engine, without the runs that failed."""
-    return {
-        name: {engine: result["warm"] for engine, result in results.items() if "error" not in result}
-        for name, results in race["results"].items()
-    }
+class Speedup(NamedTuple):
+    """Of the rounds' ratios."""
+
+    median: float
+    least: float
+    most: float
+
+    @property
+    def spread(self):
+        return f"{self.least:.2f} to {self.most:.2f}"
 
 
-def speedup(times, peers):
+def speedup(results, peers):
     """Colspark's speed over the fastest of `peers`, or None if there is nothing to compare."""
-    theirs = [times[peer] for peer in peers if peer in times]
-    return min(theirs) / times["colspark"] if theirs and "colspark" in times else None
+    finished = [results[peer] for peer in peers if "warm" in results.get(peer, {})]
+    if not finished or "warm" not in results.get("colspark", {}):
+        return None
+    fastest = min(finished, key=lambda result: result["warm"])
+    # A file of an earlier version has no rounds.
+    theirs, ours = (result.get("rounds", [result["warm"]]) for result in (fastest, results["colspark"]))
+    ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
+    return Speedup(median(ratios), min(ratios), max(ratios))
+
+
+def speedups(workloads, peers=DATAFRAME_ENGINES):
+    return {name: ratio for name, results in workloads.items() if (ratio := speedup(results, peers))}
+
+
+def by_suite(race):
+    """The results of each suite that ran, by workload and engine."""
+    results = race["results"]
+    suites = {
+        suite: {name: results[name] for name in names if name in results} for suite, names in SUITES.items()
+    }
+    return {suite: workloads for suite, workloads in suites.items() if workloads}
+
+
+def mean_and_worst(ratios):
+    worst = min(ratios, key=ratios.get)
+    return geometric_mean(ratio.median for ratio in ratios.values()), ratios[worst].median, worst
 
 
 def duration(seconds):
@@ -47,77 +73,113 @@ def duration(seconds):
 def caption(race):
     conditions = race["conditions"]
     versions = ", ".join(f"{name} {number}" for name, number in conditions["versions"].items())
-    return (
-        f"{conditions['cores']} cores of {conditions['processor']}, scale {conditions['scale']:g}",
-        versions,
-    )
+    return "{cores} cores of {processor}, scale {scale:g}; ".format_map(conditions) + f"{versions}."
 
 
 def summary(race):
     for peers in (DATAFRAME_ENGINES, ("numba",), ("pyspark",)):
-        ratios = {name: r for name, times in warm_times(race).items() if (r := speedup(times, peers))}
-        if ratios:
-            worst = min(ratios, key=ratios.get)
+        if ratios := speedups(race["results"], peers):
+            mean, least, worst = mean_and_worst(ratios)
             whom = ("the faster of " if len(peers) > 1 else "") + " and ".join(NAMES[peer] for peer in peers)
             yield (
-                f"Speed over {whom}: {geometric_mean(ratios.values()):.2f}x (geometric mean of"
-                f" {len(ratios)}); least {ratios[worst]:.2f}x ({worst})."
+                f"Speed over {whom}: {mean:.2f}x (geometric mean of {len(ratios)});"
+                f" least {least:.2f}x ({worst})."
             )
 
 
-def table(race):
-    warm = warm_times(race)
-    present = [engine for engine in NAMES if any(engine in times for times in warm.values())]
-    header = ["workload", *map(NAMES.get, present), "speed-up", "first run", "restart", "peak MB (Polars)"]
-    rows = [header, ["---"] + ["--:"] * (len(header) - 1)]
-    for name, times in warm.items():
-        ours, polars = (race["results"][name].get(engine, {}) for engine in ("colspark", "polars"))
-        ratio = speedup(times, DATAFRAME_ENGINES) or speedup(times, ["pyspark"])
+def markdown(header, rows):
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def overview(race):
+    """A row for each suite, and one for them all."""
+    rows, suites = [], {f"`{suite}`": workloads for suite, workloads in by_suite(race).items()}
+    for title, workloads in (suites | {"**all**": race["results"]}).items():
+        if ratios := speedups(workloads):
+            mean, least, worst = mean_and_worst(ratios)
+            lost = sum(ratio.median < 1 for ratio in ratios.values())
+            rows.append([title, str(len(ratios)), f"{mean:.2f}", f"{least:.2f} (`{worst}`)", str(lost)])
+    return markdown(["suite", "workloads", "speed-up, geometric mean", "least", "workloads lost"], rows)
+
+
+def table(workloads):
+    present = [engine for engine in NAMES if any(engine in results for results in workloads.values())]
+    peer = "polars" if "polars" in present else "duckdb"
+    header = ["workload", *map(NAMES.get, present), "speed-up", "spread", "first run", "restart"]
+    rows = []
+    for name, results in workloads.items():
+        ours, theirs = results.get("colspark", {}), results.get(peer, {})
+        ratio = speedup(results, DATAFRAME_ENGINES) or speedup(results, ["pyspark"])
         rows.append(
             [f"`{name}`"]
-            + [duration(times[engine]) if engine in times else "" for engine in present]
-            + [f"{ratio:.2f}" if ratio else ""]
+            + [
+                duration(results[engine]["warm"]) if "warm" in results.get(engine, {}) else ""
+                for engine in present
+            ]
+            + ([f"{ratio.median:.2f}", ratio.spread] if ratio else ["", ""])
             + [duration(ours[run]) if run in ours else "" for run in ("first", "restart")]
-            + [f"{ours.get('peak_mb', '')}" + (f" ({polars['peak_mb']})" if "peak_mb" in polars else "")]
+            + [f"{ours.get('peak_mb', '')}" + (f" ({theirs['peak_mb']})" if "peak_mb" in theirs else "")]
         )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown([*header, f"peak MB ({NAMES[peer]})"], rows)
+
+
+def tables(race):
+    """The Markdown for each of the page's places."""
+    first = "\n\n".join([overview(race), caption(race)])
+    return {"overview": first} | {suite: table(workloads) for suite, workloads in by_suite(race).items()}
+
+
+def fill(page, race):
+    """Put each table between the page's `<!-- NAME -->` and the next `<!-- end -->`."""
+    for name, text in tables(race).items():
+        place = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+        if not place:
+            raise SystemExit(f"The page has no <!-- {name} --> followed by <!-- end -->.")
+        page = f"{page[: place.start(1)]}{text}\n{page[place.end(1) :]}"
+    return page
 
 
 def chart(race):
-    """A group of bars per workload, in two columns. Each group has its own scale."""
-    warm = {name: times for name, times in warm_times(race).items() if times}
-    present = [engine for engine in NAMES if any(engine in times for times in warm.values())]
-    column_width, label_width, bar_width, bar_height, top = 440, 120, 240, 13, 84
-    group_height = max(2, *map(len, warm.values())) * bar_height + 16
-    per_column = (len(warm) + 1) // 2
-    width, height = 2 * column_width + 32, top + per_column * group_height + 44
-    parts = []
+    """A bar for each speed-up on a logarithmic scale, with its spread, in two columns of suites."""
+    suites = {suite: ratios for suite, workloads in by_suite(race).items() if (ratios := speedups(workloads))}
+    column_width, axis, doubling, row_height, top = 440, 260, 44, 15, 76
+    parts, bottoms = [], [top, top]
+    muted = 'fill="#5c677d" font-size="11"'
 
     def text(x, y, words, style=""):
         parts.append(f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>')
 
-    def bar(x, y, length, engine):
-        parts.append(f'<rect x="{x}" y="{y}" width="{length:.1f}" height="11" fill="{COLOURS[engine]}"/>')
+    def box(x1, x2, y, height, colour):
+        size = f'width="{max(abs(x2 - x1), 1):.1f}" height="{height}"'
+        parts.append(f'<rect x="{min(x1, x2):.1f}" y="{y}" {size} fill="{colour}"/>')
 
-    muted = 'fill="#5c677d" font-size="11"'
-    text(16, 26, "Time of a warm run; shorter is better", 'font-size="16" font-weight="600"')
-    text(16, 43, "Under each name: colspark's speed over the faster of Polars and DuckDB.", muted)
-    x = 16
-    for engine in present:
-        bar(x, 55, 11, engine)
-        text(x + 16, 65, NAMES[engine])
-        x += 40 + 7 * len(NAMES[engine])
-    for index, (name, times) in enumerate(warm.items()):
-        x, y = 16 + index // per_column * column_width, top + index % per_column * group_height
-        text(x, y + 10, name, 'font-weight="600"')
-        if ratio := speedup(times, DATAFRAME_ENGINES):
-            text(x, y + 25, f"{ratio:.2f}×", muted)
-        for row, engine in enumerate(engine for engine in present if engine in times):
-            length = max(1, bar_width * times[engine] / max(times.values()))
-            bar(x + label_width, y + row * bar_height, length, engine)
-            text(x + label_width + length + 5, y + row * bar_height + 10, duration(times[engine]), muted)
-    for row, line in enumerate(caption(race)):
-        text(16, height - 28 + 14 * row, line, muted)
+    def offset(ratio):
+        return axis + doubling * min(max(math.log2(ratio), -3), 3)
+
+    text(16, 26, "Speed over the faster of Polars and DuckDB", 'font-size="16" font-weight="600"')
+    text(
+        16,
+        43,
+        "Wins go right. A bar is the median of the rounds, and its line their spread.",
+        muted,
+    )
+    for suite, ratios in suites.items():
+        column = bottoms.index(min(bottoms))
+        x, y = 16 + column * column_width, bottoms[column]
+        text(x, y, f"{suite}: {mean_and_worst(ratios)[0]:.2f}×", 'font-weight="600"')
+        for tick in (0.25, 0.5, 1, 2, 4):
+            text(x + offset(tick), y, f"{tick:g}×", f'{muted} text-anchor="middle"')
+            box(x + offset(tick), x + offset(tick), y + 4, len(ratios) * row_height, "#dee2e6")
+        for name, ratio in ratios.items():
+            y += row_height
+            text(x, y, name)
+            box(x + axis, x + offset(ratio.median), y - 10, 11, "#d9480f" if ratio.median >= 1 else "#4a7fb5")
+            box(x + offset(ratio.least), x + offset(ratio.most), y - 5, 1, "#1c2330")
+            text(x + offset(max(ratio.most, 1)) + 5, y, f"{ratio.median:.2f}", muted)
+        bottoms[column] = y + 2 * row_height
+    width, height = 2 * column_width + 32, max(bottoms) + 16
+    text(16, height - 14, caption(race), muted)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}"'
         ' font-family="system-ui, sans-serif" font-size="12" fill="#1c2330">\n'
@@ -129,11 +191,14 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.figures", description=__doc__.splitlines()[0])
     parser.add_argument("results", type=Path, help="what `benchmarks.race --json` wrote")
     parser.add_argument("--chart", type=Path, help="draw the chart here, as SVG")
+    parser.add_argument("--page", type=Path, help="replace the tables of this Markdown file")
     args = parser.parse_args()
     race = json.loads(args.results.read_text())
-    print(table(race), "", *summary(race), "; ".join(caption(race)), sep="\n")
+    print(*tables(race).values(), "\n".join(summary(race)), sep="\n\n")
     if args.chart:
         args.chart.write_text(chart(race), encoding="utf-8")
+    if args.page:
+        args.page.write_text(fill(args.page.read_text(encoding="utf-8"), race), encoding="utf-8")
 
 
 if __name__ == "__main__":

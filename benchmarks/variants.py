@@ -110,11 +110,8 @@ class NonAsciiSplit:
 class ParquetScan:
     """`q6` from the file, of whose seven columns it needs four."""
 
-    inputs = ["lineitem.parquet"]
-    takes_paths = True
-
-    def rdd(sc, path):
-        return Q6.rdd(sc, sc.parquetFile(path))
+    inputs = ["lineitem.pq"]
+    rdd = Q6.rdd
 
     def polars(pl, path):
         return Q6.polars(pl, pl.scan_parquet(path))
@@ -174,7 +171,7 @@ class TopK:
         return [v for (v,) in db.sql("select v from narrow_keys order by k * v desc limit 100").fetchall()]
 
 
-VARIANTS = {
+WORKLOADS = {
     "string_keys": StringKeys,
     "float_keys": FloatKeys,
     "nulls": Nulls,
