@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from colspark.broadcast import Broadcast
     from colspark.conf import SparkConf
     from colspark.context import SparkContext
+    from colspark.dataframes.udf import udf
     from colspark.errors import JobFailed, PythonException
     from colspark.files import SparkFiles
     from colspark.rdd import RDD, RDDBarrier
@@ -52,6 +53,7 @@ __all__ = [
     "StorageLevel",
     "TaskContext",
     "inheritable_thread_target",
+    "udf",
 ]
 
 # Each public module, with the names that this package takes from it.
@@ -78,6 +80,8 @@ _MODULES = {
 def _load(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"colspark.{name}")
+    if name == "udf":
+        return importlib.import_module("colspark.dataframes.udf").udf
     if name == "__pandas_udf__":
         # What pandas looks for in the `engine` of `apply` and `map`.
         return importlib.import_module("colspark.dataframes.pandas_engine").PandasEngine

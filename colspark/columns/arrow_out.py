@@ -47,6 +47,11 @@ def to_array(chunk: Chunk, restores_types: bool = True, unites_keys: bool = Fals
     return _from_values(decode(chunk), options)
 
 
+def from_values(values: Sequence[Any]) -> pa.Array:
+    """As `to_array`, for rows that are Python objects. Dicts may differ in their keys."""
+    return _from_values(values, _Options(restores_types=True, unites_keys=True))
+
+
 def _family(value: Any) -> object:
     """Values of one family share a type. Left to itself, Arrow would also turn times into dates."""
     if isinstance(value, bool | np.bool_):

@@ -26,7 +26,7 @@ from colspark.columns.types import TYPES
 from colspark.columns.types.foreign import Foreign
 from colspark.columns.types.none import ONLY_NONES
 
-__all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "pickle_rows", "shape_of"]
+__all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "encode_whole", "pickle_rows", "shape_of"]
 
 # Deeper values are trees or cycles, not records.
 MAX_DEPTH = 12
@@ -55,6 +55,12 @@ def shape_of(value: Any) -> Shape | None:
 def encode(rows: list[Any]) -> list[Chunk]:
     """Chunks that decode to `rows`: slices of one column, with the rows that do not fit it pickled."""
     return _encode(rows, retries=2) if rows else []
+
+
+def encode_whole(rows: Sequence[Any]) -> Column | None:
+    """The rows as one column, if there are any and one shape holds them all. Nothing is pickled."""
+    built = _build(rows, 0) if rows else None
+    return built[0] if built and built[1] is None else None
 
 
 def _encode(rows: list[Any], retries: int) -> list[Chunk]:

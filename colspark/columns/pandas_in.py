@@ -4,104 +4,138 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress, repeat
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from colspark.columns.arrow_in import to_column
+from colspark.columns.arrow_buffers import validity_of
+from colspark.columns.arrow_in import shape_of_arrays, to_column
 from colspark.columns.buffers import copy_of
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.encode import encode
-from colspark.columns.pickling import dumps
-from colspark.columns.reshape import concat
-from colspark.columns.runs import bytes_buffers
-from colspark.columns.shapes import (
-    BOOL,
-    FLOAT,
-    INT,
-    NONE,
-    OPAQUE,
-    STR,
-    NumpyScalar,
-    Scalar,
-    Shape,
-    Struct,
-    union,
-)
+from colspark.columns.encode import encode_whole
+from colspark.columns.gather import take
+from colspark.columns.reshape import blank, cast, concat, options_of, unify_all
+from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Scalar, Shape, union
 from colspark.columns.types.arrays import DTYPE_NAMES
-
-# Makes the column for the rows from a start up to a stop.
-Slicer = Callable[[int, int], Column]
+from colspark.columns.types.missing import NA
 
 _PYTHON_SHAPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+# pandas' own nullable arrays.
+MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+# A column of objects of more classes than this would make a large kernel for little gain.
+_MOST_CLASSES = 4
 
 
-def rows_of_frame(frame: pd.DataFrame) -> Slicer | None:
-    """The rows that `apply(axis=1)` passes, or None if they have no shape."""
-    names = tuple(frame.columns)
-    if set(map(type, names)) != {str} or len(set(names)) < len(names):
-        return None
-    dtype = frame.iloc[0].dtype
+class Reader(NamedTuple):
+    shape: Shape
+    # Converts the rows from a start up to a stop.
+    load: Callable[[int, int], Column]
+
+    def slice(self, start: int, stop: int) -> Column:
+        return LazyColumn(self.shape, stop - start, partial(self.load, start, stop))
+
+
+def in_rows_of(dtype: Any, series: pd.Series) -> Reader | None:
+    """A frame's column as it is within the rows of `apply(axis=1)`, which all have this dtype."""
     if isinstance(dtype, np.dtype) and dtype in DTYPE_NAMES:
         # pandas gives a row of numbers one type, so ints beside floats are floats.
-        shape = NumpyScalar(DTYPE_NAMES[dtype])
-        fields = [_lazy(shape, partial(_numbers, frame[name].to_numpy(), shape)) for name in names]
-    elif dtype == np.dtype(object) or is_text(dtype):
-        fields = [
-            python_values(frame[name]) or _lazy(OPAQUE, partial(_pickles, frame[name])) for name in names
-        ]
-    else:
+        has_gaps = isinstance(series.dtype, pd.CategoricalDtype) and series.hasnans
+        return None if has_gaps else _numbers(series.to_numpy(), NumpyScalar(DTYPE_NAMES[dtype]))
+    if dtype == np.dtype(object):
+        return python_values(series)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return python_values(series) if isinstance(dtype.categories.dtype, pd.StringDtype) else None
+    try:
+        series = series.astype(dtype)
+    except (ValueError, TypeError):
         return None
-
-    def rows(start: int, stop: int) -> Column:
-        columns = [field(start, stop) for field in fields]
-        return Column(Struct(tuple(c.shape for c in columns), "series", names), stop - start, (), columns)
-
-    return rows
+    if isinstance(series.array, MASKED):
+        return _masked(series, NumpyScalar(DTYPE_NAMES[dtype.numpy_dtype]))
+    return python_values(series)
 
 
-def is_text(dtype: object) -> bool:
-    """Whether this is the default type of text, in which a missing value is NaN."""
-    return isinstance(dtype, pd.StringDtype) and dtype.na_value is not pd.NA
-
-
-def python_values(series: pd.Series) -> Slicer | None:
+def python_values(series: pd.Series) -> Reader | None:
     """The values that `astype(object)` gives, or None if they have no shape."""
     dtype = series.dtype
-    if is_text(dtype):
-        text = pa.chunked_array(series)
-        shape = union(FLOAT, STR) if text.null_count else STR
-        return _lazy(shape, partial(_text, text, shape))
+    if dtype in (np.dtype(np.uint64), pd.UInt64Dtype()) and (series >= 2**63).any():
+        return None
     if isinstance(dtype, np.dtype) and dtype in DTYPE_NAMES:
-        values, number = series.to_numpy(), _PYTHON_SHAPES[dtype.kind]
-        is_large = dtype == np.uint64 and values.max() >= 2**63
-        return None if is_large else _lazy(number, partial(_numbers, values, number))
-    if dtype == np.dtype(object) or isinstance(dtype, pd.CategoricalDtype):
-        first, *others = encode(np.asarray(series.astype(object)).tolist())
-        return first.slice if isinstance(first, Column) and not others else None
+        return _numbers(series.to_numpy(), _PYTHON_SHAPES[dtype.kind])
+    if isinstance(series.array, MASKED):
+        return _masked(series, _PYTHON_SHAPES[dtype.kind])
+    if isinstance(dtype, pd.StringDtype):
+        return _arrow(pa.chunked_array(series), NA if dtype.na_value is pd.NA else FLOAT)
+    if isinstance(dtype, pd.ArrowDtype):
+        return _arrow(pa.chunked_array(series), NA)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _categories(series)
+    if dtype == np.dtype(object) and (column := _objects(series.tolist())) is not None:
+        return Reader(column.shape, column.slice)
     return None
 
 
-def _lazy(shape: Shape, load: Slicer) -> Slicer:
-    return lambda start, stop: LazyColumn(shape, stop - start, partial(load, start, stop))
+def _numbers(values: np.ndarray, shape: Scalar | NumpyScalar) -> Reader:
+    def load(start: int, stop: int) -> Column:
+        part = values[start:stop]
+        is_ready = part.dtype == shape.dtype and part.flags.c_contiguous
+        return Column(shape, len(part), (part if is_ready else copy_of(part, shape.dtype),))
+
+    return Reader(shape, load)
 
 
-def _numbers(values: np.ndarray, shape: Scalar | NumpyScalar, start: int, stop: int) -> Column:
-    part = values[start:stop]
-    is_ready = part.dtype == shape.dtype and part.flags.c_contiguous
-    return Column(shape, len(part), (part if is_ready else copy_of(part, shape.dtype),))
+def _masked(series: pd.Series, shape: Scalar | NumpyScalar) -> Reader:
+    kind = series.dtype.numpy_dtype
+    numbers, is_missing = _numbers(series.to_numpy(kind, na_value=kind.type(0)), shape), series.array.isna()
+    if not is_missing.any():
+        return numbers
+    return Reader(union(shape, NA), lambda a, b: _with_gaps(numbers.load(a, b), is_missing[a:b], NA))
 
 
-def _text(text: pa.ChunkedArray, shape: Shape, start: int, stop: int) -> Column:
-    read_as = STR if shape == STR else union(NONE, STR)
-    column = concat([to_column(array, read_as) for array in text[start:stop].chunks])
-    if shape == STR:
-        return column
-    missing = Column(FLOAT, column.length, (np.full(column.length, np.nan),))
-    return Column(shape, column.length, column.buffers, (missing, column.children[1]))
+def _arrow(values: pa.ChunkedArray, missing: Shape) -> Reader | None:
+    shape = shape_of_arrays(values.type, [])
+    if shape not in (BOOL, INT, FLOAT, STR) or pa.types.is_dictionary(values.type):
+        return None
+
+    def convert(array: pa.Array) -> Column:
+        column = to_column(array, shape)
+        return _with_gaps(column, validity_of(array) == 0, missing) if values.null_count else column
+
+    whole = union(shape, missing) if values.null_count else shape
+    return Reader(whole, lambda a, b: concat([convert(array) for array in values[a:b].chunks]))
 
 
-def _pickles(series: pd.Series, start: int, stop: int) -> Column:
-    values = np.asarray(series.iloc[start:stop].astype(object))
-    return Column(OPAQUE, len(values), bytes_buffers(list(map(dumps, values))))
+def _with_gaps(column: Column, is_missing: np.ndarray, missing: Shape) -> Column:
+    """The column with `pd.NA` or `pd.NaT` in some rows; or with NaN, if `missing` is FLOAT."""
+    shape, length = union(column.shape, missing), column.length
+    gaps = Column(FLOAT, length, (np.full(length, np.nan),)) if missing == FLOAT else blank(missing, length)
+    if options_of(shape)[0] == missing:
+        return Column(shape, length, ((~is_missing).view(np.uint8),), (gaps, column))
+    return Column(shape, length, (is_missing.view(np.uint8),), (column, gaps))
+
+
+def _categories(series: pd.Series) -> Reader | None:
+    codes, count = series.cat.codes.to_numpy(), len(series.dtype.categories)
+    # A missing value has the code -1, and comes last here.
+    every = pd.Categorical.from_codes([*range(count), *[-1] * series.hasnans], dtype=series.dtype)
+    if (values := _objects(every.astype(object).tolist())) is None:
+        return None
+    return Reader(values.shape, lambda a, b: take(values, codes[a:b].astype(np.int64) % values.length))
+
+
+def _objects(values: list[Any]) -> Column | None:
+    """Unlike `encode`, this takes a few classes of any kind together, such as text among NaNs."""
+    classes = list(map(type, values))
+    distinct = dict.fromkeys(classes)
+    if len(distinct) == 1 or len(distinct) > _MOST_CLASSES:
+        return encode_whole(values)
+    masks = [bytes(map(is_, classes, repeat(cls))) for cls in distinct]
+    parts = [part for mask in masks if (part := encode_whole(list(compress(values, mask)))) is not None]
+    if len(parts) < len(masks) or (shape := unify_all(part.shape for part in parts)) is None:
+        return None
+    places = np.empty(len(values), np.int64)
+    places[np.concatenate([np.flatnonzero(np.frombuffer(mask, bool)) for mask in masks])] = np.arange(len(values))
+    return take(concat([cast(part, shape) for part in parts]), places)

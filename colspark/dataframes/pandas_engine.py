@@ -1,49 +1,30 @@
 """colspark as the `engine` of pandas' `apply` and `map`.
 
-A function that compiles runs in kernels. For any other call, and for one that raises, pandas does the work
-itself, so that results, side effects and exceptions are always its own.
+A function that compiles runs in kernels. pandas itself does the rows that step aside, on the caller's thread,
+and every other call, so that warnings, side effects and exceptions are always its own.
 """
 
 from __future__ import annotations
 
-import atexit
 import functools
 import logging
-import os
-import pickle
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from colspark import backends
-from colspark.api.submission.jobs import gather, rows_of
-from colspark.columns.arrow_out import to_array
 from colspark.columns.buffers import BATCH_ROWS
-from colspark.columns.column import Chunk, Column
-from colspark.columns.decode import row_reader
+from colspark.columns.column import Column
 from colspark.columns.numpy_out import to_ndarray
-from colspark.columns.pandas_in import Slicer, is_text, python_values, rows_of_frame
-from colspark.columns.reshape import options_of
-from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Shape, Union, Vector
+from colspark.columns.pandas_in import Reader, in_rows_of, python_values
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, OPAQUE, NumpyScalar, Struct, Vector, union
 from colspark.columns.types.arrays import DTYPE_NAMES
-from colspark.compiler.model.notes import DRAWS
-from colspark.compiler.refusals import Refusal
-from colspark.compiler.stage.sinks import Columns
-from colspark.core import files
-from colspark.core.errors import JobFailed
-from colspark.core.events import ListenerBus
-from colspark.core.frozen import Frozen
-from colspark.core.settings import Settings
-from colspark.io.memory import even_bounds
-from colspark.plan.lineage import NarrowDependency, Node
-from colspark.plan.operations import Narrow, Source
-from colspark.plan.steps import Kind, Step
-from colspark.runtime.steps import FusedSteps
+from colspark.columns.types.missing import NA, NAT
+from colspark.compiler.python.field_reads import field_reads
+from colspark.dataframes.answers import Answers
+from colspark.dataframes.map_kernel import WATCHES_UNDERFLOW, MapKernel, compile_map
+from colspark.dataframes.pandas_results import as_array, shapes_chosen
 
 # The manual gives this name, and programs configure it.
 log = logging.getLogger("colspark.api.pandas_engine")
@@ -51,8 +32,14 @@ log = logging.getLogger("colspark.api.pandas_engine")
 # pandas is through fewer rows than this before a kernel could be loaded.
 MIN_ROWS = 10_000
 
-_FLOATS = {FLOAT, NumpyScalar("float64")}
-_INTS = {INT, NumpyScalar("int64")}
+# Stands for a column whose values have no shape. A kernel cannot use one without reading which option it is.
+_UNREADABLE = union(NONE, NA, NAT, OPAQUE)
+# Calls a function on the rows with these numbers, as pandas would.
+Visit = Callable[[np.ndarray, Callable[[Any], None]], object]
+
+
+class _LeftToPandas(Exception):
+    """Says why."""
 
 
 class PandasEngine:
@@ -67,24 +54,12 @@ class PandasEngine:
         decorator: object,
         skip_na: bool,
     ) -> pd.Series:
-        f, na_action = _bound(func, args, kwargs), "ignore" if skip_na else None
-        chunks = None
-        # pandas maps a categorical's categories, not its rows.
-        if type(data) is pd.Series and not isinstance(data.dtype, pd.CategoricalDtype):
-            present = data.dropna() if skip_na else data
-            if len(present) >= MIN_ROWS:
-                chunks = _run(f, python_values(present), len(present), "map")
-        if chunks is None:
-            return data.map(f, na_action)
-        values = _typed(chunks)
-        if values is not None and len(present) == len(data):
-            return pd.Series(values, data.index, name=data.name, copy=False)
-        if values is not None and data.dtype == values.dtype == np.float64:
-            filled = data.to_numpy(copy=True)
-            filled[~np.isnan(filled)] = values
-            return pd.Series(filled, data.index, name=data.name, copy=False)
-        # Handing pandas the answers one by one leaves the choice of their dtype to it.
-        return data.map(functools.partial(next, iter(rows_of([chunks]))), na_action)
+        f = _bound(func, args, kwargs)
+        try:
+            return _map(data, _unless_missing(f) if skip_na else f)
+        except _LeftToPandas as reason:
+            log.info("pandas runs this map itself: %s", reason)
+        return data.map(f, "ignore" if skip_na else None)
 
     @staticmethod
     def apply(
@@ -95,25 +70,17 @@ class PandasEngine:
         decorator: object,
         axis: int | str,
     ) -> Any:
-        is_by_row = axis in (1, "columns") and callable(func) and not isinstance(func, np.ufunc)
-        f = _bound(func, args, kwargs) if is_by_row and len(data) >= MIN_ROWS and data.size else None
+        try:
+            if axis not in (1, "columns") or not callable(func) or isinstance(func, np.ufunc):
+                raise _LeftToPandas("it does not call a function for each row")
+            run = _apply_raw if isinstance(data, np.ndarray) else _apply
+            return run(data, _bound(func, args, kwargs))
+        except _LeftToPandas as reason:
+            log.info("pandas runs this apply itself: %s", reason)
         if isinstance(data, np.ndarray):
-            if f and (values := _apply_raw(data, f)) is not None:
-                return values
-            return (
-                pd.DataFrame(data, dtype=data.dtype)
-                .apply(func, axis, raw=True, args=args, **kwargs)
-                .to_numpy()
-            )
-        chunks = (
-            _run(f, rows_of_frame(data), len(data), "apply") if f and type(data) is pd.DataFrame else None
-        )
-        if chunks is None:
-            return data.apply(func, axis, args=args, **kwargs)
-        values = _typed(chunks)
-        result = pd.Series(rows_of([chunks]) if values is None else values, copy=False)
-        result.index = data.index
-        return result.__finalize__(data, method="apply")
+            frame = pd.DataFrame(data, dtype=data.dtype)
+            return frame.apply(func, axis, raw=True, args=args, **kwargs).to_numpy()
+        return data.apply(func, axis, args=args, **kwargs)
 
 
 def _bound(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
@@ -121,123 +88,120 @@ def _bound(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     return (lambda row: f(row, *args)) if args else f
 
 
-def _apply_raw(matrix: np.ndarray, f: Callable[[Any], Any]) -> np.ndarray | None:
+def _unless_missing(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Not by `pd.isna`, which would look inside a list."""
+    na, nat, floats = pd.NA, pd.NaT, (float, np.floating)
+    return lambda v: v if v is None or v is na or v is nat or (isinstance(v, floats) and v != v) else f(v)
+
+
+def _map(data: pd.Series, f: Callable[[Any], Any]) -> pd.Series:
+    _check_size(data, pd.Series)
+    if isinstance(data.dtype, pd.CategoricalDtype):
+        raise _LeftToPandas("it calls the function only once for each category")
+    if (values := python_values(data)) is None:
+        raise _LeftToPandas(f"kernels do not read these values of the dtype {data.dtype}")
+    parts = _answers(_kernel(f, values), values, len(data), f, lambda rows, call: data.take(rows).map(call))
+
+    def as_pandas_would(like: pd.Series, answers: list[Any]) -> pd.Series:
+        return like.map(functools.partial(next, iter(answers)))
+
+    array = as_array(parts, lambda answers: as_pandas_would(data.take([0] * len(answers)), answers))
+    if array is None:
+        return as_pandas_would(data, _as_list(parts))
+    return pd.Series(array, data.index, name=data.name, copy=False)
+
+
+def _apply(frame: pd.DataFrame, f: Callable[[Any], Any]) -> pd.Series:
+    _check_size(frame, pd.DataFrame)
+    rows = _rows_of(frame, f)
+    kernel = _kernel(f, rows)
+    for number in kernel.fields_read:
+        if isinstance(rows.shape, Struct) and rows.shape.items[number] == _UNREADABLE:
+            raise _unreadable(frame, rows.shape.names[number])
+    parts = _answers(kernel, rows, len(frame), f, lambda odd, call: frame.take(odd).apply(call, axis=1))
+    if any(isinstance(value, pd.Series) for part in parts for value in part.odd_values):
+        raise _LeftToPandas("its answers may make a frame")
+    array = as_array(parts, pd.Series)
+    result = pd.Series(_as_list(parts) if array is None else array, copy=False)
+    result.index = frame.index
+    return result.__finalize__(frame, method="apply")
+
+
+def _apply_raw(matrix: np.ndarray, f: Callable[[Any], Any]) -> np.ndarray:
+    _check_size(matrix, np.ndarray)
     if matrix.dtype not in DTYPE_NAMES:
-        return None
+        raise _LeftToPandas(f"kernels do not read rows of the dtype {matrix.dtype}")
     shape = Vector(DTYPE_NAMES[matrix.dtype], matrix.shape[1])
-    chunks = _run(
-        f, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)), len(matrix), "apply"
-    )
-    # NumPy would cast answers of several types to that of the first.
-    values = _typed(chunks) if chunks and len(_chosen(chunks)) == 1 else None
-    return values if isinstance(values, np.ndarray) else None
+    rows = Reader(shape, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)))
+    parts = _answers(_kernel(f, rows), rows, len(matrix), f, lambda odd, call: list(map(call, matrix[odd])))
+    columns = [column for column in map(Answers.as_column, parts) if column is not None]
+    first, *others = set().union(*map(shapes_chosen, columns)) or [None]
+    is_number = first in (BOOL, INT, FLOAT) or isinstance(first, NumpyScalar)
+    if others or not is_number or len(columns) < len(parts):
+        # NumPy would cast them to the type of the first.
+        raise _LeftToPandas("its answers are not numbers of one type")
+    return to_ndarray([c if c.shape == first else c.children[c.shape.children.index(first)] for c in columns])
 
 
-@dataclass(frozen=True)
-class _Slices:
-    """Rows read straight from the caller's data, which cannot change while the caller waits."""
-
-    slicer: Slicer
-    start: int
-    stop: int
-
-    def read(self) -> Iterator[Chunk]:
-        for start in range(self.start, self.stop, BATCH_ROWS):
-            yield self.slicer(start, min(start + BATCH_ROWS, self.stop))
+def _check_size(data: Any, cls: type) -> None:
+    if type(data) is not cls:
+        raise _LeftToPandas(f"`{type(data).__name__}` is a subclass, which may act in its own way")
+    if len(data) < MIN_ROWS or not data.size:  # type: ignore[attr-defined, arg-type]
+        raise _LeftToPandas(f"compiling does not pay for fewer than {MIN_ROWS:,} rows")
 
 
-def _run(f: Callable[[Any], Any], slicer: Slicer | None, count: int, name: str) -> list[Chunk] | None:
-    """What `f` makes of the rows, or None if kernels cannot tell."""
-    if slicer is None:
-        log.info("pandas runs this %s itself: its values have no columnar form", name)
-        return None
-    driver = _driver()
-    bounds = even_bounds(count, driver.default_parallelism)
-    rows = Node(Source([_Slices(slicer, *span) for span in bounds], count), (), len(bounds), "pandas")
-    first = slicer(0, 1)
-    try:
-        step = Narrow((Step(Kind.MAP, name),), Frozen([(f,)]))
-        if _draws(step, first.shape):
-            log.info("pandas runs this %s itself: kernels do not follow the seed of `random`", name)
-            return None
-        node = Node(step, (NarrowDependency(rows),), len(bounds), name)
-        partitions = driver.submit(node, range(len(bounds)), gather, {}, name).wait()
-    except (JobFailed, pickle.PicklingError) as error:
-        log.info("pandas runs this %s itself: %s", name, error)
-        return None
-    # As `f` has compiled, one more call does no harm.
-    if isinstance(f(row_reader(first)(0)), pd.Series):
-        log.info("pandas runs this %s itself: its answers make a frame", name)
-        return None
-    return [chunk for chunks in partitions for chunk in chunks]
+def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
+    """The rows that `apply(axis=1)` passes, less the columns that `f` is sure not to read."""
+    names = tuple(frame.columns)
+    if set(map(type, names)) != {str} or len(set(names)) < len(names):
+        raise _LeftToPandas("the names of its columns repeat, or are not all strings")
+    reads = field_reads([f], Struct((NONE,) * len(names), "row", names))
+    if not reads.is_whole:
+        names = tuple(names[number] for number in sorted(reads.fields))
+    dtype = frame.iloc[0].dtype
+    fields = [in_rows_of(dtype, frame[name]) for name in names]
+    if None in fields and not reads.is_whole:
+        raise _unreadable(frame, names[fields.index(None)])
+    shape = Struct(tuple(field.shape if field else _UNREADABLE for field in fields), "series", names)
+
+    def load(start: int, stop: int) -> Column:
+        unread = Column(_UNREADABLE, stop - start)
+        return Column(shape, stop - start, (), [own.slice(start, stop) if own else unread for own in fields])
+
+    return Reader(shape, load)
 
 
-def _draws(narrow: Narrow, shape: Shape) -> bool:
-    """Whether the kernel can draw a random number, on any row."""
-    program = FusedSteps([(Kind.MAP, narrow.arguments.load()[0])]).program(shape, Columns())
-    return not isinstance(program, Refusal) and DRAWS in program.kernel.notes
+def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
+    return _LeftToPandas(f"kernels do not read the values of the column {name!r}, of the dtype {frame[name].dtype}")
 
 
-_starting = threading.Lock()
-_drivers: dict[int, backends.Driver] = {}
+def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
+    kernel = compile_map(f, rows.shape)
+    if isinstance(kernel, str):
+        raise _LeftToPandas(kernel)
+    if kernel.would_miss_underflow:
+        raise _LeftToPandas(WATCHES_UNDERFLOW)
+    return kernel
 
 
-def _driver() -> backends.Driver:
-    """This process's own engine. It is no SparkContext, so the program may start and stop those freely."""
-    with _starting:
-        if os.getpid() not in _drivers:
-            settings = {"spark.master": "local[*]", "spark.app.name": "pandas", "colspark.compile": "require"}
-            # Starting claims `SparkFiles`, which must go on answering for the program's own context.
-            theirs = files.set_root(None)
-            try:
-                _drivers[os.getpid()] = backends.start(Settings(settings), ListenerBus())
-            finally:
-                files.set_root(theirs)
-        return _drivers[os.getpid()]
+def _answers(
+    kernel: MapKernel, rows: Reader, count: int, f: Callable[[Any], Any], visit: Visit
+) -> list[Answers]:
+    starts = range(0, count, BATCH_ROWS)
+    parts = kernel.run_in_threads([rows.slice(start, min(start + BATCH_ROWS, count)) for start in starts])
+    for start, part in zip(starts, parts, strict=True):
+        if len(part.odd_rows):
+            part.odd_values = _collected(visit, start + part.odd_rows, f)
+    if odd := sum(len(part.odd_rows) for part in parts):
+        log.debug("pandas has done %d of %d rows, from which the kernel stepped aside", odd, count)
+    return parts
 
 
-@atexit.register
-def _stop() -> None:
-    if driver := _drivers.pop(os.getpid(), None):
-        driver.stop()
+def _collected(visit: Visit, rows: np.ndarray, f: Callable[[Any], Any]) -> list[Any]:
+    values: list[Any] = []
+    visit(rows, lambda row: values.append(f(row)))
+    return values
 
 
-def _chosen(chunks: list[Chunk]) -> set[Shape | None]:
-    """The shapes that the rows really have, with None for rows that have none."""
-    shapes: set[Shape | None] = set()
-    for chunk in filter(len, chunks):
-        if not isinstance(chunk, Column):
-            shapes.add(None)
-        elif isinstance(chunk.shape, Union):
-            shapes.update(o for i, o in enumerate(chunk.shape.options) if (chunk.buffers[0] == i).any())
-        else:
-            shapes.add(chunk.shape)
-    return shapes
-
-
-def _typed(chunks: list[Chunk]) -> Any:
-    """The answers as the array that pandas would make of them, where that is plain; else None."""
-    shapes = _chosen(chunks)
-    columns = [chunk for chunk in chunks if isinstance(chunk, Column) and chunk.length]
-    if shapes == {STR} and is_text(dtype := pd.Series(["a"]).dtype):
-        return pd.array(pa.chunked_array([to_array(_part(c, STR)) for c in columns]), dtype)
-    if shapes <= _FLOATS | _INTS and len(shapes) > 1:
-        return np.concatenate([_merged(c, np.float64 if shapes & _FLOATS else np.int64) for c in columns])
-    shape = shapes.pop()
-    if not shapes and (shape in (BOOL, INT, FLOAT) or isinstance(shape, NumpyScalar)):
-        return to_ndarray([_part(column, shape) for column in columns])
-    return None
-
-
-def _part(column: Column, shape: Any) -> Column:
-    return column if column.shape == shape else column.children[options_of(column.shape).index(shape)]
-
-
-def _merged(column: Column, dtype: type) -> np.ndarray:
-    if not isinstance(column.shape, Union):
-        return column.buffers[0].astype(dtype, copy=False)
-    merged: np.ndarray = np.empty(column.length, dtype)
-    for i, option in enumerate(column.children):
-        if option.shape in _FLOATS | _INTS:
-            np.copyto(merged, option.buffers[0], "unsafe", column.buffers[0] == i)
-    return merged
+def _as_list(parts: Sequence[Answers]) -> list[Any]:
+    return [value for part in parts for value in part.as_list()]

@@ -87,6 +87,13 @@ class OutputBuffers:
         self.frame[slots.Filled(0)] = source.length
         return self.finish(source, 0)
 
+    def whole_room(self, rows: int) -> Column:
+        """A view of so many rows of numbers or text, which shows what each later run writes there too."""
+        for level in range(1, len(self._per_row)):
+            self.frame[slots.Filled(level)] = self.frame[slots.Room(level)]
+        arrays = {(buffer.path, buffer.index): array for buffer, array in self._arrays.items()}
+        return self._column(self.output.shape, (), rows, arrays, {})
+
     def finish(self, source: Column | None, start: int) -> Column:
         """The rows so far. Borrowed columns are those of `source`, from the row `start` on."""
         rows = self.rows

@@ -1,9 +1,11 @@
 import logging
 import math
 import random
+import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import colspark
@@ -133,10 +135,116 @@ def test_exceptions_side_effects_and_seeds_are_pandas_own():
 
 
 def test_the_engine_and_a_context_leave_each_other_alone(make_sc, capfd):
-    pandas_engine._stop()
     sc, root = make_sc(), colspark.SparkFiles.getRootDirectory()
     assert FRAME["i"].map(lambda v: v + 5, engine=colspark).tolist() == list(range(N))
     assert (sc.range(4).sum(), colspark.SparkFiles.getRootDirectory()) == (6, root)
     sc.stop()
     assert FRAME["i"].map(lambda v: v + 5, engine=colspark).tolist() == list(range(N))
     assert capfd.readouterr() == ("", "")
+
+
+def with_gaps(values, dtype):
+    return pd.Series([None if i % 5 == 3 else value for i, value in enumerate(values)], dtype=dtype)
+
+
+WHOLE = [i % 50 - 5 for i in range(N)]
+NUMBERS = {
+    **{dtype: with_gaps(WHOLE, dtype) for dtype in ("Int64", "Int8", "int64[pyarrow]", "int16[pyarrow]")},
+    **{t: with_gaps(np.array(WHOLE) / 4, t) for t in ("Float64", "Float32", "double[pyarrow]", "float64")},
+    **{dtype: with_gaps([i > 9 for i in WHOLE], dtype) for dtype in ("boolean", "bool[pyarrow]")},
+}
+TEXTS = {
+    str(i): with_gaps([f"é{i}" for i in WHOLE], dtype)
+    for i, dtype in enumerate(["str", "string", "string[python]", pd.ArrowDtype(pa.string()), object])
+}
+TEXTS["text among NaNs"] = TEXTS["0"].astype(object)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_map_of_numbers_with_gaps(dtype, fallbacks):
+    functions = [
+        lambda v: v * 100 + 1,
+        lambda v: v / 3,
+        lambda v: "none" if pd.isna(v) else "some",
+        lambda v: (math.nan if v > 20 else v) if pd.notnull(v) else None,
+        lambda v: v is pd.NA or v == 2,
+    ]
+    for f in functions:
+        for na_action in None, "ignore":
+            assert_same(NUMBERS[dtype].map(f, na_action, engine=colspark), NUMBERS[dtype].map(f, na_action))
+    assert fallbacks() == []
+
+
+@pytest.mark.parametrize("dtype", TEXTS)
+def test_map_of_text_with_gaps(dtype, fallbacks):
+    functions = [
+        lambda v: v.upper() if isinstance(v, str) else v,
+        lambda v: 0 if pd.isna(v) else len(v),
+        lambda v: pd.NA if pd.isna(v) else v > "é2",
+    ]
+    for f in functions:
+        for na_action in None, "ignore":
+            assert_same(TEXTS[dtype].map(f, na_action, engine=colspark), TEXTS[dtype].map(f, na_action))
+    assert fallbacks() == []
+
+
+@pytest.mark.parametrize(
+    "a, b",
+    [
+        (NUMBERS["Int64"], NUMBERS["Int8"]),
+        (NUMBERS["Int64"], NUMBERS["float64"]),
+        (NUMBERS["int64[pyarrow]"], NUMBERS["double[pyarrow]"]),
+        (NUMBERS["Float32"], TEXTS["1"]),
+        (NUMBERS["int16[pyarrow]"], NUMBERS["boolean"]),
+        (with_gaps(WHOLE, "category"), TEXTS["0"].astype("category")),
+    ],
+)
+def test_apply_to_nullable_arrow_and_categorical_columns(a, b, fallbacks):
+    frame = pd.DataFrame({"a": a, "b": b[::-1].reset_index(drop=True)})
+    for f in (lambda r: r.a * 2 - 1, lambda r: (r.a, r["b"]), lambda r: pd.isna(r.a) or pd.notna(r.b)):
+        assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
+    assert fallbacks() == []
+
+
+def test_a_column_without_a_shape_matters_only_if_it_is_used(fallbacks):
+    frame = pd.DataFrame({"i": range(N), "any": [[object(), None, "a"][i % 3] for i in range(N)]})
+    assert frame.apply(lambda r: r.get("i"), axis=1, engine=colspark).tolist() == list(range(N))
+    assert fallbacks() == []
+    for f in (lambda r: r["any"] is None, lambda r: r.get("any") is None):
+        assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
+    assert ["column 'any'" in reason for reason in fallbacks()] == [True, True]
+
+
+def test_a_fallback_says_why(fallbacks):
+    FRAME["i"].map(lambda v: id(v) > 0, engine=colspark)
+    (reason,) = fallbacks()
+    assert "`id` does not compile" in reason and "fail" not in reason and "job" not in reason.lower()
+
+
+def test_odd_rows_get_pandas_own_row():
+    def f(r):
+        try:
+            return 10 // r.i
+        except ArithmeticError:
+            return r.name
+
+    frame = FRAME[["i", "s"]]
+    assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
+
+
+def test_errstate_and_warnings_are_the_callers():
+    frame = pd.DataFrame({"a": np.full(N, 1e-200), "b": np.arange(N, dtype=float)[::-1]})
+    for f in (lambda r: r.a / r.b, lambda r: r.a * r.a):
+        with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+            frame.apply(f, axis=1, engine=colspark)
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        frame.apply(lambda r: r.a / r.b, axis=1, engine=colspark)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+        assert frame.apply(lambda r: r.a / r.b, axis=1, engine=colspark).iloc[-1] == math.inf
+
+
+def test_the_function_sees_live_modules_and_objects(monkeypatch):
+    marker = object()
+    monkeypatch.setattr(math, "tau", 7.0)
+    assert FRAME["i"].map(lambda v: math.tau, engine=colspark).iloc[0] == 7.0
+    assert FRAME["i"].map(lambda v: v * 2**62 if v else marker, engine=colspark).iloc[5] is marker

@@ -8,6 +8,7 @@ from colspark.columns.types.dates import Date, Datetime
 from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
 from colspark.columns.types.lists import List
+from colspark.columns.types.missing import NotATime, NotAvailable
 from colspark.columns.types.none import Nothing
 from colspark.columns.types.numbers import Bool, Float, Int
 from colspark.columns.types.opaque import Opaque
@@ -30,6 +31,8 @@ TYPES: list[type[Shape]] = [
     GeneralDecimal,
     NumpyScalar,
     Vector,
+    NotAvailable,
+    NotATime,
     Union,
     Opaque,
     # These take every Arrow type that is left.

@@ -112,6 +112,10 @@ class CarriedType(OwnType):
     def name(self) -> str:
         return self.shape.describe()
 
+    @property
+    def python_class(self) -> type:
+        return self.shape.python_class or super().python_class
+
 
 class SequenceType(OwnType):
     """A sequence whose length is known only at run time."""

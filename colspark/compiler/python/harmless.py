@@ -49,6 +49,8 @@ _EXCEPT = {
         frozenset(),
     ),
 }
+# Of pandas, only its scalars are.
+_OF_PANDAS = _names("isna notna NAType NaTType Timestamp Timedelta to_datetime to_timedelta")
 _NUMPY_PARTS = ("_core", "lib", "linalg", "dtypes", "exceptions")
 _OWN_MODULES = ("colspark.core.row", "colspark.core.result_iterable", "colspark.core.accumulators")
 
@@ -67,6 +69,8 @@ def is_harmless(definition: Any) -> bool:
 def is_listed(module: str, name: str) -> bool:
     # A C module has the name of the one that it serves, after an underscore.
     package, _, rest = module.lstrip("_").partition(".")
+    if package == "pandas":
+        return name in _OF_PANDAS or (module, name) == ("pandas", "")
     if package == "numpy" and rest and rest.partition(".")[0] not in _NUMPY_PARTS:
         return False
     return (package in _EXCEPT and name not in _EXCEPT[package]) or module in _OWN_MODULES

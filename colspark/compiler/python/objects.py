@@ -9,6 +9,7 @@ from typing import Any
 from colspark.columns.column import Column
 from colspark.columns.encode import encode
 from colspark.columns.named_tuples import is_named_tuple
+from colspark.columns.types.missing import NA, NAT, Missing
 from colspark.compiler.emit.column_reads import ColumnList, ColumnPlace
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
@@ -18,6 +19,7 @@ from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     INT_MAX,
     INT_MIN,
+    CarriedType,
     Record,
     Value,
     assemble,
@@ -67,6 +69,9 @@ def _convert(out: Emitter, ref: Ref) -> Value:
         raise Unsupported(found.description, "a value that the script itself holds does")
     if (shape := captures.leaf_shape(found)) is not None:
         return captured_leaf(out, ref, shape)
+    for missing in NA, NAT:
+        if missing.takes(kind):
+            return missing_value(missing)
     if kind in CONVERTERS:
         return CONVERTERS[kind](out, ref)
     if kind is int:
@@ -81,6 +86,11 @@ def _convert(out: Emitter, ref: Ref) -> Value:
     if kind in (list, tuple):
         return _captured_list(out, ref, kind.__name__)
     return Value(HostType(found, ref))
+
+
+def missing_value(shape: Missing) -> Value:
+    """`pd.NA` or `pd.NaT`, in the type that reading it from a column gives."""
+    return Value(CarriedType(shape, Record(()).type))
 
 
 def captured_leaf(out: Emitter, ref: Ref, shape: Any) -> Value:

@@ -34,6 +34,8 @@ class Program:
 
     kernel: Kernel
     refs: list[Ref]
+    # The steps by which each of `refs` was reached.
+    trace: CaptureTrace
     # What the frame points into.
     _held: list[Any] = field(default_factory=list)
 
@@ -89,4 +91,4 @@ def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable,
         return Refusal(
             0, "adding floats to one accumulator from several functions", "an accumulator for each does"
         )
-    return Program(outcome, refs)
+    return Program(outcome, refs, trace)

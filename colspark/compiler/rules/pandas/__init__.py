@@ -1,0 +1,1 @@
+"""pandas' scalars. These rules know its objects by their names, as importing it takes too long."""

@@ -1,0 +1,79 @@
+"""`pd.isna` and `pd.notna`, and what `pd.NA` and `pd.NaT` do."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from typing import Any
+
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, Binary, NumpyScalar, Scalar, Shape
+from colspark.columns.types.missing import NA, NAT
+from colspark.compiler.emit.dispatch import apply, truth
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.rule_table import Priority, rule
+from colspark.compiler.model.values import LOST, CarriedType, Value, boolean, describe
+from colspark.compiler.python.objects import missing_value
+from colspark.compiler.refusals import Unsupported
+
+
+def carried(*shapes: Shape) -> Sort:
+    """It has no names, so that no remedy offers a missing value."""
+    return Sort((), lambda value: isinstance(value.type, CarriedType) and value.type.shape in shapes)
+
+
+def of_pandas(name: str) -> Sort:
+    """The function or class that is `pandas.<name>`."""
+
+    def test(value: Value) -> bool:
+        own = getattr(sys.modules.get("pandas"), name, test)
+        return isinstance(value.type, HostType) and value.type.object is own
+
+    return Sort((), test)
+
+
+MISSING = carried(NA, NAT)
+_NA = carried(NA)
+_NUMBER = (INT, FLOAT, BOOL, NumpyScalar)
+
+
+@rule("call", of_pandas("isna"), ANY, priority=Priority.SPECIAL)
+def _is_missing(out: Emitter, _: Value, value: Value, /) -> Value:
+    kind = value.type
+    if kind == NONE or MISSING(value):
+        return boolean(True)
+    if kind == FLOAT or (isinstance(kind, NumpyScalar) and kind.dtype.startswith("float")):
+        return apply(out, math.isnan, value)
+    if isinstance(kind, Scalar | Binary | NumpyScalar):
+        return boolean(False)
+    raise Unsupported(f"`pandas.isna` of {describe(kind)}", "it does for a number, a text or a date")
+
+
+@rule("call", of_pandas("notna"), ANY, priority=Priority.SPECIAL)
+def _is_present(out: Emitter, function: Value, value: Value, /) -> Value:
+    return boolean(out.negate(truth(out, _is_missing(out, function, value))))
+
+
+@rule(operator.is_, WHOLE, MISSING, priority=Priority.SPECIAL)
+@rule(operator.is_, MISSING, WHOLE, priority=Priority.SPECIAL)
+def _is(out: Emitter, a: Value, b: Value, /) -> Any:
+    value, missing = (a, b) if MISSING(b) else (b, a)
+    return NotImplemented if value.type == LOST else boolean(out.holds(value, missing.type))
+
+
+def _not_available(out: Emitter, a: Value, b: Value, /) -> Value:
+    return missing_value(NA)
+
+
+# `**`, `&` and `|` are left to CPython, since some operands settle them whatever the other is.
+for _name in "add sub mul truediv floordiv mod lt le eq ne gt ge".split():  # noqa: SIM905
+    _other = (*_NUMBER, STR) if _name in ("add", "eq", "ne") else _NUMBER
+    rule(getattr(operator, _name), _NA, (_NA, *_other))(_not_available)
+    rule(getattr(operator, _name), _other, _NA)(_not_available)
+
+
+@rule(operator.neg, _NA)
+@rule(abs, _NA)
+def _itself(out: Emitter, missing: Value, /) -> Value:
+    return missing

@@ -1,0 +1,103 @@
+"""Tells whether what a kernel has captured is still what its function would find.
+
+A job's functions are pickled and so cannot change. A udf's are live: between two calls, the program may
+assign to a global or add to a dict.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import types
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Column
+from colspark.compiler.model import captures
+from colspark.compiler.python import purity
+from colspark.compiler.stage.programs import Program
+from colspark.core.broadcast import Broadcast
+
+# A kernel holds no copy of what is inside these.
+_NOT_COPIED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, Broadcast, Column)
+# A getter makes these afresh each time.
+_BY_VALUE = (captures.Pinned, int, types.MethodType, types.BuiltinMethodType)
+_ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
+# An array is compared at about this many bytes in the time that one item of a list takes.
+_BYTES_PER_ITEM = 64
+
+
+class Captured:
+    def __init__(self, program: Program) -> None:
+        found = [ref.object for ref in program.refs]
+        self._reads: list[tuple[captures.Getter, Any, Any, Any]] = []
+        converted = []
+        for (parent, getter, key, _), result in zip(program.trace.steps, found[1:], strict=True):
+            if type(result) is types.FunctionType:
+                # Reloading a module in a notebook replaces the code within its functions.
+                self._reads.append((getattr, result, "__code__", result.__code__))
+            if not getattr(getter, "is_conversion", False):
+                if type(found[parent]) not in (tuple, *_ATOMS):
+                    self._reads.append((getter, found[parent], key, result))
+            elif getter.__module__ != purity.__name__ and program.refs[parent].conversions is _own(program):
+                converted.append(found[parent])
+        contents = _Contents(converted)
+        self._contents = contents if contents.can_change else None
+        # What `is_current` costs, in items of containers.
+        self.size = contents.size
+
+    def is_current(self) -> bool:
+        for getter, owner, key, before in self._reads:
+            try:
+                now = getter(owner, key)
+            except (LookupError, AttributeError, ValueError):
+                now = captures.MISSING
+            if now is not before and not (type(now) is type(before) in _BY_VALUE and now == before):
+                return False
+        return self._contents is None or self._contents.are_unchanged()
+
+
+def _own(program: Program) -> Any:
+    """The conversions of the function's own objects. A broadcast, which never changes, has others."""
+    return program.refs[0].conversions
+
+
+class _Contents:
+    """All that some containers hold, to any depth."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self._mutable: list[Any] = []
+        self._arrays: list[np.ndarray] = []
+        seen, pending = set(), list(roots)
+        while pending:
+            found = pending.pop()
+            if id(found) in seen or isinstance(found, _NOT_COPIED):
+                continue
+            seen.add(id(found))
+            if isinstance(found, np.ndarray):
+                self._arrays.append(found)
+                inner = list(found.flat) if found.dtype.hasobject else []
+            else:
+                inner = gc.get_referents(found)
+                if isinstance(found, dict | list | set) or (inner and type(found) not in (tuple, frozenset)):
+                    self._mutable.append(found)
+            pending += [item for item in inner if type(item) not in _ATOMS]
+        self._dicts = [found for found in self._mutable if isinstance(found, dict)]
+        self._sized = [found for found in self._mutable if isinstance(found, dict | list | set)]
+        self.can_change = bool(self._mutable or self._arrays)
+        # The items are kept so that no other object can take the address of one.
+        self._items, self._state = self._read()
+        self.size = len(self._items) + sum(array.nbytes for array in self._arrays) // _BYTES_PER_ITEM
+
+    def are_unchanged(self) -> bool:
+        return self._read()[1] == self._state
+
+    def _read(self) -> tuple[tuple[Any, ...], Any]:
+        # The collector does not report a dict's keys if they are all strings.
+        items = (*gc.get_referents(*self._mutable), *chain.from_iterable(self._dicts))
+        # Items are compared by address, as `==` would take `1.0` for `1`, and `is` needs a call for each.
+        addresses = ctypes.string_at(id(items) + tuple.__basicsize__, len(items) * tuple.__itemsize__)
+        arrays = self._arrays and [(array.shape, array.dtype, array.tobytes()) for array in self._arrays]
+        return items, (addresses, list(map(len, self._sized)), arrays)
