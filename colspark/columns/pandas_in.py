@@ -137,5 +137,7 @@ def _objects(values: list[Any]) -> Column | None:
     if len(parts) < len(masks) or (shape := unify_all(part.shape for part in parts)) is None:
         return None
     places = np.empty(len(values), np.int64)
-    places[np.concatenate([np.flatnonzero(np.frombuffer(mask, bool)) for mask in masks])] = np.arange(len(values))
+    places[np.concatenate([np.flatnonzero(np.frombuffer(mask, bool)) for mask in masks])] = np.arange(
+        len(values)
+    )
     return take(concat([cast(part, shape) for part in parts]), places)

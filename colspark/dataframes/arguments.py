@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from colspark.columns.encode import encode_whole
 from colspark.columns.gather import take
 
 # The values of a column: in Arrow, or the caller's own objects where Arrow might change them.
-Values = pa.Array | pa.ChunkedArray | list[Any]
+Values: TypeAlias = pa.Array | pa.ChunkedArray | list[Any]
 
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -35,7 +35,7 @@ def values_of(argument: Any) -> Values | None:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(argument, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         if argument.dtype == object:
-            return np.where(pandas.isna(argument), None, argument).tolist()
+            return list(argument.to_numpy(object, na_value=None))
         return values_of(pa.array(argument, from_pandas=True))
     if hasattr(argument, "__arrow_c_stream__"):
         return values_of(pa.chunked_array(argument))

@@ -33,7 +33,10 @@ class Captured:
     def __init__(self, program: Program) -> None:
         found = [ref.object for ref in program.refs]
         self._reads: list[tuple[captures.Getter, Any, Any, Any]] = []
-        converted = []
+        # What the kernel has a copy of: the arrays in its frame, and the containers that became columns.
+        copied = [
+            ref.object for ref in program.refs if _is_own(program, ref) and type(ref.object) is np.ndarray
+        ]
         for (parent, getter, key, _), result in zip(program.trace.steps, found[1:], strict=True):
             if type(result) is types.FunctionType:
                 # Reloading a module in a notebook replaces the code within its functions.
@@ -41,9 +44,9 @@ class Captured:
             if not getattr(getter, "is_conversion", False):
                 if type(found[parent]) not in (tuple, *_ATOMS):
                     self._reads.append((getter, found[parent], key, result))
-            elif getter.__module__ != purity.__name__ and program.refs[parent].conversions is _own(program):
-                converted.append(found[parent])
-        contents = _Contents(converted)
+            elif getter.__module__ != purity.__name__ and _is_own(program, program.refs[parent]):
+                copied.append(found[parent])
+        contents = _Contents(copied)
         self._contents = contents if contents.can_change else None
         # What `is_current` costs, in items of containers.
         self.size = contents.size
@@ -59,9 +62,9 @@ class Captured:
         return self._contents is None or self._contents.are_unchanged()
 
 
-def _own(program: Program) -> Any:
-    """The conversions of the function's own objects. A broadcast, which never changes, has others."""
-    return program.refs[0].conversions
+def _is_own(program: Program, ref: captures.Ref) -> bool:
+    """Whether it is outside any broadcast. Those never change, and have conversions of their own."""
+    return ref.conversions is program.refs[0].conversions
 
 
 class _Contents:
@@ -99,5 +102,5 @@ class _Contents:
         items = (*gc.get_referents(*self._mutable), *chain.from_iterable(self._dicts))
         # Items are compared by address, as `==` would take `1.0` for `1`, and `is` needs a call for each.
         addresses = ctypes.string_at(id(items) + tuple.__basicsize__, len(items) * tuple.__itemsize__)
-        arrays = self._arrays and [(array.shape, array.dtype, array.tobytes()) for array in self._arrays]
+        arrays = [(array.shape, array.dtype, array.tobytes()) for array in self._arrays]
         return items, (addresses, list(map(len, self._sized)), arrays)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,11 @@ def register(udf: Udf, connection: Any, name: str | None, parameters: Any, optio
         )
 
     def function(*columns: pa.ChunkedArray) -> pa.Array:
-        return udf.evaluate(columns, {}, returns)
+        try:
+            return udf.evaluate(columns, {}, returns)
+        except Exception as error:
+            # DuckDB keeps only an exception's message, and the row is in its notes.
+            raise RuntimeError("".join(traceback.format_exception_only(error)).strip()) from error
 
     vars(function)["__signature__"] = signature
     (sql_type,) = connection.from_arrow(pa.table([pa.nulls(0, returns)], ["result"])).types

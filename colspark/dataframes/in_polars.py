@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 def has_expression(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     polars = sys.modules.get("polars")
-    return polars is not None and any([isinstance(a, polars.Expr) for a in (*args, *kwargs.values())])
+    return polars is not None and any(map(isinstance, (*args, *kwargs.values()), repeat(polars.Expr)))
 
 
 def expression(udf: Udf, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -32,28 +34,35 @@ def expression(udf: Udf, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         values = [next(rest) if isinstance(argument, polars.Expr) else argument for argument in given]
         return [*values[: len(args)], *rest], dict(zip(kwargs, values[len(args) :], strict=True))
 
-    def result_type(columns: Sequence[Any]) -> pa.DataType:
+    def known_type(columns: Sequence[Any]) -> pa.DataType | None:
         key = tuple(series.dtype for series in columns)
-        if key not in result_types:
-            if (kind := declared or udf.result_type(*filled(columns))) is None:
-                raise TypeError(
-                    f"Polars must know the type that {udf.__name__} returns: give `returns=`, or annotate the "
-                    f"function. The compiler cannot tell. {udf.explain(*[s.head(0) for s in columns])}"
-                )
+        if key not in result_types and (kind := declared or udf.result_type(*filled(columns))):
             result_types[key] = kind
-        return result_types[key]
+        return result_types.get(key)
 
     def evaluate(columns: Sequence[Any]) -> Any:
-        kind, lengths = result_type(columns), set(map(len, columns))
+        if (kind := known_type(columns)) is None:
+            args, kwargs = filled([series.head(0) for series in columns])
+            raise TypeError(
+                f"Polars must know the type that {udf.__name__} returns: give `returns=`, or annotate the "
+                f"function. The compiler cannot tell. {udf.explain(*args, **kwargs)}"
+            )
         # A literal or an aggregate comes as one row, whatever the length of the others.
-        spread = [s.to_arrow()[0] if len(s) == 1 and len(lengths) > 1 else s.to_arrow() for s in columns]
-        return polars.Series(udf.evaluate(*filled(spread), kind))
+        spreads = len(set(map(len, columns))) > 1
+        arrays = [s.to_arrow()[0] if spreads and len(s) == 1 else s.to_arrow() for s in columns]
+        return polars.Series(udf.evaluate(*filled(arrays), kind))
 
-    def blanks(columns: Sequence[Any]) -> Any:
-        return polars.Series(pa.nulls(len(columns[0]), result_type(columns)))
+    def blanks(made_up: Sequence[Any]) -> Any:
+        """Polars finds a type by calling this on made-up rows, on which the function might well raise."""
+        if (kind := known_type(made_up)) is None:
+            with suppress(Exception):
+                if (found := udf.evaluate(*filled(made_up), None).type) != pa.null():
+                    kind = result_types[tuple(series.dtype for series in made_up)] = found
+        # Polars would swallow an error here, so it is left for `evaluate` to raise.
+        return polars.Series(pa.nulls(len(made_up[0]), kind or pa.bool_()))
 
-    # Polars would find the type by calling the function on made-up rows, on which it might well raise.
-    dtype = polars.dtype_of(polars.map_batches(inputs, blanks, is_elementwise=True))
-    if declared is not None:
+    if declared is None:
+        dtype = polars.dtype_of(polars.map_batches(inputs, blanks, is_elementwise=True))
+    else:
         dtype = polars.Series(pa.nulls(0, declared)).dtype
     return polars.map_batches(inputs, evaluate, dtype, is_elementwise=True)

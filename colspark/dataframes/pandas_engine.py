@@ -172,7 +172,9 @@ def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
 
 
 def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
-    return _LeftToPandas(f"kernels do not read the values of the column {name!r}, of the dtype {frame[name].dtype}")
+    return _LeftToPandas(
+        f"kernels do not read the values of the column {name!r}, of the dtype {frame[name].dtype}"
+    )
 
 
 def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:

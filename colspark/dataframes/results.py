@@ -123,4 +123,6 @@ def _from_values_or_blame(values: list[Any], returns: pa.DataType | None) -> pa.
 
     row = bisect_left(range(len(values) - 1), True, key=fails)
     wanted = "one Arrow type with the rows before it" if returns is None else f"the type {returns}"
-    raise ValueError(f"The result of row {row}, {shortened(values[row])}, does not fit {wanted}: {reasons[-1]}.")
+    raise ValueError(
+        f"The result of row {row}, {shortened(values[row])}, does not fit {wanted}: {reasons[-1]}."
+    )

@@ -70,7 +70,7 @@ class Udf:
         return _unpickled, (cloudpickle.dumps(self.func), self.returns)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """A pyarrow array of what the function gives for each row; or of Polars expressions, an expression."""
+        """A pyarrow array of what the function gives for each row. Polars expressions give an expression."""
         if in_polars.has_expression(args, kwargs):
             return in_polars.expression(self, args, kwargs)
         return self.evaluate(args, kwargs, self.returns)
@@ -86,7 +86,9 @@ class Udf:
         count = min(_length(columns), PART_ROWS)
         rows = call.rows_of([arguments.part_of(values, 0, count) for values in columns])
         if rows is None:
-            return f"{self.__name__}: not compiled: the values of a column are of no one type that kernels read"
+            return (
+                f"{self.__name__}: not compiled: the values of a column are of no one type that kernels read"
+            )
         signature = f"{self.__name__}({', '.join(shape.describe() for shape in rows.shape.children)})"
         kernel = call.kernel_for(rows.shape, count or PART_ROWS)
         if isinstance(kernel, str):
@@ -95,7 +97,9 @@ class Udf:
         odd = len(kernel.run(rows).odd_rows) if count else 0
         return f"{text}; {odd:,} of {count:,} rows step aside to CPython" if odd else text
 
-    def register(self, connection: Any, name: str | None = None, parameters: Any = None, **options: Any) -> Any:
+    def register(
+        self, connection: Any, name: str | None = None, parameters: Any = None, **options: Any
+    ) -> Any:
         """Make this a SQL function of a DuckDB connection, by default under the function's name.
 
         DuckDB must know the result's type. It is `returns`, or the function's annotation, or what the
@@ -126,7 +130,7 @@ class Udf:
         call, columns = self._bind(args, kwargs)
         if any(isinstance(values, list) for values in columns):
             return None
-        kernel = call.kernel_for(Struct(tuple(shape_of_arrays(c.type, None) for c in columns)), sys.maxsize)  # type: ignore[union-attr]
+        kernel = call.kernel_for(Struct(tuple(shape_of_arrays(c.type, None) for c in columns)), sys.maxsize)
         try:
             kind = None if isinstance(kernel, str) else to_array(blank(kernel.output_shape, 0)).type
         except Misfit:

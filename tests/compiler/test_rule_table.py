@@ -2,12 +2,14 @@
 
 import collections
 import datetime
+import importlib.util
 import itertools
 
 import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
+from colspark.columns.types.missing import NA, NAT
 from colspark.compiler import rules
 from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
 from colspark.compiler.emit.column_reads import ColumnList
@@ -15,9 +17,13 @@ from colspark.compiler.emit.missing_rules import PHRASES
 from colspark.compiler.emit.patterns import WHOLE, HostType, matches
 from colspark.compiler.emit.rule_table import RULES, Priority, Rule
 from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Value
+from colspark.compiler.python.objects import missing_value
 from colspark.core.accumulators import Accumulator
 
+pandas = importlib.import_module("pandas") if importlib.util.find_spec("pandas") else None
+
 MOST_ARGUMENTS = 5
+OF_PANDAS = ["isna", "notna"]
 HOST_OBJECTS = [
     *({}, collections.OrderedDict(), collections.Counter(), collections.defaultdict(), set(), frozenset()),
     *(str, datetime.date, datetime.datetime, itertools.chain, collections.namedtuple("Point", "x y")),
@@ -38,6 +44,8 @@ def samples():
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
     values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]
     values += [Value(HostType(held, None), const=held) for held in HOST_OBJECTS]
+    values += [missing_value(NA), missing_value(NAT)]
+    values += [Value(HostType(getattr(pandas, name), None)) for name in OF_PANDAS if pandas]
     kinds = "tuple", "named", "row", "dict", "series", "list", "slice", "set", "view"
     values += [Record([], kind) for kind in kinds]
     # The classes that rules define are told apart by class alone, so an empty instance will do.
@@ -90,7 +98,8 @@ def test_every_pattern_has_a_sample():
     rules.load()
     values = samples()
     patterns = [(rule, pattern) for found in RULES.values() for rule in found for pattern in rule.patterns]
-    assert {name(rule) for rule, pattern in patterns if not any(takes(pattern, v) for v in values)} == set()
+    unmatched = {name(rule) for rule, pattern in patterns if not any(takes(pattern, v) for v in values)}
+    assert {rule for rule in unmatched if pandas or ".rules.pandas." not in rule} == set()
 
 
 def test_every_piece_of_syntax_has_words_for_its_refusal():

@@ -201,7 +201,11 @@ def test_map_of_text_with_gaps(dtype, fallbacks):
 )
 def test_apply_to_nullable_arrow_and_categorical_columns(a, b, fallbacks):
     frame = pd.DataFrame({"a": a, "b": b[::-1].reset_index(drop=True)})
-    for f in (lambda r: r.a * 2 - 1, lambda r: (r.a, r["b"]), lambda r: pd.isna(r.a) or pd.notna(r.b)):
+    for f in (
+        lambda r: r.a * 2 - 1,
+        lambda r: r.a if pd.notna(r["a"]) else r["b"],
+        lambda r: pd.isna(r.a) or pd.notna(r.b),
+    ):
         assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
     assert fallbacks() == []
 

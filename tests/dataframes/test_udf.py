@@ -256,8 +256,8 @@ def test_in_polars():
     number = colspark.udf(lambda text: int(text))(pl.col("a"))
     assert pl.DataFrame({"a": ["4"]}).select(number)["a"].to_list() == [4]
     with pytest.raises(Exception, match="give `returns=`"):
-        trips.select(colspark.udf(lambda km: id(km))(pl.col("km")))
-    assert trips.select(colspark.udf(lambda km: id(km) > 0, bool)(pl.col("km")))["km"].all()
+        trips.select(colspark.udf(lambda city: id(city[3]))(pl.col("city")))
+    assert trips.select(colspark.udf(lambda km: id(km) > 0)(pl.col("km")))["km"].all()
 
 
 def test_in_duckdb():

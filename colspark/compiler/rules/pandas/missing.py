@@ -11,9 +11,9 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, Binary, NumpySc
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.patterns import WHOLE, HostType, Sort
 from colspark.compiler.emit.rule_table import Priority, rule
-from colspark.compiler.model.values import LOST, CarriedType, Value, boolean, describe
+from colspark.compiler.model.values import LOST, CarriedType, Choice, Value, boolean, describe
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.refusals import Unsupported
 
@@ -38,8 +38,10 @@ _NA = carried(NA)
 _NUMBER = (INT, FLOAT, BOOL, NumpyScalar)
 
 
-@rule("call", of_pandas("isna"), ANY, priority=Priority.SPECIAL)
-def _is_missing(out: Emitter, _: Value, value: Value, /) -> Value:
+@rule("call", of_pandas("isna"), WHOLE, priority=Priority.SPECIAL)
+def _is_missing(out: Emitter, function: Value, value: Value, /) -> Value:
+    if isinstance(value, Choice):
+        return out.cases(value, lambda option: _is_missing(out, function, option))
     kind = value.type
     if kind == NONE or MISSING(value):
         return boolean(True)
@@ -50,7 +52,7 @@ def _is_missing(out: Emitter, _: Value, value: Value, /) -> Value:
     raise Unsupported(f"`pandas.isna` of {describe(kind)}", "it does for a number, a text or a date")
 
 
-@rule("call", of_pandas("notna"), ANY, priority=Priority.SPECIAL)
+@rule("call", of_pandas("notna"), WHOLE, priority=Priority.SPECIAL)
 def _is_present(out: Emitter, function: Value, value: Value, /) -> Value:
     return boolean(out.negate(truth(out, _is_missing(out, function, value))))
 
