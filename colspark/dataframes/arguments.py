@@ -62,9 +62,10 @@ def part_of(values: Values, start: int, stop: int) -> pa.Array | list[Any]:
     part = values if stop - start == len(values) else values[start:stop]
     if not isinstance(part, pa.ChunkedArray):
         return part
-    whole = part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
-    # Text past 2 GB stays in several chunks.
-    return whole.to_pylist() if isinstance(whole, pa.ChunkedArray) else whole
+    if part.num_chunks == 1:
+        return part.chunk(0)
+    # Together the chunks may hold more text than 32-bit offsets reach.
+    return (part.cast(pa.large_string()) if part.type == pa.string() else part).combine_chunks()
 
 
 def column_of(values: pa.Array | list[Any]) -> Column | None:

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from colspark.columns.arrow_in import shape_of_arrays, to_column
 from colspark.columns.arrow_types import Misfit
-from colspark.columns.column import Column
+from colspark.columns.buffers import BATCH_ROWS
+from colspark.columns.column import Column, LazyColumn
 from colspark.columns.shapes import NONE, Shape, Struct, union
 from colspark.core.failed_rows import shortened
 from colspark.dataframes import short_calls
 from colspark.dataframes.answers import Answers
-from colspark.dataframes.arguments import column_of, python_values
+from colspark.dataframes.arguments import Values, column_of, part_of, python_values
 from colspark.dataframes.captured import Captured
 from colspark.dataframes.map_kernel import WATCHES_UNDERFLOW, MapKernel, compile_map
 from colspark.dataframes.short_calls import ShortCall
@@ -84,8 +85,29 @@ class BoundCall:
         idle.append(call)
         return results
 
-    def run(self, part: Part, first_row: int) -> Answers | list[Any]:
-        """The answers for columns of one length, which begin at this row of the whole call."""
+    def run(self, columns: Sequence[Values], count: int) -> list[Answers | list[Any]]:
+        """The answers for columns of this length, a batch of rows at a time."""
+        starts = range(0, count, BATCH_ROWS)
+
+        def part(start: int) -> Part:
+            return [part_of(values, start, min(start + BATCH_ROWS, count)) for values in columns]
+
+        shape = self._flat_shape(columns)
+        kernel = self.kernel_for(shape, count) if shape and len(starts) > 1 else None
+        if not shape or not isinstance(kernel, MapKernel):
+            return [self._run_part(part(start), start) for start in starts]
+        batches = kernel.run_in_threads(
+            LazyColumn(
+                shape, min(BATCH_ROWS, count - start), lambda start=start: _flat_rows(part(start), shape)
+            )  # type: ignore[misc]
+            for start in starts
+        )
+        for start, answers in zip(starts, batches, strict=True):
+            if len(answers.odd_rows):
+                answers.odd_values = self._interpret(part(start), answers.odd_rows, start)
+        return list(batches)
+
+    def _run_part(self, part: Part, first_row: int) -> Answers | list[Any]:
         rows = self.rows_of(part)
         kernel = None if rows is None else self.kernel_for(rows.shape, rows.length)
         if rows is None or not isinstance(kernel, MapKernel):
@@ -115,7 +137,7 @@ class BoundCall:
     def rows_of(self, part: Part) -> Column | None:
         """The columns as one of tuples, or None if some values have no shape."""
         if shape := self._flat_shape(part):
-            return Column(shape, len(part[0]), (), list(map(to_column, part, shape.items)))
+            return _flat_rows(part, shape)
         columns = [column for column in map(column_of, part) if column is not None]
         if len(columns) < len(part):
             return None
@@ -158,6 +180,10 @@ class BoundCall:
             error.add_note(f"In row {number} of the udf {self._name}: {', '.join(map(shortened, row))}")
             raise
         return answers
+
+
+def _flat_rows(part: Part, shape: Struct) -> Column:
+    return Column(shape, len(part[0]), (), list(map(to_column, part, shape.items)))
 
 
 def _is_worth_checking(captured: Captured, rows: int) -> bool:

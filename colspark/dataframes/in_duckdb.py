@@ -21,9 +21,9 @@ def register(udf: Udf, connection: Any, name: str | None, parameters: Any, optio
     if name == "<lambda>":
         raise ValueError("A lambda has no name that SQL could call it by. Give one to `register`.")
     signature = _signature(udf, None if parameters is None else len(parameters))
-    returns = udf.declared_type
+    returns = udf._declared_type
     if returns is None and parameters is not None:
-        returns = udf.result_type(_samples(connection, parameters), {})
+        returns = udf._result_type(_samples(connection, parameters), {})
     if returns is None:
         raise TypeError(
             f"DuckDB must know the type that {name} returns: give `returns=` to `udf`, or annotate the "
@@ -32,7 +32,7 @@ def register(udf: Udf, connection: Any, name: str | None, parameters: Any, optio
 
     def function(*columns: pa.ChunkedArray) -> pa.Array:
         try:
-            return udf.evaluate(columns, {}, returns)
+            return udf._evaluate(columns, {}, returns)
         except Exception as error:
             # DuckDB keeps only an exception's message, and the row is in its notes.
             raise RuntimeError("".join(traceback.format_exception_only(error)).strip()) from error

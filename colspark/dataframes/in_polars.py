@@ -24,7 +24,7 @@ def expression(udf: Udf, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     polars = sys.modules["polars"]
     given = [polars.lit(a) if isinstance(a, polars.Series) else a for a in (*args, *kwargs.values())]
     inputs = [argument for argument in given if isinstance(argument, polars.Expr)]
-    declared = udf.declared_type
+    declared = udf._declared_type
     # By the dtypes of the inputs, since one expression can serve several frames.
     result_types: dict[tuple[Any, ...], pa.DataType] = {}
 
@@ -36,7 +36,7 @@ def expression(udf: Udf, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
     def known_type(columns: Sequence[Any]) -> pa.DataType | None:
         key = tuple(series.dtype for series in columns)
-        if key not in result_types and (kind := declared or udf.result_type(*filled(columns))):
+        if key not in result_types and (kind := declared or udf._result_type(*filled(columns))):
             result_types[key] = kind
         return result_types.get(key)
 
@@ -49,14 +49,14 @@ def expression(udf: Udf, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             )
         # A literal or an aggregate comes as one row, whatever the length of the others.
         spreads = len(set(map(len, columns))) > 1
-        arrays = [s.to_arrow()[0] if spreads and len(s) == 1 else s.to_arrow() for s in columns]
-        return polars.Series(udf.evaluate(*filled(arrays), kind))
+        arrays = [s.to_arrow()[0] if spreads and len(s) == 1 else s for s in columns]
+        return polars.from_arrow(udf._evaluate(*filled(arrays), kind, may_chunk=True), rechunk=False)
 
     def blanks(made_up: Sequence[Any]) -> Any:
         """Polars finds a type by calling this on made-up rows, on which the function might well raise."""
         if (kind := known_type(made_up)) is None:
             with suppress(Exception):
-                if (found := udf.evaluate(*filled(made_up), None).type) != pa.null():
+                if (found := udf._evaluate(*filled(made_up), None).type) != pa.null():
                     kind = result_types[tuple(series.dtype for series in made_up)] = found
         # Polars would swallow an error here, so it is left for `evaluate` to raise.
         return polars.Series(pa.nulls(len(made_up[0]), kind or pa.bool_()))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import Any
@@ -97,7 +97,7 @@ class MapKernel:
         self._idle.append(buffers)
         return answers
 
-    def run_in_threads(self, columns: Sequence[Column]) -> list[Answers]:
+    def run_in_threads(self, columns: Iterable[Column]) -> list[Answers]:
         """As `run` for each column, on all the cores. The caller only waits, so Ctrl-C reaches it."""
         host = Host()
         try:

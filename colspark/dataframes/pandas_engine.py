@@ -108,7 +108,7 @@ def _map(data: pd.Series, f: Callable[[Any], Any]) -> pd.Series:
     array = as_array(parts, lambda answers: as_pandas_would(data.take([0] * len(answers)), answers))
     if array is None:
         return as_pandas_would(data, _as_list(parts))
-    return pd.Series(array, data.index, name=data.name, copy=False)
+    return pd.Series(array, data.index, array.dtype, name=data.name, copy=False)
 
 
 def _apply(frame: pd.DataFrame, f: Callable[[Any], Any]) -> pd.Series:
@@ -122,7 +122,7 @@ def _apply(frame: pd.DataFrame, f: Callable[[Any], Any]) -> pd.Series:
     if any(isinstance(value, pd.Series) for part in parts for value in part.odd_values):
         raise _LeftToPandas("its answers may make a frame")
     array = as_array(parts, pd.Series)
-    result = pd.Series(_as_list(parts) if array is None else array, copy=False)
+    result = pd.Series(_as_list(parts)) if array is None else pd.Series(array, dtype=array.dtype, copy=False)
     result.index = frame.index
     return result.__finalize__(frame, method="apply")
 

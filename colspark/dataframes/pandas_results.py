@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from colspark.columns.arrow_columns import ColumnsToArrow
 from colspark.columns.column import Column
-from colspark.columns.decode import row_reader
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar, Shape, Union
+from colspark.columns.decode import decode, row_reader
+from colspark.columns.gather import select
+from colspark.columns.shapes import BOOL, DATE, FLOAT, INT, NONE, STR, NumpyScalar, Shape, Union
 from colspark.columns.types.missing import Missing
 from colspark.dataframes.answers import Answers
 
@@ -38,11 +39,15 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
     columns = [column for column in map(Answers.as_column, parts) if column is not None]
     options = [list(_options(column)) for column in columns]
     shapes = {option.values.shape for own in options for option in own}
-    if len(columns) < len(parts) or not all(_is_number(s) or _is_gap(s) or s == STR for s in shapes):
+    if len(columns) < len(parts) or not all(_is_number(s) or _is_gap(s) or s in (STR, DATE) for s in shapes):
         return None
     samples = list({repr(s): s for own in options for option in own for s in _samples(option)}.values())
     model = infer(samples)
     dtype = model.dtype
+    if dtype == np.dtype(object):
+        return _objects(columns, options)
+    if DATE in shapes:
+        return None
     if STR in shapes:
         if not isinstance(dtype, pd.StringDtype) and not _is_arrow_text(dtype):
             return None
@@ -98,7 +103,7 @@ def _samples(option: _Option) -> list[Any]:
     """Of numbers, the least, the greatest and a NaN if there is one. Of anything else, one will do."""
     shape = option.values.shape
     if not _is_number(shape):
-        return [""] if shape == STR else [row_reader(option.values)(0)]
+        return [row_reader(option.values)(0 if option.chosen is None else int(option.chosen.argmax()))]
     numbers = option.numbers
     extremes = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers), numbers.max()])
     return list(map(row_reader(Column(shape, 3, (extremes,))), range(3)))
@@ -120,6 +125,16 @@ def _numbers(
             with np.errstate(all="ignore"):
                 np.copyto(values[rows], source, "unsafe", where)
     return values, is_missing
+
+
+def _objects(columns: list[Column], options: list[list[_Option]]) -> np.ndarray:
+    values, start = np.empty(sum(column.length for column in columns), object), 0
+    for column, own in zip(columns, options, strict=True):
+        rows, start = values[start : start + column.length], start + column.length
+        for part, chosen in own:
+            items = decode(part if chosen is None else select(part, chosen))
+            rows[slice(None) if chosen is None else chosen] = np.fromiter(items, object, len(items))
+    return values
 
 
 def _are_nans(options: list[_Option], length: int) -> np.ndarray:

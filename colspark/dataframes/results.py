@@ -14,13 +14,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from colspark.columns.arrow_columns import ColumnsToArrow
 from colspark.columns.arrow_out import from_values, to_array
 from colspark.columns.arrow_types import Misfit, common_type, conform
 from colspark.columns.column import Column
 from colspark.columns.encode import encode_whole
+from colspark.columns.shapes import NONE, STR, union
 from colspark.core.failed_rows import shortened
 from colspark.dataframes.answers import Answers
 
+_TO_ARROW = ColumnsToArrow()
+_OPTIONAL_TEXT = union(NONE, STR)
 _OF_CLASSES = {
     bool: pa.bool_(),
     int: pa.int64(),
@@ -67,13 +71,18 @@ def annotated_type(f: Callable[..., Any]) -> pa.DataType | None:
         return None
 
 
-def to_arrow(parts: Sequence[Answers | list[Any]], returns: pa.DataType | None) -> pa.Array:
+def to_arrow(
+    parts: Sequence[Answers | list[Any]], returns: pa.DataType | None, may_chunk: bool
+) -> pa.Array | pa.ChunkedArray:
     try:
         arrays = [_part_to_arrow(part, returns) for part in parts]
         if len(arrays) == 1:
             return arrays[0]
-        kind = reduce(common_type, [array.type for array in arrays], returns or pa.null())
-        return pa.concat_arrays([conform(array, kind) for array in arrays] or [pa.nulls(0, kind)])
+        kind = reduce(
+            common_type,
+            [array.type for array in arrays],
+        )
+        return (pa.chunked_array if may_chunk else pa.concat_arrays)([conform(a, kind) for a in arrays])
     except Misfit:
         # A shape may have room for more than its rows hold, so the values themselves decide.
         values = [value for part in parts for value in (part if isinstance(part, list) else part.as_list())]
@@ -84,7 +93,14 @@ def _part_to_arrow(part: Answers | list[Any], returns: pa.DataType | None) -> pa
     column: Column | None = encode_whole(part) if isinstance(part, list) else part.as_column()
     if column is None:
         return _from_values(part if isinstance(part, list) else part.as_list(), returns)
-    return as_type(to_array(column), returns)
+    return as_type(column_to_arrow(column), returns)
+
+
+def column_to_arrow(column: Column) -> pa.Array:
+    if column.shape == _OPTIONAL_TEXT:
+        # Nothing but blanks or valid text lies under these nulls, so the text need not be moved.
+        return _TO_ARROW.convert(column.children[1], column.buffers[0])
+    return to_array(column)
 
 
 def _from_values(values: list[Any], returns: pa.DataType | None) -> pa.Array:

@@ -15,14 +15,12 @@ import pyarrow as pa
 from colspark.columns.arrow_in import shape_of_arrays
 from colspark.columns.arrow_out import to_array
 from colspark.columns.arrow_types import Misfit
+from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Struct
 from colspark.dataframes import arguments, in_duckdb, in_polars, results
 from colspark.dataframes.arguments import Values
 from colspark.dataframes.bound_call import BoundCall
-
-# A longer call is done in parts, which bounds its working memory. Joining their results takes a copy.
-PART_ROWS = 1 << 22
 
 
 @overload
@@ -73,7 +71,7 @@ class Udf:
         """A pyarrow array of what the function gives for each row. Polars expressions give an expression."""
         if in_polars.has_expression(args, kwargs):
             return in_polars.expression(self, args, kwargs)
-        return self.evaluate(args, kwargs, self.returns)
+        return self._evaluate(args, kwargs, self.returns)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Says whether a call with these arguments compiles, and if not, why. It calls nothing.
@@ -83,19 +81,19 @@ class Udf:
         # A refusal is kept between calls, and the user may since have removed its cause.
         self._binding = None
         call, columns = self._bind(list(map(_as_sample, args)), {n: _as_sample(a) for n, a in kwargs.items()})
-        count = min(_length(columns), PART_ROWS)
+        count = min(_length(columns), BATCH_ROWS)
         rows = call.rows_of([arguments.part_of(values, 0, count) for values in columns])
         if rows is None:
             return (
                 f"{self.__name__}: not compiled: the values of a column are of no one type that kernels read"
             )
         signature = f"{self.__name__}({', '.join(shape.describe() for shape in rows.shape.children)})"
-        kernel = call.kernel_for(rows.shape, count or PART_ROWS)
+        kernel = call.kernel_for(rows.shape, _length(columns) or sys.maxsize)
         if isinstance(kernel, str):
             return f"{signature}: not compiled: {kernel}"
         text = f"{signature} -> {kernel.output_shape.describe()}: compiled"
         odd = len(kernel.run(rows).odd_rows) if count else 0
-        return f"{text}; {odd:,} of {count:,} rows step aside to CPython" if odd else text
+        return f"{text}; {odd:,} of the first {count:,} rows step aside to CPython" if odd else text
 
     def register(
         self, connection: Any, name: str | None = None, parameters: Any = None, **options: Any
@@ -107,7 +105,13 @@ class Udf:
         """
         return in_duckdb.register(self, connection, name, parameters, options)
 
-    def evaluate(self, args: Sequence[Any], kwargs: dict[str, Any], returns: pa.DataType | None) -> pa.Array:
+    def _evaluate(
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        returns: pa.DataType | None,
+        may_chunk: bool = False,
+    ) -> pa.Array | pa.ChunkedArray:
         call, columns = self._bind(args, kwargs)
         count = _length(columns)
         if (array := call.run_short(columns, count)) is not None:
@@ -116,16 +120,12 @@ class Udf:
             except Misfit:
                 pass  # The general way names the row.
         if not count:
-            return pa.nulls(0, returns or self.result_type(args, kwargs) or pa.null())
-        parts = [
-            call.run([arguments.part_of(c, start, min(start + PART_ROWS, count)) for c in columns], start)
-            for start in range(0, count, PART_ROWS)
-        ]
-        return results.to_arrow(parts, returns)
+            return pa.nulls(0, returns or self._result_type(args, kwargs) or pa.null())
+        return results.to_arrow(call.run(columns, count), returns, may_chunk)
 
-    def result_type(self, args: Sequence[Any], kwargs: dict[str, Any]) -> pa.DataType | None:
+    def _result_type(self, args: Sequence[Any], kwargs: dict[str, Any]) -> pa.DataType | None:
         """The type for any rows of columns like these, for engines that must know it beforehand."""
-        if declared := self.declared_type:
+        if declared := self._declared_type:
             return declared
         call, columns = self._bind(args, kwargs)
         if any(isinstance(values, list) for values in columns):
@@ -138,7 +138,7 @@ class Udf:
         return None if kind == pa.null() else kind
 
     @property
-    def declared_type(self) -> pa.DataType | None:
+    def _declared_type(self) -> pa.DataType | None:
         return results.annotated_type(self.func) if self.returns is None else self.returns
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[BoundCall, list[Values]]:

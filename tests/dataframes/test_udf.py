@@ -19,7 +19,7 @@ import pyarrow as pa
 import pytest
 
 import colspark
-from colspark.dataframes import udf as udf_module
+from colspark.dataframes import bound_call
 
 RATES = {"Oslo": 2.5, "Kraków": 1.5}
 KM = [None if i % 11 == 7 else i / 4 for i in range(300)]
@@ -132,7 +132,7 @@ def test_a_result_outlives_the_next_call():
 
 
 def test_a_long_call_is_done_in_parts(monkeypatch):
-    monkeypatch.setattr(udf_module, "PART_ROWS", 64)
+    monkeypatch.setattr(bound_call, "BATCH_ROWS", 64)
     check(fare, pa.chunked_array([KM[:100], KM[100:]]), TRIPS["city"])
     with pytest.raises(ZeroDivisionError, match="row 200 "):
         colspark.udf(lambda i: 1 / (i - 200))(np.arange(300))

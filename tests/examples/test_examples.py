@@ -44,3 +44,12 @@ def test_page_rank_of_the_made_up_graph_favours_the_page_with_most_links():
 def test_parquet_to_pandas():
     expected = [["city", "revenue"], ["Kyoto", "150000.0"], ["Lima", "250000.0"], ["Oslo", "350000.0"]]
     assert run("parquet_to_pandas.py") == expected
+
+
+def test_udf_in_other_engines():
+    explained, *totals = run("udf_in_other_engines.py")
+    total = str(
+        12_500 * sum(4.0 if km < 2 else 3 + km / 2 * rate for km in range(8) for rate in (2.5, 1.25, 2))
+    )
+    assert explained[-1] == "compiled"
+    assert totals == [["Arrow", total], ["Polars", total], ["DuckDB", total]]
