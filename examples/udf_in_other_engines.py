@@ -1,4 +1,4 @@
-"""One Python function, compiled once, and called from Arrow, Polars and DuckDB. Needs `polars` and `duckdb`."""
+"""One Python function, compiled once, and called from Arrow, Polars and DuckDB, which it needs installed."""
 
 import duckdb
 import numpy as np
@@ -25,4 +25,4 @@ print("Polars", trips.select(fare(pl.col("km"), pl.col("city")).sum()).item())
 
 connection = duckdb.connect()
 fare.register(connection)
-print("DuckDB", connection.sql("select sum(fare(km, city)) from trips").fetchone()[0])
+print("DuckDB", connection.sql("select sum(fare(km, city)) from trips").fetchall()[0][0])
