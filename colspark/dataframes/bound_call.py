@@ -96,12 +96,12 @@ class BoundCall:
         kernel = self.kernel_for(shape, count) if shape and len(starts) > 1 else None
         if not shape or not isinstance(kernel, MapKernel):
             return [self._run_part(part(start), start) for start in starts]
-        batches = kernel.run_in_threads(
-            LazyColumn(
-                shape, min(BATCH_ROWS, count - start), lambda start=start: _flat_rows(part(start), shape)
-            )  # type: ignore[misc]
-            for start in starts
-        )
+
+        def rows(start: int) -> Column:
+            # Lazy, so that the threads share the work of converting too.
+            return LazyColumn(shape, min(BATCH_ROWS, count - start), lambda: _flat_rows(part(start), shape))
+
+        batches = kernel.run_in_threads(map(rows, starts))
         for start, answers in zip(starts, batches, strict=True):
             if len(answers.odd_rows):
                 answers.odd_values = self._interpret(part(start), answers.odd_rows, start)

@@ -128,9 +128,10 @@ class Udf:
         if declared := self._declared_type:
             return declared
         call, columns = self._bind(args, kwargs)
-        if any(isinstance(values, list) for values in columns):
+        shapes = [shape_of_arrays(values.type, None) for values in columns if not isinstance(values, list)]
+        if len(shapes) < len(columns):
             return None
-        kernel = call.kernel_for(Struct(tuple(shape_of_arrays(c.type, None) for c in columns)), sys.maxsize)
+        kernel = call.kernel_for(Struct(tuple(shapes)), sys.maxsize)
         try:
             kind = None if isinstance(kernel, str) else to_array(blank(kernel.output_shape, 0)).type
         except Misfit:
