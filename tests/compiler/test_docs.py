@@ -25,6 +25,7 @@ MODULES = {
     "`functools`": functools,
     "`itertools`": itertools,
     "`random`": random,
+    "`re`": re,
     "`datetime`": datetime,
     "`decimal`": decimal,
     "`colspark.sql`": sql,

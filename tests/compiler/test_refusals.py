@@ -48,8 +48,8 @@ def test_a_refusal_in_full(kernels):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda r: re.split(",", r.name), '`re.split(",", r.name)`: `re.split` does not compile; most of'),
-        (lambda r: WORD.match(r.name), "`re.Pattern.match` does not compile"),
+        (lambda r: os.getenv(r.name), "`os.getenv(r.name)`: `os.getenv` does not compile; most of"),
+        (lambda r: WORD.scanner(r.name), "`re.Pattern.scanner` does not compile"),
         (lambda r: heapq.heapify([r.qty]), "`heapq.heapify` does not"),
         (lambda r: os.path.basename(r.name), "`os.path.basename` does not"),
         (lambda r: np.median([r.qty]), "`numpy.median` does not compile; from `numpy`, `mean`"),

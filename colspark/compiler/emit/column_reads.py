@@ -19,6 +19,7 @@ from colspark.columns.shapes import (
     Union,
     Vector,
 )
+from colspark.compiler.emit import origins
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
@@ -60,6 +61,8 @@ class ColumnPlace:
         value = self._read(out, row, always_valid)
         if always_valid and not isinstance(self.shape, shapes.Nothing):
             out.whole_columns[id(value)] = self.path, value
+        if self.root != INPUT and isinstance(self.shape, Binary):
+            origins.note_captured(out, value, self.root, self.path)
         return value
 
     def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:

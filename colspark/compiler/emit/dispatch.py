@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from colspark.columns.shapes import BOOL
+from colspark.compiler.emit import origins
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.missing_rules import no_rule_takes
 from colspark.compiler.emit.patterns import WHOLE, matches
@@ -30,6 +31,7 @@ def apply(out: Emitter, operation: Hashable, /, *arguments: Value, **keywords: V
     """Write an operation by the first rule that takes these operands."""
     values, names = [*arguments, *keywords.values()], tuple(keywords)
     if (result := _first_match(out, operation, values, names)) is not None:
+        origins.note_result(out, result, operation, values, names)
         return result
     if operation in IN_PLACE and not is_mutable(values[0].type):
         return apply(out, IN_PLACE[operation], *arguments)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from colspark.columns.shapes import Vector
-from colspark.compiler.emit import lengths, sequences
+from colspark.compiler.emit import lengths, origins, sequences
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
@@ -125,6 +125,7 @@ def pick_item(out: Emitter, items: tuple[Value, ...], index: Operand) -> Value:
     result = items[-1]
     for i in reversed(range(len(items) - 1)):
         result = out.pick(out.compare("eq", index, i), items[i], result)
+    origins.note_choice(out, result, items)
     return result
 
 

@@ -55,6 +55,8 @@ class OwnType:
     kinds: tuple[str, ...] = ()
     # What refusals call it: Python's name for it, or a phrase that begins with "a" or "an".
     name: Any
+    # If so, `value and ...` never gives a value of this type.
+    is_always_true = False
 
     @property
     def may_have_effects(self) -> bool:

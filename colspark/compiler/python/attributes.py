@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from colspark.columns.shapes import NONE
 from colspark.compiler.emit.dispatch import Invocable, call_method, find_attribute
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.missing_rules import no_such_attribute
@@ -21,6 +22,7 @@ from colspark.compiler.model.values import (
     Marker,
     Record,
     Value,
+    none,
 )
 from colspark.compiler.python.objects import from_ref
 from colspark.core.broadcast import Broadcast
@@ -44,9 +46,11 @@ def get_attribute(out: Emitter, value: Value, name: str) -> Value:
         has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
         if has_method(name) and not has_fields and not has_attribute(name):
             for option in value.options:
-                if not has_method(name, option):
+                if option.type == NONE and not hasattr(None, name):
+                    out.raise_if(out.holds(value, NONE), AttributeError)
+                elif not has_method(name, option):
                     out.step_aside_if(out.holds(value, option.type))
-            return Bound(value, name)
+            return Bound(value if has_method(name, none()) else out.without(value, NONE), name)
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
         return value.items[value.type.names.index(name)]

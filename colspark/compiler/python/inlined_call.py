@@ -18,11 +18,13 @@ from colspark.compiler.model.values import (
     UNBOUND,
     ChoiceType,
     Marker,
+    OwnType,
     Raised,
     Record,
     Value,
     boolean,
     none,
+    options_of,
 )
 from colspark.compiler.python import objects
 from colspark.compiler.python.attributes import get_attribute
@@ -297,7 +299,10 @@ class InlinedCall(Walker):
         out, value = self.out, self.stack.pop()
         condition = truth(out, apply(out, operator.is_, value, none()) if is_none_test else value)
         # On the side where it is true, or not None, an optional value is no longer optional.
-        present = out.without(value, NONE)
+        present, false = out.without(value, NONE), value
+        for option in options_of(value.type):
+            if isinstance(option, OwnType) and option.is_always_true:
+                false = out.without(false, option)
         if isinstance(condition, Truth):
             if condition.value == jumps_if:
                 self.go(target, self.stack + [value] * keeps_value)
@@ -307,7 +312,7 @@ class InlinedCall(Walker):
         yes, no = out.fork(condition)
         variables, stack = self.variables, self.stack
         for out.block, holds in ((yes, True), (no, False))[:: 1 if jumps_if else -1]:  # noqa: B020
-            known = present if holds != is_none_test else none() if is_none_test else value
+            known = present if holds != is_none_test else none() if is_none_test else false
             self.variables = {name: known if held is value else held for name, held in variables.items()}
             self.stack = [known if held is value else held for held in stack]
             if holds == jumps_if:

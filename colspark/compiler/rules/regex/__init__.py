@@ -1,0 +1,1 @@
+"""The module `re`: its patterns, their methods, and matches."""

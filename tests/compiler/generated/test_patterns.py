@@ -1,0 +1,170 @@
+"""Seeded random regular expressions, and those of CPython's `test.re_tests`, against `re` itself."""
+
+import importlib
+import os
+import random
+import re
+import warnings
+
+import pytest
+
+# Many patterns share a kernel, which saves most of the cost of a job.
+PATTERNS_IN_A_KERNEL = 8
+LETTERS = "aaabbbcAB01 _-.\n"
+WIDE_LETTERS = "éÉßſK٣日\u2003😀"
+CLASSES = [".", r"\d", r"\w", r"\s", r"\D", r"\W", r"\S"]
+ANCHORS = ["^", "$", r"\A", r"\Z", r"\b", r"\b", r"\B"]
+REPEATS = ["*", "*", "+", "+", "+", "?", "?", "{2}", "{0}", "{,2}", "{1,3}", "{2,}"]
+USES = [
+    "shown(P.match(s))",
+    "shown(P.search(s))",
+    "shown(P.search(s))",
+    "shown(P.fullmatch(s))",
+    "shown(P.search(s, 1, len(s) + 1 - len(s) // 4))",
+    "(lambda m: m and (m.span(), m.lastindex))(P.search(s))",
+    "P.findall(s)",
+    "P.split(s)",
+    "P.split(s, 2)",
+    "[shown(m) for m in P.finditer(s)]",
+    "P.subn(TEMPLATE, s)",
+    "P.sub(lambda m: m[0] * 2 + s[:1], s, 3)",
+]
+SHOWN = "def shown(m):\n    return m and (m.span(), m.groups())\n"
+
+
+class PatternAuthor:
+    def __init__(self, seed, is_text):
+        self.random = random.Random(seed)
+        wide = WIDE_LETTERS if is_text else "éÉ\xff"
+        self.letters = LETTERS + (wide if self.random.random() < 0.4 else "")
+        self.is_text = is_text
+        self.opened, self.closed = 0, []
+
+    def letter(self):
+        return re.escape(self.random.choice(self.letters))
+
+    def character(self):
+        choose, dice = self.random.choice, self.random.random()
+        if dice < 0.75:
+            return self.letter() if dice < 0.5 else choose(CLASSES)
+        ranges = ["a-c", "A-Z", "0-9", " -b", "à-ÿ", *CLASSES[1:], *["b-\U0010ffff"] * self.is_text]
+        parts = [choose([self.letter(), choose(ranges)]) for _ in range(choose([1, 2, 3]))]
+        return f"[{choose(['', '', '^'])}{''.join(parts)}]"
+
+    def repeated(self, item):
+        choose = self.random.choice
+        return item + choose(REPEATS) + choose(["", "", "", "?", "?", "+"]) if choose([0, 1]) else item
+
+    def group(self, depth):
+        choose = self.random.choice
+        opening = choose(["(", "(", "(", "(", "(?:", "(?:", "(?>", "(?=", "(?!", "(?i:", "(?s:", "(?-i:"])
+        if opening != "(":
+            return f"{opening}{self.alternatives(depth)})"
+        number = self.opened = self.opened + 1
+        body = self.alternatives(depth)
+        self.closed.append(number)
+        return f"({choose(['', '', f'?P<g{number}>'])}{body})"
+
+    def item(self, depth):
+        choose, dice = self.random.choice, self.random.random()
+        if depth and dice < 0.35:
+            return self.repeated(self.group(depth - 1))
+        if self.closed and dice < 0.42:
+            return self.repeated(f"(?:\\{choose(self.closed)})")
+        if self.closed and dice < 0.46:
+            return f"(?({choose(self.closed)}){self.sequence(0)}|{self.sequence(0)})"
+        if dice > 0.96:
+            return f"(?<{choose('=!')}{self.character()}{choose(['', self.character()])})"
+        return choose(ANCHORS) if dice > 0.88 else self.repeated(self.character())
+
+    def sequence(self, depth):
+        return "".join(self.item(depth) for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2, 2, 3])))
+
+    def alternatives(self, depth):
+        return "|".join(self.sequence(depth) for _ in range(self.random.choice([1, 1, 1, 2, 2, 3])))
+
+    def pattern(self):
+        choose = self.random.choice
+        source = self.item(2) + self.alternatives(choose([0, 1, 2]))
+        if self.random.random() < 0.03:
+            at = self.random.randrange(len(source))
+            source = source[:at] + choose("()[*\\{") + source[at + 1 :]
+        flags = sum(flag for flag in (re.I, re.M, re.S, re.A) if self.random.random() < 0.15)
+        return source if self.is_text else source.encode("latin-1"), int(flags)
+
+
+def subjects(seed, is_text):
+    """Long ones repeat little, so that no pattern takes CPython long."""
+    chance, wide = random.Random(seed), WIDE_LETTERS if is_text else "éÉ\xff"
+    alphabets = ["ab", "abc", "aAbB ", "a01 ", LETTERS, LETTERS, LETTERS + wide, "ab" + wide]
+    texts = ["", *("".join(chance.choices(own, k=k)) for own in alphabets for k in (1, 2, 3, 4, 5, 6, 7))]
+    texts += ["".join(chance.choices(own, k=k)) for own in alphabets[-3:-1] for k in (15, 16, 17)]
+    return texts if is_text else [text.encode("latin-1") for text in texts]
+
+
+def function_for(cases):
+    """Given a case's number and a text, it gives a tuple with that case's result in that place."""
+    lines = [SHOWN]
+    for i, (source, flags, use) in enumerate(cases):
+        template = r"<\g<0>\n>" if "(?P<g1>" not in str(source) else r"\g<g1>-\1"
+        use = use.replace("TEMPLATE", repr(template if isinstance(source, str) else template.encode()))
+        use = use.replace("P.", f"re.compile({source!r}, {flags}).")
+        lines.append(f"def case{i}(s):\n try:\n  return {use}\n except re.error:\n  return 'error'")
+    results = "".join(f"case{i}(s) if i == {i} else None, " for i in range(len(cases)))
+    lines.append(f"def function(row):\n i, s = row\n return ({results})")
+    scope = {"re": re, "__name__": "generated"}
+    exec(compile("\n".join(lines), "generated.py", "exec"), scope)
+    return scope["function"]
+
+
+def compare(kernels, cases, rows):
+    """Gives how many of the cases compile. Every row of those finishes in the kernel, but for a few."""
+    function = function_for(cases)
+    rdd = kernels.sc.parallelize(rows, 1).map(function)
+    try:
+        results = kernels.run(rdd.collect)
+    except Exception as error:
+        if len(cases) > 1:
+            halves = [range(len(cases) // 2), range(len(cases) // 2, len(cases))]
+            return sum(
+                compare(kernels, [cases[i] for i in half], [(i - half[0], s) for i, s in rows if i in half])
+                for half in halves
+            )
+        assert re.search("gets wrong|has not ended|LOCALE|begins with", str(error)), cases
+        return 0
+    for (i, s), result in zip(rows, results, strict=True):
+        assert repr(result) == repr(function((i, s))), (cases[i], s)
+    assert kernels.metrics.rows_compiled >= 0.9 * len(rows), cases
+    return len(cases)
+
+
+@pytest.fixture(autouse=True)
+def without_warnings_of_future_syntax():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        yield
+
+
+def test_generated_patterns_match_as_in_cpython(kernels, seeds):
+    chosen, compiled = seeds(64), 0
+    for first in chosen[::PATTERNS_IN_A_KERNEL]:
+        is_text, cases = first // PATTERNS_IN_A_KERNEL % 5 > 0, []
+        for seed in range(first, min(first + PATTERNS_IN_A_KERNEL, chosen.stop)):
+            author = PatternAuthor(seed, is_text)
+            cases.append((*author.pattern(), author.random.choice(USES)))
+        compiled += compare(
+            kernels, cases, [(i, s) for s in subjects(first, is_text) for i in range(len(cases))]
+        )
+    print(f"{compiled} of {len(chosen)} patterns compile")
+    assert compiled >= 0.95 * len(chosen)
+
+
+@pytest.mark.skipif(not os.environ.get("COLSPARK_TEST_RE_TESTS"), reason="docs/regex.md says how to run it")
+def test_the_patterns_that_cpython_tests_itself_with(kernels):
+    listed, compiled = importlib.import_module("test.re_tests").tests, 0
+    for first in range(0, len(listed), PATTERNS_IN_A_KERNEL):
+        some = listed[first : first + PATTERNS_IN_A_KERNEL]
+        cases = [(source, 0, "shown(P.search(s))") for source, *_ in some]
+        compiled += compare(kernels, cases, [(i, s) for _, s, *_ in some for i in range(len(some))])
+    print(f"{compiled} of {len(listed)} patterns compile")
+    assert compiled >= 0.99 * len(listed)
