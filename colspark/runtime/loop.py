@@ -9,6 +9,7 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode, row_reader
+from colspark.compiler.model.json_sample import offering
 from colspark.compiler.model.notes import DRAWS, LONG_LOOPS
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.sinks import Sink
@@ -76,13 +77,20 @@ class StepLoop:
         self._last: tuple[Any, Any, KernelFrame | None] = None, None, None
         self._stream: Stream | None = None
         self._may_loop_long = False
+        # The version of the guesses about JSON that the last kernel was found for.
+        self._guessed = 0
 
     def frame(self, chunk: Column, sink: Sink, functions: Sequence[Any] = ()) -> KernelFrame | None:
         """The frame of the kernel from this chunk into the sink, or None if it is to be interpreted."""
         # Hashing a shape costs more than all the rest, and most chunks share theirs with the one before.
         if chunk.shape is self._last[0] and (sink, functions) == self._last[1]:
             return self._last[2]
-        program = self.steps.program(chunk.shape, sink, functions)
+        if self.steps.sample.is_used and self.steps.sample.is_blank:
+            # The planner had no rows to show.
+            self.steps.sample.widen(chunk)
+        self._guessed = self.steps.sample.version
+        with offering(lambda: [chunk]):
+            program = self.steps.program(chunk.shape, sink, functions)
         if isinstance(program, Refusal):
             return None
         if DRAWS in program.kernel.notes and self._stream is None:
@@ -112,6 +120,10 @@ class StepLoop:
             if row == chunk.length:
                 return
             chunk = chunk.slice(row, chunk.length)
+        if self._guesses_again(chunk):
+            sink.leave_kernel(0, has_tried=False)
+            yield from self.run(chunk, sink)
+            return
         sink.leave_kernel(chunk.length, has_tried=row > 0)
         for piece in pieces(self.steps.projector.project(chunk, sink.reads_outputs)):
             self.host.cancel.check()
@@ -121,6 +133,17 @@ class StepLoop:
     def interruptible(self) -> AbstractContextManager[None]:
         """Lets cancelling break into users' functions that might never return."""
         return self.host.cancel.interrupting() if self._may_loop_long else _UNWATCHED
+
+    def _guesses_again(self, chunk: Chunk) -> bool:
+        """Whether rows that were left to CPython show JSON of other types than the kernel was written for."""
+        sample = self.steps.sample
+        if not (sample.is_used and isinstance(chunk, Column) and self.host.is_worth_compiling(0)):
+            return False
+        sample.widen(chunk)
+        if sample.version == self._guessed:
+            return False
+        self._last, self._guessed = (None, None, None), sample.version
+        return True
 
     def _in_kernel(
         self, chunk: Column, frame: KernelFrame, sink: SinkState

@@ -185,3 +185,31 @@ def smaller(a: int, b: int) -> int:
 
 @primitive("%r = call i64 @llvm.smax.i64(i64 %a, i64 %b)\nret i64 %r")
 def larger(a: int, b: int) -> int: ...
+
+
+def _ends_plain_json(vector: str, width: int) -> str:
+    return f"""{_within(f"{vector}.quote", vector, width, ord('"'), 1)}
+    {_within(f"{vector}.backslash", vector, width, 0x5C, 1)}
+    {_within(f"{vector}.odd", vector, width, "%low", "%count")}
+    {vector}.marks = or <{width} x i1> {vector}.quote, {vector}.backslash
+    {vector}.hits = or <{width} x i1> {vector}.marks, {vector}.odd"""
+
+
+@primitive(_window(_ends_plain_json))
+def json_string_mask(address: int, length: int, low: int, count: int) -> int:
+    """As `range_mask`, with the double quote and the backslash as well."""
+
+
+def _is_csv_mark(vector: str, width: int) -> str:
+    marks: tuple[int | str, ...] = "%delimiter", "%quote", "%escape", ord("\n"), ord("\r")
+    tests = "".join(_within(f"{vector}.is{i}", vector, width, mark, 1) for i, mark in enumerate(marks))
+    return f"""{tests}
+    {vector}.two = or <{width} x i1> {vector}.is0, {vector}.is1
+    {vector}.three = or <{width} x i1> {vector}.two, {vector}.is2
+    {vector}.ends = or <{width} x i1> {vector}.is3, {vector}.is4
+    {vector}.hits = or <{width} x i1> {vector}.three, {vector}.ends"""
+
+
+@primitive(_window(_is_csv_mark))
+def csv_mask(address: int, length: int, delimiter: int, quote: int, escape: int) -> int:
+    """As `range_mask`, for these three bytes, line feed and carriage return."""

@@ -1,5 +1,5 @@
-import json
 import os
+import pickle
 import re
 from operator import add
 
@@ -13,7 +13,7 @@ def lines_of(rdd):
 
 
 def encoded(pair):
-    return json.dumps(pair)
+    return pickle.dumps(pair)
 
 
 def test_it_follows_the_rows_through_shuffles_without_a_job(make_sc):

@@ -1,9 +1,12 @@
 import bisect
 import builtins
+import csv
 import datetime
 import decimal
 import functools
+import io
 import itertools
+import json
 import math
 import operator
 import random
@@ -22,6 +25,9 @@ MODULES = {
     "`operator`": operator,
     "`math`": math,
     "`bisect`": bisect,
+    "`csv`": csv,
+    "`io`": io,
+    "`json`": json,
     "`functools`": functools,
     "`itertools`": itertools,
     "`random`": random,

@@ -4,11 +4,11 @@ import dataclasses
 import datetime
 import heapq
 import itertools
-import json
 import math
 import os
 import random
 import re
+import textwrap
 from decimal import Decimal
 from operator import add
 
@@ -93,8 +93,8 @@ def test_columns_without_names(kernels):
 
 
 def test_a_function_of_a_library_is_not_blamed_on_the_step_before(kernels):
-    assert reason(kernels.sc.range(3).map(lambda n: str(n)).map(json.loads)).startswith(
-        "`json.loads` does not"
+    assert reason(kernels.sc.range(3).map(lambda n: str(n)).map(textwrap.dedent)).startswith(
+        "`textwrap.dedent` does not"
     )
 
 

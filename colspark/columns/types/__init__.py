@@ -12,6 +12,7 @@ from colspark.columns.types.missing import NotATime, NotAvailable
 from colspark.columns.types.none import Nothing
 from colspark.columns.types.numbers import Bool, Float, Int
 from colspark.columns.types.opaque import Opaque
+from colspark.columns.types.parsed_json import ParsedJson
 from colspark.columns.types.records import Struct
 from colspark.columns.types.text import Bytes, Str
 
@@ -35,6 +36,7 @@ TYPES: list[type[Shape]] = [
     NotATime,
     Union,
     Opaque,
+    ParsedJson,
     # These take every Arrow type that is left.
     ForeignFixed,
     ForeignNested,

@@ -19,7 +19,8 @@ from colspark.columns.shapes import (
     Union,
     Vector,
 )
-from colspark.compiler.emit import origins
+from colspark.columns.types.parsed_json import ParsedJson
+from colspark.compiler.emit import origins, parsed_json
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
@@ -69,6 +70,8 @@ class ColumnPlace:
         shape = self.shape
         if not shapes.is_known(shape):
             inner = replace(self, shape=shapes.carried_as(shape))._read(out, row, always_valid)
+            if isinstance(shape, ParsedJson):
+                return parsed_json.from_column(out, shape, inner, is_row=always_valid)
             return Value(CarriedType(shape, inner.type), inner.parts)
         match shape:
             case Scalar(words=words) if words > 1:

@@ -26,6 +26,8 @@ from colspark_kernels.memory import copy_bytes
 LISTS_CHANGE = "lists change"
 # The note that a list, or a variable that a closure sees, changes after it is made.
 CHANGES_IN_PLACE = "changes in place"
+# The note that a list changes, and that one has been copied where CPython would share it.
+CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
 # A list's header is three words: the address of its items, their number, and the room for them.
 _ITEMS, _LENGTH, _ROOM, _HEADER_BYTES = 0, 8, 16, 24
 
@@ -133,8 +135,17 @@ class FixedList(Record):
 def changeable(out: Emitter, value: Value) -> ScratchList:
     """The type of a list that the user's code is about to change in place."""
     out.notes.add(CHANGES_IN_PLACE)
+    note_list_use(out, CHANGES_LIST)
     lengths.expect(out, value, lambda: None)
     return growable(out, value)
+
+
+def note_list_use(out: Emitter, note: str) -> None:
+    out.notes.add(note)
+    if {CHANGES_LIST, COPIES_LIST} <= out.notes:
+        raise Unsupported(
+            "changing lists and putting one in a `dict` from `json.loads`", "putting in a comprehension does"
+        )
 
 
 def growable(out: Emitter, value: Value) -> ScratchList:

@@ -30,10 +30,12 @@ Type = Hashable
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 # A wider vector lives in memory, and its value is the address of its elements.
 REGISTER_VECTOR_WIDTH = 16
-# Every operation on a choice is compiled once for each option.
-MAX_OPTIONS = 6
+# Every operation on a choice is compiled once for each option. JSON has seven, and a default is one more.
+MAX_OPTIONS = 8
 
 UNKNOWN: Any = type("Unknown", (), {})()
+# The type in which a state holds each of these shapes, which are not types themselves.
+STATE_TYPES: dict[shapes.Shape, Type] = {}
 
 _CONTAINER_CLASSES: dict[str, type] = {
     "tuple": tuple,
@@ -329,6 +331,8 @@ def type_of(shape: shapes.Shape) -> Type:
             raise Unsupported(
                 "a `list` that is kept from row to row", "a number, text, date, array or tuple of those does"
             )
+    if shape in STATE_TYPES:
+        return STATE_TYPES[shape]
     if not shapes.is_known(shape):
         raise Unsupported(
             f"keeping {describe(shape)} from row to row", "a number, text, date, array or tuple of those does"
@@ -347,9 +351,8 @@ def is_mutable(type: Type) -> bool:
     if isinstance(type, CarriedType):
         return type.shape.is_container
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
-    return (
-        isinstance(type, Vector) or kind in ("list", "dict", "series") or getattr(type, "name", None) == "set"
-    )
+    is_named = getattr(type, "name", None) in ("set", "dict")
+    return isinstance(type, Vector) or kind in ("list", "dict", "series") or is_named
 
 
 def describe(type: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import json
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -26,8 +27,10 @@ from colspark.columns.shapes import (
     Vector,
     is_known,
 )
+from colspark.columns.types.parsed_json import ParsedJson
 from colspark.compiler.model.values import INT_MAX, INT_MIN, REGISTER_VECTOR_WIDTH, kinds_of, type_of
 from colspark.core.row import Row, field_names
+from colspark_kernels import json_reading
 
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 # A longer list would not stay in registers.
@@ -79,6 +82,8 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
         return words
     if isinstance(shape, Scalar) and shape not in (BOOL, FLOAT):
         return shape.to_words(value) if type(value) is shape.python_class else None
+    if isinstance(shape, ParsedJson):
+        return _pack_json(shape, value, held)
     return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
 
 
@@ -95,6 +100,15 @@ def _fields(shape: Struct, value: Any) -> Any:
     else:
         fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.python_class)
     return value if fits and len(value) == len(shape.items) else None
+
+
+def _pack_json(shape: ParsedJson, value: Any, held: list[Any]) -> list[int] | None:
+    if (text := shape.text_of(value)) is None:
+        return None
+    node = np.zeros(json_reading.NODE_BYTES // 8, np.int64)
+    kind = json_reading.OBJECT if shape.kind == "dict" else json_reading.ARRAY
+    node[:3] = kind, hold(np.frombuffer(text, np.uint8), held), len(text)
+    return [hold(node, held)]
 
 
 def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
@@ -135,6 +149,9 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
             address, length = next(words), next(words)
             data = ctypes.string_at(address, length) if length else b""
             return data.decode() if shape == STR else data
+        case ParsedJson():
+            _, address, length = struct.unpack("3q", ctypes.string_at(next(words), 24))
+            return json.loads(ctypes.string_at(address, length))
         case Vector(dtype=dtype, width=width) if width > REGISTER_VECTOR_WIDTH:
             return np.frombuffer(
                 ctypes.string_at(next(words), width * np.dtype(dtype).itemsize), dtype

@@ -27,6 +27,8 @@ from colspark.columns.shapes import (
     Union,
     Vector,
 )
+from colspark.columns.types.parsed_json import ParsedJson
+from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.column_reads import store_element
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
@@ -140,6 +142,8 @@ class Writer:
 
             out.cases(value, write)
             return
+        if isinstance(shape, ParsedJson):
+            value, shape = value and parsed_json.text_at(out, value.word), shapes.BYTES
         if not shapes.is_known(shape):
             value, shape = value and assemble(value.type.inner, iter(value.parts)), shapes.carried_as(shape)
         match shape:

@@ -16,6 +16,7 @@ from colspark.columns.shapes import FLOAT
 from colspark.compiler.model import slots, words
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.frame import Frame
+from colspark.compiler.model.json_sample import JsonSample
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.kernel import Kernel, KernelSpec, write
 
@@ -67,9 +68,21 @@ class Program:
         return frame
 
 
-def find(spec: KernelSpec, functions: Sequence[Any], conversions: dict[Hashable, Any]) -> Program | Refusal:
+class _Functions(tuple[Any, ...]):
+    """The root of all that a kernel captures. Guesses about its rows are traced as captured values are."""
+
+    sample: JsonSample
+
+
+def find(
+    spec: KernelSpec,
+    functions: Sequence[Any],
+    conversions: dict[Hashable, Any],
+    sample: JsonSample | None = None,
+) -> Program | Refusal:
     """`conversions` keeps the columns made of captured containers, for these functions' other kernels."""
-    root = Ref(0, tuple(functions), conversions)
+    root = Ref(0, _Functions(functions), conversions)
+    root.object.sample = sample or JsonSample()
     key = spec, tuple(getattr(getattr(f, "__wrapped__", f), "__code__", None) for f in functions)
     with native.costs.compiling(), _lock:
         variants = _known.setdefault(key, [])

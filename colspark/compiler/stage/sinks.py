@@ -13,6 +13,8 @@ from colspark.compiler.emit.array_ownership import as_own_state
 from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
+from colspark.compiler.emit.json_text import for_storing
+from colspark.compiler.emit.parsed_json import JSON_CHANGES
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
@@ -85,12 +87,13 @@ class Columns(Sink):
         shape = settle(out, "output", row.type)
         if plan.output is None:
             plan.output = Output(shape)
-            if not (plan.drops or plan.expands or self.is_limited):
+            if not (plan.drops or plan.expands or self.is_limited or JSON_CHANGES in out.knowledge.facts):
                 plan.output.borrow(out, row, shape)
             plan.output.plan(shape)
         mutables = _mutables(out, row.type)
         is_shared = plan.expands or READS_CONTAINER in out.notes
         plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
+        row = for_storing(out, row)
         # With room for every input row, a row can be written before it is known to stay.
         writer = Writer(
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE

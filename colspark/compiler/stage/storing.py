@@ -16,9 +16,12 @@ from colspark.columns.shapes import (
     Shape,
     Vector,
 )
+from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.json_text import for_storing
 from colspark.compiler.emit.merging import Retry
+from colspark.compiler.emit.parsed_json import Parsed
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
@@ -45,6 +48,8 @@ def shape_for(out: Emitter, type: Any) -> Shape:
         found = type
     elif isinstance(type, CarriedType):
         found = type.shape
+    elif isinstance(type, Parsed) and type.shape(out):
+        found = type.shape(out)
     elif isinstance(type, ChoiceType):
         found = unify_all(shape_for(out, option) for option in type.options)
     elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
@@ -88,6 +93,7 @@ def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None)
 def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) -> Value:
     """The value in the type of a state that lasts from row to row."""
     known: Any = out.knowledge.types.get(name, least)
+    value = for_storing(out, value)
     if isinstance(known, shapes.Struct) and known.kind == "list":
         return _as_short_list(out, name, value, known)
     return out.convert(value, type_of(settle(out, name, value.type, least)))
@@ -142,6 +148,8 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
             for i, option in enumerate(value.options)
         ]
         return Choice(value.tag, options)
+    if isinstance(value.type, Parsed):
+        return parsed_json.kept(out, value, old)
     size = _size(value.type, value)
     assert size is not None
 
@@ -164,7 +172,7 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
 
 def _size(type: Type, value: Value | None) -> Operand | None:
     """The bytes that a leaf points to, if it points to any."""
-    if isinstance(type, Binary):
+    if isinstance(type, Binary | Parsed):
         return value.parts[1] if value else 0
     if isinstance(type, Vector) and type.width > REGISTER_VECTOR_WIDTH:
         return type.width * np.dtype(type.dtype).itemsize

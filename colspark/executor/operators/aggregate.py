@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, islice, repeat
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.pairs import is_tuple
 from colspark.columns.shapes import Shape, children
+from colspark.compiler.model.json_sample import offering
 from colspark.core.frozen import Frozen
 from colspark.executor.lines import Line
 from colspark.executor.operators import combiner
@@ -62,6 +63,8 @@ TRIAL_PAIRS = 32_768
 SHARE_MARGIN = 1.02
 # The keys in this many first rows show how many pairs a `flatMap` makes of each.
 TRIAL_ROWS = 256
+# The types within parsed JSON are guessed from this many maps' combiners.
+SAMPLED_CHUNKS = 2
 
 
 Combined = Iterator[tuple[Role, Chunk]]
@@ -215,7 +218,8 @@ class MergeAggregates(Operator):
         if not side:
             return
         limits, loaded = Limits(task.memory), unpickled(side) if task.as_columns else None
-        plan = self._choose(_usual_shapes(loaded or []))
+        with offering(lambda: islice(chunks_of(loaded or [], limits), SAMPLED_CHUNKS)):
+            plan = self._choose(_usual_shapes(loaded or []))
         counts = task.counts(plan.line)
         if plan.check:
             plan.check(plan.line)

@@ -71,6 +71,18 @@ class Flow:
     def is_empty(self) -> bool:
         return not self._peek()
 
+    def first_chunks(self, rows: int) -> list[Chunk]:
+        """As for `shape`, but on to a few more while they have fewer rows than this."""
+        seen = self._peek()
+        assert self._peeked is not None
+        more = itertools.islice(self._peeked[1], _PEEK_CHUNKS)
+        try:
+            while sum(map(len, seen)) < rows and (chunk := next(more, None)):
+                seen.append(chunk)
+        except Exception as error:
+            self._peeked = seen, failing(error)
+        return list(seen)
+
     def restart(self) -> Iterator[Chunk]:
         """The chunks again from the first. Accumulators ignore the rows that have been given before."""
         rows, scope, chunks = self._most_rows_given, self.task.scope, self.chunks()

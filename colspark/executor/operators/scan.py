@@ -30,9 +30,11 @@ class Scan(Operator):
     def line_for(self, shapes: Shapes) -> Line:
         """This reads the first chunks."""
         shape = getattr(self._splits[0], "declared_shape", None) if self._splits else None
+        return replace(self.line, shape=shape or next((c.shape for c in self.first_columns()), None))
+
+    def first_columns(self) -> Iterator[Column]:
         chunks = (chunk for split in self._splits[:_SPLITS_TRIED] for chunk in split.read())
-        found = (c.shape for c in itertools.islice(chunks, _CHUNKS_TRIED) if isinstance(c, Column))
-        return replace(self.line, shape=shape or next(found, None))
+        return (chunk for chunk in itertools.islice(chunks, _CHUNKS_TRIED) if isinstance(chunk, Column))
 
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         split = self._splits[partition]

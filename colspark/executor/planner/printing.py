@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
+from colspark.columns.column import Column
 from colspark.columns.shapes import Shape
+from colspark.compiler.model.json_sample import offering
 from colspark.compiler.stage.callees import likely_refusal
 from colspark.core.settings import Settings
 from colspark.executor.lines import line_of_steps
 from colspark.executor.operators.python import PythonSteps
+from colspark.executor.operators.scan import Scan
 from colspark.executor.planner.functions import functions_of
 from colspark.executor.planner.stage import COMPILE_ROWS, StagePlanner
 from colspark.executor.planner.steps import FOLLOWS, StepPlanner
@@ -36,6 +40,7 @@ class Printer:
         self._shuffles: dict[int, tuple[int, Shape | None]] = {}
         # The inputs that have been seen to hold no columns.
         self._shapeless: set[int] = set()
+        self._scans: list[Scan] = []
         for node in _parents_first(root, lambda node: (d.parent for d in node.dependencies)):
             for shuffle in node.dependencies:
                 if isinstance(shuffle, ShuffleDependency):
@@ -62,8 +67,12 @@ class Printer:
     def _stage(self, end: Node, plan: StagePlan) -> Shape | None:
         planner, write, self._lines = StagePlanner(plan, self._settings), plan.write, []
         self.stages.append((end, write.shuffle_id if write else None, self._lines))
-        with planner.world.entered():
+        with planner.world.entered(), offering(self._first_rows):
             return self._nodes_and_write(planner, plan)
+
+    def _first_rows(self) -> Iterator[Column]:
+        """Those of each input so far, from which the types in any later step's JSON are guessed."""
+        return (column for scan in self._scans for column in islice(scan.first_columns(), 1))
 
     def _nodes_and_write(self, planner: StagePlanner, plan: StagePlan) -> Shape | None:
         for node_id in _parents_first(plan.root, lambda i: _parents(plan.nodes[i])):
@@ -92,7 +101,9 @@ class Printer:
                 else:
                     shape = self._run(planner, planner.nodes[entry.node_id], aggregator, node)
                 shapes.append(shape)
-            line = planner.operator(node).line_for(tuple(shapes))
+            operator = planner.operator(node)
+            self._scans += [operator] if isinstance(operator, Scan) else []
+            line = operator.line_for(tuple(shapes))
             shape = line.shape
             self._lines.append(line.text)
             if shape is None and isinstance(node.operation, Source):

@@ -9,6 +9,8 @@ from typing import Any
 from colspark.columns.encode import encode
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
+from colspark.columns.types.parsed_json import holds_json
+from colspark.compiler.model.json_sample import offering
 from colspark.compiler.python.walker import LOOPS
 from colspark.core.errors import NotCompiled
 from colspark.executor.lines import Line, line_of_steps
@@ -106,7 +108,8 @@ class StepPlanner:
             elif step.kind in ON_CHUNKS and (position + 1 == len(self.steps) or flow.length is not None):
                 operators = self.after_columns(position, None)
             elif not flow.is_empty():
-                operators = self.after_columns(position, flow.shape())
+                with offering(partial(flow.first_chunks, SAMPLED_ROWS)):
+                    operators = self.after_columns(position, flow.shape())
             elif step.kind in _KEEP_EMPTY or step.kind in _SUMMARISE_EMPTY:
                 if step.kind in _SUMMARISE_EMPTY:
                     rows = interpreter.composed([(step.kind, step.arguments_in(step.arguments.load()))], 0)(
@@ -172,6 +175,8 @@ class StepPlanner:
                 return natives, Refused(start + outcome.step, outcome.reason)
             natives.append(outcome)
             start, shape = start + len(outcome.operator.line.steps), outcome.operator.line.shape
+            # The types within JSON are guessed from the rows, so what follows is planned once there are some.
+            shape = None if shape and holds_json(shape) else shape
         return natives, None
 
     def _leading(self, start: int, stop: int, shape: Shape | None) -> Native | Refused:

@@ -100,7 +100,7 @@ def _captured_names(names: Sequence[Any]) -> tuple[str, ...] | None:
     return tuple(names) if len(names) <= MAX_KEYS and all(type(name) is str for name in names) else None
 
 
-def _names(out: Emitter, keys: Value) -> tuple[str, ...] | None:
+def constant_names(out: Emitter, keys: Value) -> tuple[str, ...] | None:
     if isinstance(keys.type, SequenceType) and keys.ref:
         return out.fetch(keys.ref, _captured_names).object.value
     names = (
@@ -114,7 +114,7 @@ def _names(out: Emitter, keys: Value) -> tuple[str, ...] | None:
 @rule(dict, Zip, only="when the keys are constant or captured strings")
 def _dict_of_header(out: Emitter, pairs: Zip, /) -> Any:
     """`dict(zip(header, values))`."""
-    if len(pairs.sources) != 2 or not (names := _names(out, pairs.sources[0])):
+    if len(pairs.sources) != 2 or not (names := constant_names(out, pairs.sources[0])):
         return NotImplemented
     source, count = pairs.sources[1], len(names)
     cursor = pairs.take_over(out)[1]

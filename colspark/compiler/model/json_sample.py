@@ -1,0 +1,179 @@
+"""Guesses the types of JSON fields from some of the rows that a kernel is about to read.
+
+A kernel checks each value against the guess, and the row steps aside if that was wrong. So the search for
+documents can be rough: it looks for JSON in every string of the rows, whichever of them the code will parse.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from enum import Enum
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.layouts import ItemRuns, Union
+from colspark.columns.shapes import Binary
+from colspark.columns.types.parsed_json import ParsedJson
+
+CLASSES = NoneType, bool, int, float, str, list, dict
+# A type that so many rows do not show is too rare for its stepping aside to matter.
+SAMPLED_ROWS = 256
+# Parsing this much of a column takes about two milliseconds. A longer row is always parsed, up to the limit.
+SAMPLED_BYTES, MOST_ROW_BYTES = 256 << 10, 16 << 20
+# How many brackets of a line are tried as the start of a document.
+_MOST_TRIES = 8
+_BRACKET = re.compile(r"[\[{]")
+
+_offered: ContextVar[Callable[[], Iterable[Chunk]]] = ContextVar("offered rows", default=tuple)
+
+
+class Each(Enum):
+    """A step of a path that is not a key: into any item of a list, or any value of a dict."""
+
+    ITEM = list
+    VALUE = dict
+
+
+# The way from a document to one of its values.
+Path = tuple[str | Each, ...]
+
+
+@contextmanager
+def offering(chunks: Callable[[], Iterable[Chunk]]) -> Iterator[None]:
+    """A sample that is first asked for a guess within this reads these chunks."""
+    token = _offered.set(chunks)
+    try:
+        yield
+    finally:
+        _offered.reset(token)
+
+
+class JsonSample:
+    """It reads no rows until it is asked for a guess. Any number of threads may share it."""
+
+    def __init__(self) -> None:
+        # It rises whenever guesses that have been given are changed.
+        self.version = 0
+        self._guesses: dict[Path, tuple[type, ...]] = {}
+        self._documents: list[Any] = []
+        # All the dicts of the documents, however deep.
+        self._dicts: list[dict[str, Any]] = []
+        self._decoder = json.JSONDecoder(object_hook=self._note, strict=False)
+        self._lock = threading.Lock()
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._guesses)
+
+    @property
+    def is_blank(self) -> bool:
+        return not self._documents
+
+    def guess(self, path: Path) -> tuple[type, ...]:
+        """The classes of the values at a path, in the order of `CLASSES`. None, if the rows have no such."""
+        with self._lock:
+            if not self._guesses:
+                self._read(_offered.get()())
+            if path not in self._guesses:
+                self._guesses[path] = self._classes_at(path)
+            return self._guesses[path]
+
+    def widen(self, chunk: Chunk) -> None:
+        """Take in rows that the guesses may not suit."""
+        with self._lock:
+            was_blank, counts = self.is_blank, (len(self._documents), len(self._dicts))
+            self._read([chunk])
+            guesses = {path: self._classes_at(path) for path in self._guesses}
+            if not was_blank:
+                guesses = {path: _in_order(own + self._guesses[path]) for path, own in guesses.items()}
+            if guesses != self._guesses:
+                self._guesses, self.version = guesses, self.version + 1
+            elif not was_blank:
+                del self._documents[counts[0] :], self._dicts[counts[1] :]
+
+    def _classes_at(self, path: Path) -> tuple[type, ...]:
+        if self.is_blank:
+            return (str,) if path else (dict,)
+        # A part of a document may have become a row, or have lost its path where two branches met.
+        values = _values_at(self._documents, path) or _values_at(self._dicts, path)
+        return _in_order(map(type, values))
+
+    def _note(self, found: dict[str, Any]) -> dict[str, Any]:
+        self._dicts.append(found)
+        return found
+
+    def _read(self, chunks: Iterable[Chunk]) -> None:
+        known = len(self._dicts)
+        texts = [text for chunk in chunks if isinstance(chunk, Column) for text in _texts_in(chunk)]
+        for text in texts:
+            # Quotes may have been doubled for CSV, or be Python's until the code replaces them.
+            if not self._search(text) and not self._search(text.replace('""', '"')):
+                self._search(text.replace("'", '"'))
+        values = (value for found in self._dicts[known:] for value in found.values())
+        inner = [value for value in values if type(value) is str and value.startswith(("{", "["))]
+        for text in inner[:SAMPLED_ROWS]:
+            self._search(text)
+        for text in texts if self.is_blank else ():
+            with suppress(ValueError, RecursionError):
+                self._documents.append(json.loads(text))
+
+    def _search(self, text: str) -> bool:
+        """Take the documents in a text. False if there were none."""
+        count, start = len(self._documents), 0
+        for _ in range(_MOST_TRIES):
+            if start == len(text) or not (bracket := _BRACKET.search(text, start)):
+                break
+            try:
+                document, start = self._decoder.raw_decode(text, bracket.start())
+                self._documents.append(document)
+            except (ValueError, RecursionError):
+                if bracket[0] == "{":
+                    break
+                start = bracket.end()
+        return len(self._documents) > count
+
+
+def _in_order(classes: Iterable[type]) -> tuple[type, ...]:
+    return tuple(sorted(set(classes), key=CLASSES.index))
+
+
+def _values_at(values: list[Any], path: Iterable[Hashable]) -> list[Any]:
+    for step in path:
+        if step is Each.ITEM:
+            values = [item for value in values if type(value) is list for item in value]
+        elif step is Each.VALUE:
+            values = [item for value in values if type(value) is dict for item in value.values()]
+        else:
+            values = [value[step] for value in values if type(value) is dict and step in value]
+    return values
+
+
+def _texts_in(column: Column, rows: np.ndarray | None = None) -> Iterator[str]:
+    """Strings from all over the column, or from those of its rows."""
+    shape = column.shape
+    if rows is None:
+        # Multiples of the golden ratio are spread evenly however soon they are cut off, and follow no period.
+        spread = (np.arange(SAMPLED_ROWS) * 0.6180339887 % 1 * column.length).astype(np.int64)
+        rows = spread if column.length > SAMPLED_ROWS else np.arange(column.length)
+    if isinstance(shape, Binary | ParsedJson):
+        offsets, data = column.buffers
+        room, view = SAMPLED_BYTES, data.data
+        for start, stop in zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True):
+            if room > 0 and stop - start <= MOST_ROW_BYTES:
+                room -= stop - start
+                yield str(view[start:stop], "utf-8", "replace")
+    elif isinstance(shape, ItemRuns):
+        yield from _texts_in(column.trimmed().children[0])
+    elif shape.children:
+        for i, child in enumerate(column.children):
+            yield from _texts_in(
+                child, rows[column.buffers[0][rows] == i] if isinstance(shape, Union) else rows
+            )

@@ -1,0 +1,1 @@
+"""`json.loads`, what can be done with its results, and `json.dumps`."""

@@ -1,0 +1,220 @@
+"""Changing and copying a dict that `json.loads` gave. All that hold the dict share its node."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
+from colspark.compiler.emit import parsed_json, sequences
+from colspark.compiler.emit.dispatch import apply
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.json_text import Style, history
+from colspark.compiler.emit.parsed_json import (
+    JSON_CHANGES,
+    Access,
+    JsonDict,
+    JsonList,
+    opened,
+    set_words,
+    word,
+)
+from colspark.compiler.emit.patterns import WHOLE, record
+from colspark.compiler.emit.rule_table import method, rule
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.json_sample import Each
+from colspark.compiler.model.notes import MAY_MUTATE
+from colspark.compiler.model.values import (
+    Record,
+    RecordType,
+    SequenceType,
+    Value,
+    describe,
+    none,
+    options_of,
+    python_class,
+)
+from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.json.dumping import Dumper
+from colspark.compiler.rules.json.reading import (
+    EMPTY_DICT,
+    SCALAR,
+    distinct_count,
+    find,
+    looked_up,
+    step_for,
+    value_at,
+)
+from colspark_kernels import json_reading as nodes
+from colspark_kernels.memory import copy_bytes
+
+DICT = record("dict")
+
+
+def _changeable(out: Emitter, value: Value) -> Operand:
+    """The node of a dict that is about to change."""
+    if value.type.access not in (Access.OWN, Access.NESTED):
+        # If this is one option of several, its rows step aside, and CPython makes the change.
+        out.notes.add(MAY_MUTATE)
+        raise Unsupported(
+            "changing a `dict` from `json.loads` that is in a group, a list or a state",
+            "changing a copy, from `dict(...)`, does",
+        )
+    if JSON_CHANGES not in out.knowledge.facts:
+        raise out.learn(JSON_CHANGES)
+    history(out).change(out, value.type)
+    out.notes.add(sequences.CHANGES_IN_PLACE)
+    node = opened(out, value)
+    out.run(nodes.mark_changed, node)
+    return node
+
+
+def _note_edit(out: Emitter, node: Operand, more: int) -> None:
+    words = {nodes.COUNT: more, nodes.FLAGS: nodes.EDIT}
+    set_words(out, node, {at: out.add(word(out, node, at), step) for at, step in words.items()})
+
+
+def _move_members(out: Emitter, source: Operand, target: Operand, room: Operand) -> None:
+    members = out.allocate(out.op("mul", room, nodes.MEMBER_BYTES))
+    size = out.op("mul", word(out, source, nodes.COUNT), nodes.MEMBER_BYTES)
+    out.run(copy_bytes, members, word(out, source, nodes.MEMBERS), size)
+    set_words(out, target, {nodes.MEMBERS: members, nodes.ROOM: room})
+
+
+def _as_member(out: Emitter, item: Value, step: str | Each) -> Value:
+    """The kind and the text of a member that holds the item."""
+    own = item.type
+    if own in SCALAR:
+        parsed_json.assigned(out)[step,].add(python_class(own))
+    elif isinstance(own, RecordType | SequenceType) and own.kind == "list":
+        held = own.items if isinstance(own, RecordType) else [own.item_type(out) or STR]
+        options = {option for type in held for option in options_of(type)}
+        if not options <= {*SCALAR}:
+            raise _cannot_hold(item)
+        sequences.note_list_use(out, sequences.COPIES_LIST)
+        if isinstance(own, JsonList):
+            history(out).copy()
+        parsed_json.assigned(out)[step,].add(list)
+        parsed_json.assigned(out)[step, Each.ITEM].update(map(python_class, options))
+    else:
+        raise _cannot_hold(item)
+    kinds: dict[Any, Operand] = {STR: nodes.STRING, INT: nodes.INT, FLOAT: nodes.FLOAT, NONE: nodes.NULL}
+    kind = out.select(item.word, nodes.TRUE, nodes.FALSE) if own == BOOL else kinds.get(own, nodes.ARRAY)
+    return Record([Value(INT, [kind]), item if own == STR else Dumper(out, Style()).text(item)])
+
+
+def _cannot_hold(item: Value) -> Unsupported:
+    return Unsupported(
+        f"putting {describe(item.type)} in a `dict` from `json.loads`",
+        "putting text, a number, `None` or a list of those does",
+    )
+
+
+def _put(out: Emitter, node: Operand, key: Value, item: Value) -> None:
+    step = step_for(out, key)
+    kind, address, length = out.cases(item, lambda option: _as_member(out, option, step)).parts
+    found = out.variable(find(out, node, key))
+    with out.when(out.compare("eq", out.get(found), 0)):
+        count = word(out, node, nodes.COUNT)
+        with out.when(out.compare("sge", count, word(out, node, nodes.ROOM))):
+            _move_members(out, node, node, out.add(out.op("mul", count, 2), 4))
+        out.set(found, parsed_json.member_at(out, node, count))
+        set_words(out, out.get(found), dict(zip((nodes.KEY, nodes.KEY_LENGTH), key.parts, strict=True)))
+        _note_edit(out, node, 1)
+    words = {nodes.KIND: kind, nodes.ADDRESS: address, nodes.LENGTH: length, nodes.NODE: 0}
+    set_words(out, out.get(found), words)
+
+
+@rule(operator.setitem, JsonDict, STR, WHOLE)
+def _set_item(out: Emitter, value: Value, key: Value, item: Value, /) -> Value:
+    _put(out, _changeable(out, value), key, item)
+    return none()
+
+
+@method("update", JsonDict, DICT, rest=WHOLE)
+def _update(out: Emitter, value: Value, source: Record | None = None, /, **fields: Value) -> Value:
+    node = _changeable(out, value)
+    given = zip(source.type.names, source.items, strict=True) if source else ()
+    for name, item in [*given, *fields.items()]:
+        _put(out, node, out.text(name), item)
+    return none()
+
+
+@method("setdefault", JsonDict, STR, SCALAR)
+def _set_default(out: Emitter, value: Value, key: Value, default: Value | None = None, /) -> Value:
+    def absent() -> Value:
+        _set_item(out, value, key, default or none())
+        return default or none()
+
+    return looked_up(out, value, key, absent)
+
+
+def _located(out: Emitter, value: Value, key: Value) -> tuple[Operand, Operand]:
+    """The node, and the only member with this key or zero."""
+    node = _changeable(out, value)
+    distinct_count(out, node)
+    return node, find(out, node, key)
+
+
+def _remove(out: Emitter, node: Operand, member: Operand) -> None:
+    after = out.add(member, nodes.MEMBER_BYTES)
+    end = parsed_json.member_at(out, node, word(out, node, nodes.COUNT))
+    out.run(copy_bytes, member, after, out.op("sub", end, after))
+    _note_edit(out, node, -1)
+
+
+@rule(operator.delitem, JsonDict, STR)
+def _delete_item(out: Emitter, value: Value, key: Value, /) -> Value:
+    node, member = _located(out, value, key)
+    out.raise_if(out.compare("eq", member, 0), KeyError)
+    _remove(out, node, member)
+    return none()
+
+
+@method("pop", JsonDict, STR, WHOLE)
+def _pop(out: Emitter, value: Value, key: Value, default: Value | None = None, /) -> Value:
+    node, member = _located(out, value, key)
+
+    def present() -> Value:
+        held = value_at(out, value.type, node, member, step_for(out, key))
+        _remove(out, node, member)
+        return held
+
+    def absent() -> Value:
+        if default is None:
+            raise out.throw(KeyError)
+        return default
+
+    return out.branch(out.compare("ne", member, 0), present, absent)
+
+
+# Copies
+
+
+@rule(dict, JsonDict, rest=WHOLE)
+@method("copy", JsonDict, rest=())
+def _copy(out: Emitter, value: Value, /, **fields: Value) -> Value:
+    history(out).copy()
+    source = opened(out, value)
+    node = parsed_json.new_node(out, dict, parsed_json.text_at(out, source))
+    _move_members(out, source, node, out.add(word(out, source, nodes.COUNT), 4))
+    set_words(out, node, {at: word(out, source, at) for at in (nodes.COUNT, nodes.FLAGS)})
+    own = replace(value.type, access=Access.OWN, loops=len(out.loops))
+    copy = Value(own, [parsed_json.note_read(out, node)])
+    if fields:
+        _update(out, copy, **fields)
+    return copy
+
+
+@rule("display update", EMPTY_DICT, JsonDict)
+def _unpacked_first(out: Emitter, _: Value, value: Value, /) -> Value:
+    return _copy(out, value)
+
+
+@rule("display update", JsonDict, DICT)
+@rule(operator.or_, JsonDict, DICT)
+def _merged(out: Emitter, value: Value, more: Record, /) -> Value:
+    copy = apply(out, dict, value)
+    _update(out, copy, more)
+    return copy
