@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from colspark.columns.layouts import ByteRuns, FixedWidth, ItemRuns, Shape, Union
-from colspark.columns.types.arrays import NumpyScalar, Vector
+from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import DATE, DATETIME
 from colspark.columns.types.decimals import DECIMAL, AnyDecimal, FixedDecimal
 from colspark.columns.types.lists import List
@@ -27,6 +27,7 @@ __all__ = [
     "OPAQUE",
     "STR",
     "AnyDecimal",
+    "Array",
     "Binary",
     "FixedDecimal",
     "List",
@@ -54,7 +55,7 @@ def union(*shapes: Shape) -> Shape:
 
 def is_known(shape: Shape) -> bool:
     """Whether it is one of the shapes named here, whatever its children are."""
-    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Nothing | Struct | List | Union)
+    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Union)
 
 
 def carried_as(shape: Shape) -> Shape:

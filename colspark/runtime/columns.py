@@ -13,6 +13,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as, pickle_rows
 from colspark.columns.layouts import Offsets
 from colspark.columns.shapes import Shape, children
+from colspark.columns.types.arrays import with_fixed_widths
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.stage.sinks import Columns, Sink
@@ -167,6 +168,7 @@ class ColumnSink(SinkState):
             return
         self._buffers, self._odd, self._odd_bytes = None, [], 0
         column, has_holes = buffers.finish(self._source, self._start), bool(buffers.output.borrowed)
+        column = with_fixed_widths(column)
         odd = [(place, rows) for place, rows in odd if rows or has_holes]
         if len(odd) > 1 and _is_fixed(column.shape):
             fitting = encode_as([row for _, rows in odd for row in rows], column.shape)

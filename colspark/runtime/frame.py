@@ -22,6 +22,7 @@ from colspark.native import bounds
 from colspark.runtime.arena import FIRST_BLOCK_BYTES, Arena
 from colspark.runtime.draws import Stream
 from colspark.runtime.host import Host
+from colspark.runtime.numpy_calls import call_numpy
 
 # A row that needs more scratch memory than this is left to CPython, which frees what it no longer uses.
 MAX_SCRATCH_BYTES = 256 << 20
@@ -42,6 +43,8 @@ def _answer(address: int, request: int, detail: int, amount: int) -> int:
     try:
         if request == Request.SCRATCH:
             return int(frame.grow_scratch(amount))
+        if request == Request.CALL_NUMPY:
+            return int(call_numpy(frame.layout.numpy_calls[detail], amount))
         return int(frame.lender.grant(frame, request, detail, amount))
     except BaseException as error:
         frame.error = error

@@ -101,7 +101,16 @@ class Fold(Summary):
             return Refusal(
                 len(steps.steps), construct, "one from a number, text, tuple, array or short list does"
             )
-        return steps.program(shape, sinks.Fold(self._least, self._may_be_empty), [self._function])
+        program = steps.program(shape, sinks.Fold(self._least, self._may_be_empty), [self._function])
+        if isinstance(program, Refusal) and (functions := self._starting_functions()):
+            other = steps.program(shape, sinks.Fold(None, True), functions)
+            return program if isinstance(other, Refusal) else other
+        return program
+
+    def _starting_functions(self) -> list[Any] | None:
+        """For a kernel that leaves a number behind with its first row, as a sum of vectors does."""
+        is_number = type(self._state) in (int, float) and fresh_start(self._function, self._state) is None
+        return [self._function, self._state] if is_number else None
 
     def frame_for(self, loop: StepLoop, chunk: Column) -> KernelFrame | None:
         frame = self._frame(loop, chunk)
@@ -115,15 +124,20 @@ class Fold(Summary):
             self._least = words.state_shape(self._state)
             if self._least is None:
                 return None
-        if frame := loop.frame(chunk, sinks.Fold(self._least, self._may_be_empty), [self._function]):
+        frame = loop.frame(chunk, sinks.Fold(self._least, self._may_be_empty), [self._function])
+        if frame is None and (functions := self._starting_functions()):
+            frame = loop.frame(chunk, sinks.Fold(None, True), functions)
+        if frame:
             frame.borrow_from(self)
         return frame
 
     def lend(self, frame: KernelFrame, row: int) -> bool:
         self._heap.reset()
         frame.use_arena(slots.KEPT, self._heap)
-        frame[slots.HAS_STATE], shape = not self._is_empty, frame.sink_plan.state
-        if self._is_empty or shape is None:
+        _, *number = frame.program.refs[0].object[-len(frame.sink_plan.functions) :]
+        is_empty = self._is_empty or any(own is self._state for own in number)
+        frame[slots.HAS_STATE], shape = not is_empty, frame.sink_plan.state
+        if is_empty or shape is None:
             return True
         start = fresh_start(self._function, self._state) if shape == INT else None
         held: list[Any] = []
@@ -137,7 +151,8 @@ class Fold(Summary):
 
     def take_back(self, frame: KernelFrame) -> None:
         shape = frame.sink_plan.state
-        if shape is None or (self._is_empty and not frame[slots.HAS_STATE]):
+        may_be_empty = self._is_empty or len(frame.sink_plan.functions) > 1
+        if shape is None or (may_be_empty and not frame[slots.HAS_STATE]):
             return
         taken = words.unpack(shape, iter(frame.get_words(slots.State, words.count(shape))))
         is_partial = fresh_start(self._function, self._state) is not None

@@ -22,6 +22,7 @@ _LARGEST_INT = 2**63 - 1
 _LONGEST_INT = 640
 
 _PLUS, _MINUS, _POINT, _ZERO, _UNDERSCORE, _A, _E = b"+-.0_ae"
+_SLASH, _SEMICOLON = b"/;"
 _EACH_BYTE = 0x0101010101010101
 _NAN_BITS = 0x7FF8 << 48
 _INF, _INFINITY, _NAN = (int.from_bytes(word, "little") for word in (b"inf", b"infinity", b"nan"))
@@ -201,3 +202,15 @@ def parse_digits(address: int, length: int) -> int:
     """One to eight digits and nothing else; or -1."""
     values = (load_word(address, length) ^ (_ZERO * _EACH_BYTE)) << (64 - 8 * length)
     return _eight_digits(values) if _above_nine(values) == 0 else -1
+
+
+@called_routine
+def is_plain_numbers(address: int, length: int) -> int:
+    """Whether text has nothing but digits, signs, points, exponents, commas, semicolons, spaces and tabs."""
+    is_plain = 1
+    for i in range(length):
+        byte = load_u8(address + i)
+        # The signs, the comma and the point come just before the slash and the digits.
+        is_numeric = less_unsigned(byte - _PLUS, 15) & (byte != _SLASH)
+        is_plain &= is_numeric | (byte | 32 == _E) | (byte == 32) | (byte == 9) | (byte == _SEMICOLON)
+    return is_plain

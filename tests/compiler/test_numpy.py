@@ -331,10 +331,6 @@ def through_a_call(v):
     return a
 
 
-@pytest.mark.parametrize(
-    "function",
-    [through_another_name, through_a_view, through_a_choice, through_a_call, lambda v: add_in_place(v, 1)],
-)
-def test_changes_that_others_see_are_not_compiled(kernels, function):
-    with pytest.raises(Exception, match="does not compile"):
-        kernels.sc.parallelize(vectors("float64", 3), 1).map(function).collect()
+@pytest.mark.parametrize("function", [through_another_name, through_a_view, through_a_choice, through_a_call])
+def test_changes_show_through_every_name(kernels, function):
+    compare(kernels, function, vectors("float64", 3))

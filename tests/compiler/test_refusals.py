@@ -52,7 +52,7 @@ def test_a_refusal_in_full(kernels):
         (lambda r: WORD.scanner(r.name), "`re.Pattern.scanner` does not compile"),
         (lambda r: heapq.heapify([r.qty]), "`heapq.heapify` does not"),
         (lambda r: os.path.basename(r.name), "`os.path.basename` does not"),
-        (lambda r: np.median([r.qty]), "`numpy.median` does not compile; from `numpy`, `mean`"),
+        (lambda r: np.nanmedian([r.qty]), "`numpy.nanmedian` does not compile; from `numpy`, `nanmean`"),
         (lambda r: random.shuffle([r.qty]), "`random.shuffle` does not compile; from `random`, "),
         (lambda r: datetime.datetime.now(), "`datetime.datetime.now` does not"),
         (lambda r: Point(r.qty), "making an instance of `Point` does not"),

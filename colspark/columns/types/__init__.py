@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from colspark.columns.layouts import Shape, Union
-from colspark.columns.types.arrays import NumpyScalar, Vector
+from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import Date, Datetime
 from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
@@ -34,6 +34,7 @@ TYPES: list[type[Shape]] = [
     Vector,
     NotAvailable,
     NotATime,
+    Array,
     Union,
     Opaque,
     ParsedJson,

@@ -10,6 +10,7 @@ from colspark.columns import shapes
 from colspark.columns.shapes import (
     BOOL,
     NONE,
+    Array,
     Binary,
     List,
     NumpyScalar,
@@ -36,6 +37,7 @@ from colspark.compiler.model.values import (
     element_kind,
     none,
     record_like,
+    type_of,
 )
 
 
@@ -89,12 +91,14 @@ class ColumnPlace:
                     return Value(shape, [address])
                 elements = (out.add(address, size * i) for i in range(width))
                 return Value(shape, [load_element(out, dtype, at, always_valid) for at in elements])
-            case Binary() | List():
+            case Binary() | List() | Array():
                 address = out.offset(self.buffer(out, 0), row, 8)
                 start, stop = (out.load("i64", out.add(address, at), always_valid) for at in (0, 8))
                 length = out.op("sub", stop, start)
                 if isinstance(shape, List):
                     return Value(ColumnList(self.child(0), shape.kind), [start, length])
+                if isinstance(shape, Array):
+                    return _array_in(out, shape, out.add(self.buffer(out, 1), start), length, address)
                 return Value(shape, [out.add(self.buffer(out, 1), start), length])
             case Struct():
                 items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
@@ -105,6 +109,15 @@ class ColumnPlace:
                     tag, [self.child(i)._read(out, row, always_valid) for i in range(len(shape.options))]
                 )
         return none()
+
+
+def _array_in(out: Emitter, shape: Array, run: Operand, size: Operand, offsets: Operand) -> Value:
+    if shape.ndim == 1:
+        return Value(type_of(shape), [run, out.divide("udiv", size, np.dtype(shape.dtype).itemsize)])
+    # An option that the row does not choose has no header, so any two words are read in its place.
+    header = out.select(out.compare("eq", size, 0), offsets, run)
+    lengths = [out.load("i64", out.add(header, at)) for at in (0, 8)]
+    return Value(type_of(shape), [out.add(run, shape.header_bytes), *lengths])
 
 
 @dataclass(frozen=True)

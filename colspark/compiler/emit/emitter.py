@@ -38,6 +38,9 @@ class OpenCall(Protocol):
     def is_built_in(self) -> bool: ...
 
     @property
+    def is_trusted(self) -> bool: ...
+
+    @property
     def is_generator(self) -> bool: ...
 
     @property
@@ -75,6 +78,8 @@ class Emitter(Merger):
         self.journal: list[tuple[Variable, Variable]] = []
         # For some operands, a cheaper one that is zero exactly when they are.
         self.zero_when: dict[Operand, Operand] = {}
+        # Stands for the input's row, or a `flatMap`'s latest output. Other rows may share what is older.
+        self.row = object()
         self._homes: dict[Variable, int] = {}
         self._memo: dict[Hashable, Any] = {}
         # The entry block stays open for what `once` writes.

@@ -83,6 +83,11 @@ class Merger(Builder):
         self.knowledge.facts.add(fact)
         return Retry()
 
+    def start_over(self, fact: Hashable) -> Retry:
+        """As `learn`, for a fact that outdates the types found so far."""
+        self.knowledge.types.clear()
+        return self.learn(fact)
+
     # Values that meet
 
     def convert(self, value: Value, type: Any) -> Value:

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,16 @@ class Request(IntEnum):
     GROW_TABLE = 4
     # A function that reads a whole partition needs the next batch.
     NEXT_BATCH = 5
+    # Make the call `FrameLayout.numpy_calls[detail]`. `amount` is the address of its arrays' words.
+    CALL_NUMPY = 6
+
+
+class NumpyCall(NamedTuple):
+    """Work that NumPy does faster than a kernel, and without the GIL. It fills the last of its arrays."""
+
+    function: Callable[..., object]
+    # Each array's dtype and number of dimensions. Its words are its address, lengths and steps.
+    arrays: tuple[tuple[str, int], ...]
 
 
 class FrameLayout:
@@ -55,6 +65,7 @@ class FrameLayout:
         self.accumulators: dict[int, Any] = {}
         # The constant strings, end to end.
         self.texts = bytearray()
+        self.numpy_calls: list[NumpyCall] = []
 
     def add(self, slot: Slot) -> int:
         return self.slots.setdefault(slot, len(self.slots))

@@ -5,3 +5,7 @@ LOOPS, LONG_LOOPS = "loops", "long loops"
 DRAWS = "draws random numbers"
 # It reads a captured container; code that it leaves out might change a container.
 READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
+# It changes an array or an object in place; its sink keeps one that an earlier step may still hold.
+CHANGES_OBJECTS, KEEPS_SHARED = "changes objects", "keeps a shared object"
+# It has a copy of an array's elements where NumPy may have a view of them.
+COPIES_A_VIEW = "copies a view"

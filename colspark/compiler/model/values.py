@@ -121,6 +121,41 @@ class CarriedType(OwnType):
         return self.shape.python_class or super().python_class
 
 
+@dataclass(frozen=True)
+class ArrayType(OwnType):
+    """A NumPy array in memory, or a view of one.
+
+    Its parts are the address, the lengths that are not fixed, and unless it is dense, the number of elements
+    from one index to the next along each axis.
+    """
+
+    dtype: str
+    # None where it is known only at run time.
+    lengths: tuple[int | None, ...]
+    # Whether a matrix's columns, rather than its rows, lie together.
+    is_transposed: bool = False
+    is_dense: bool = True
+    # Whether the kernel may change it: it is not a column's memory, nor that of something captured.
+    is_writable: bool = False
+
+    name = "ndarray"
+
+    @property
+    def kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("i64",) * (1 + self.lengths.count(None) + (0 if self.is_dense else len(self.lengths)))
+
+    @property
+    def python_class(self) -> type:
+        return np.ndarray
+
+    @property
+    def shape(self) -> shapes.Shape:
+        """That of the columns that hold it."""
+        if len(self.lengths) == 1 and self.lengths[0]:
+            return Vector(self.dtype, self.lengths[0])
+        return shapes.Array(self.dtype, len(self.lengths), self.is_transposed)
+
+
 class SequenceType(OwnType):
     """A sequence whose length is known only at run time."""
 
@@ -327,6 +362,8 @@ def type_of(shape: shapes.Shape) -> Type:
             )
         case shapes.Union():
             return ChoiceType(tuple(map(type_of, shape.options)))
+        case shapes.Array():
+            return ArrayType(shape.dtype, (None,) * shape.ndim, shape.is_transposed)
         case shapes.List():
             raise Unsupported(
                 "a `list` that is kept from row to row", "a number, text, date, array or tuple of those does"
@@ -352,7 +389,7 @@ def is_mutable(type: Type) -> bool:
         return type.shape.is_container
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
     is_named = getattr(type, "name", None) in ("set", "dict")
-    return isinstance(type, Vector) or kind in ("list", "dict", "series") or is_named
+    return isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "series") or is_named
 
 
 def describe(type: Any) -> str:

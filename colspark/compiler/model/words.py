@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import json
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +19,7 @@ from colspark.columns.shapes import (
     FLOAT,
     INT,
     STR,
+    Array,
     Binary,
     Nothing,
     NumpyScalar,
@@ -43,7 +46,17 @@ def state_shape(value: Any) -> Shape | None:
         fields = state_shape(tuple(value))
         return Struct(fields.items, "list") if isinstance(fields, Struct) else None
     shape = shape_of(value)
-    return shape if shape is not None and _is_readable(shape) else None
+    return shape if shape is not None and _is_readable(shape) and not _has_aliases(value) else None
+
+
+def _has_aliases(state: Any) -> bool:
+    """Whether a change to one of its arrays may show in another, which their words would not tell."""
+    arrays, pending = [], [state]
+    while pending:
+        value = pending.pop()
+        pending += value if isinstance(value, tuple | list) else value.values() if type(value) is dict else ()
+        arrays += [value] if isinstance(value, np.ndarray) else []
+    return any(np.may_share_memory(a, b) for a, b in itertools.combinations(arrays, 2))
 
 
 def _is_readable(shape: Shape) -> bool:
@@ -84,6 +97,8 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
         return shape.to_words(value) if type(value) is shape.python_class else None
     if isinstance(shape, ParsedJson):
         return _pack_json(shape, value, held)
+    if isinstance(shape, Array):
+        return _pack_array(shape, value, held)
     return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
 
 
@@ -109,6 +124,12 @@ def _pack_json(shape: ParsedJson, value: Any, held: list[Any]) -> list[int] | No
     kind = json_reading.OBJECT if shape.kind == "dict" else json_reading.ARRAY
     node[:3] = kind, hold(np.frombuffer(text, np.uint8), held), len(text)
     return [hold(node, held)]
+
+
+def _pack_array(shape: Array, value: Any, held: list[Any]) -> list[int] | None:
+    if type(value) is not np.ndarray or Array.outline_of(value) != shape:
+        return None
+    return [hold(value.flatten(shape.order), held), *value.shape]
 
 
 def _pack_leaf(shape: Shape, value: Any, held: list[Any]) -> list[int]:
@@ -152,6 +173,10 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
         case ParsedJson():
             _, address, length = struct.unpack("3q", ctypes.string_at(next(words), 24))
             return json.loads(ctypes.string_at(address, length))
+        case Array(dtype=dtype):
+            address, lengths = next(words), [next(words) for _ in range(shape.ndim)]
+            data = ctypes.string_at(address, math.prod(lengths) * np.dtype(dtype).itemsize)
+            return np.frombuffer(data, dtype).copy().reshape(lengths, order=shape.order)
         case Vector(dtype=dtype, width=width) if width > REGISTER_VECTOR_WIDTH:
             return np.frombuffer(
                 ctypes.string_at(next(words), width * np.dtype(dtype).itemsize), dtype

@@ -31,7 +31,7 @@ _READING = (
     "MATCH_KEYS",
     "MATCH_CLASS",
 )
-_CHANGING = ("DELETE_SUBSCR", "STORE_SLICE")
+_CHANGING = ("DELETE_SUBSCR",)
 _ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL", "IMPORT_NAME")
 
 # Gives what a global or a cell of this name holds.

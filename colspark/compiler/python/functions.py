@@ -29,6 +29,7 @@ from colspark.compiler.refusals import Unsupported
 MAX_DEPTH = 24
 
 _PACKAGE = str(Path(__file__).parents[2])
+_RULES = str(Path(__file__).parents[1] / "rules")
 
 
 class CapturedCell(Value):
@@ -49,7 +50,8 @@ class Function(InlinedFunction):
         """`home` is the real function that this is, or was made in. Its globals are this one's."""
         super().__init__(Marker("a function"))
         self.code = code
-        self.is_built_in = code.co_filename.startswith(_PACKAGE)
+        self.is_trusted = code.co_filename.startswith(_RULES)
+        self.is_built_in = self.is_trusted or code.co_filename.startswith(_PACKAGE)
         self.home = home
         self.cells: Sequence[Value] = ()
         # None for a real function, whose defaults are fetched when they are needed.
@@ -118,6 +120,8 @@ class Function(InlinedFunction):
         if len(out.handlers) > MAX_DEPTH:
             raise Unsupported("recursion", "a `while` loop does")
         frame = InlinedCall(out, self, variables, on_yield)
+        if self.is_trusted:
+            return frame.walk()
         left_out = purity.left_out(out)
         left_out.inlined.add(self.code)
         left_out.held.append(frame.held)
@@ -170,6 +174,17 @@ def captured_function(out: Emitter, ref: Ref) -> Function:
     function = Function(ref.object.__code__, ref)
     function.cells = [CapturedCell(out, ref, i) for i in range(len(function.code.co_freevars))]
     function.defaults = None
+    return function
+
+
+def inline(out: Emitter, function: Callable[..., Any], /, *arguments: Value, **keywords: Value) -> Value:
+    """Call a rule that is written as plain Python. Whatever it raises steps aside."""
+    ref = out.fetch(out.knowledge.refs[0], _given, function)
+    with out.uncaught():
+        return captured_function(out, ref).call(out, arguments, keywords)
+
+
+def _given(_: Any, function: Any) -> Any:
     return function
 
 

@@ -150,4 +150,4 @@ def _holds_arrays(found: Any) -> bool:
         return _holds_arrays(found.shape)
     if isinstance(found, shapes.Struct | shapes.List | shapes.Union):
         return any(map(_holds_arrays, shapes.children(found)))
-    return isinstance(found, np.ndarray | shapes.Vector)
+    return isinstance(found, np.ndarray | shapes.Vector | shapes.Array)

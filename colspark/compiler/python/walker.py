@@ -30,6 +30,8 @@ class InlinedFunction(Invocable):
     code: CodeType
     # Whether it is colspark's own, such as the one behind `mapValues`.
     is_built_in: bool
+    # Whether it is a library's, and stands for a rule. CPython never runs what is left out of it.
+    is_trusted: bool
 
     def global_name(self, out: Emitter, name: str) -> Value:
         raise NotImplementedError
@@ -77,6 +79,10 @@ class Walker:
     @property
     def is_built_in(self) -> bool:
         return self.function.is_built_in
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.function.is_trusted
 
     @property
     def is_generator(self) -> bool:

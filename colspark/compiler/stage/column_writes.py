@@ -18,6 +18,7 @@ from colspark.columns.reshape import unify
 from colspark.columns.shapes import (
     BOOL,
     NONE,
+    Array,
     Binary,
     List,
     NumpyScalar,
@@ -29,6 +30,7 @@ from colspark.columns.shapes import (
 )
 from colspark.columns.types.parsed_json import ParsedJson
 from colspark.compiler.emit import parsed_json
+from colspark.compiler.emit.arrays import array_in, bytes_of, dense_at, fits_registers, plus
 from colspark.compiler.emit.column_reads import store_element
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
@@ -38,7 +40,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.slots import Path
-from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, Value, assemble, none
+from colspark.compiler.model.values import Value, assemble, none
 from colspark.compiler.stage.storing import shape_for
 from colspark_kernels.memory import copy_bytes
 
@@ -74,10 +76,10 @@ class Output:
                 own.append(Buffer(path, 0, dtype, width))
             case Union():
                 own.append(Buffer(path, 0, "uint8"))
-            case Binary() | List():
+            case Binary() | List() | Array():
                 own.append(Buffer(path, 0, "int64", is_offsets=True))
                 level = self.inner[path] = len(self.levels)
-                self.levels.append([Buffer(path, 1, "uint8")] if isinstance(shape, Binary) else [])
+                self.levels.append([] if isinstance(shape, List) else [Buffer(path, 1, "uint8")])
         for i, child in enumerate(shapes.children(shape)):
             self.plan(child, (*path, i), level)
 
@@ -159,11 +161,12 @@ class Writer:
             case Vector(dtype=dtype, width=width) if value:
                 size = np.dtype(dtype).itemsize
                 address = self._address(path, 0, row, size * width)
-                if width > REGISTER_VECTOR_WIDTH:
-                    out.run(copy_bytes, address, value.word, size * width)
+                source: Any = array_in(value)
+                if not fits_registers(width):
+                    dense_at(dtype, address, [width]).assign(out, source)
                 else:
-                    for i, element in enumerate(value.parts):
-                        store_element(out, dtype, out.add(address, size * i), element, effect)
+                    for i in range(width):
+                        store_element(out, dtype, out.add(address, size * i), source.at(out, i), effect)
             case Struct(items=items):
                 for i, item in enumerate(items):
                     self._write(value and value.items[i], item, (*path, i), row, effect)
@@ -173,11 +176,13 @@ class Writer:
                 store_element(out, "uint8", self._address(path, 0, row, 1), tag)
                 for i, option in enumerate(options):
                     self._write(value if i == tag else None, option, (*path, i), row, Effect.WRITE)
-            case Binary() | List():
+            case Binary() | List() | Array():
                 level = self.output.inner[path]
                 if value and isinstance(shape, Binary):
                     start = self._reserve(level, value.parts[1])
                     out.run(copy_bytes, self._address(path, 1, start, 1), *value.parts)
+                elif value and isinstance(shape, Array):
+                    self._write_array(value, shape, path)
                 elif value and isinstance(shape, List) and shape.item != NONE:
                     item = shape.item
                     for_each(
@@ -186,3 +191,13 @@ class Writer:
                         lambda v: self._write(v, item, (*path, 0), self._reserve(level, 1), Effect.WRITE),
                     )
                 out.store("i64", self._address(path, 0, out.add(row, 1), 8), out.get(self.filled(level)))
+
+    def _write_array(self, value: Value, shape: Array, path: Path) -> None:
+        out = self.out
+        source: Any = array_in(value)
+        size = plus(out, bytes_of(out, source), shape.header_bytes)
+        run = self._address(path, 1, self._reserve(self.output.inner[path], size), 1)
+        for i, length in enumerate(source.lengths if shape.header_bytes else ()):
+            out.store("i64", out.add(run, 8 * i), length)
+        elements = out.add(run, shape.header_bytes)
+        dense_at(shape.dtype, elements, source.lengths, shape.is_transposed).assign(out, source)

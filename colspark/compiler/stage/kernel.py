@@ -43,6 +43,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import objects, ownership, purity
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
+from colspark.compiler.stage import handover
 from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
@@ -245,7 +246,9 @@ class _Writer:
     def _call_on_partition(self, reader: Value, *index: Value) -> None:
         out = self.out
         with suppress(Diverged):
-            for_each(out, call(out, reader, *index, self._partition_rows()), lambda item: self._run(1, item))
+            for_each(
+                out, call(out, reader, *index, self._partition_rows()), lambda item: self._run_anew(1, item)
+            )
             self._commit()
             out.jump(out.done)
 
@@ -339,9 +342,20 @@ class _Writer:
             raise
         self.step = before
 
+    def _run_anew(self, index: int, row: Value) -> None:
+        """As `_run`, for one of the several outputs of a step."""
+        before, self.out.row = self.out.row, object()
+        try:
+            self._run(index, row)
+        finally:
+            self.out.row = before
+
     def _argument(self, index: int, row: Value) -> Value:
-        """A map may change a dict that no other row, and nothing captured, can hold."""
+        """A map may change a dict or an array that no other row, and nothing captured, can hold."""
         *before, kind = self.spec.kinds[: index + 1]
+        if kind is Kind.MAP:
+            expands = not {*before} <= {Kind.MAP, Kind.FILTER}
+            row = handover.own_row(self.out, row, expands)
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes
@@ -358,7 +372,7 @@ class _Writer:
                 with out.when(keeps):
                     self._run(index + 1, row)
         else:
-            for_each(out, result, lambda item: self._run(index + 1, item))
+            for_each(out, result, lambda item: self._run_anew(index + 1, item))
 
     def _commit(self) -> None:
         for working, committed in self.out.journal:
@@ -373,6 +387,7 @@ class _Writer:
             left_out.exists = True
             left_out.held.append([self._function(index)])
             check_purity(self.out)
+        handover.check_sharing(self.out)
         if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
             raise Unsupported(
                 "a `for` statement over a generator that may read what the code changes",

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape
+from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape, Vector
 from colspark.compiler.emit import keys
-from colspark.compiler.emit.array_ownership import as_own_state
 from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
@@ -20,8 +19,9 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.notes import READS_CONTAINER
+from colspark.compiler.model.notes import KEEPS_SHARED, READS_CONTAINER
 from colspark.compiler.model.values import (
+    ArrayType,
     ChoiceType,
     Record,
     RecordType,
@@ -41,6 +41,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python.ownership import hand_over
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
+from colspark.compiler.stage import handover
 from colspark.compiler.stage.column_writes import Output, Writer
 from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
 from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
@@ -124,7 +125,8 @@ def _mutables(out: Emitter, type: Any) -> list[Any]:
         ]
     elif isinstance(type, SequenceType) and not hasattr(type, "place"):
         inner = 2 * _mutables(out, type.item_type(out))
-    return [type] * is_mutable(type) + inner
+    # Arrays of different types may be views of each other.
+    return [Vector if isinstance(type, Vector | ArrayType) else type] * is_mutable(type) + inner
 
 
 @dataclass(frozen=True)
@@ -176,14 +178,22 @@ class Sum(Sink):
 
 @dataclass(frozen=True)
 class Fold(Sink):
-    """Folds with its function. If it `may_be_empty`, the first row becomes the state."""
+    """Folds with its function. If it `may_be_empty`, the first row becomes the state.
+
+    A number may follow the function. The first row is then folded into that, which no state need hold.
+    """
 
     least: Shape | None
     may_be_empty: bool
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        if self.may_be_empty:
+        function, *number = plan.functions
+        if number and "state" not in out.knowledge.types:
+            as_state(out, "state", call(out, function, *number, row), None)
+            raise out.learn("state")
+        if self.may_be_empty and not number:
             as_state(out, "state", row, self.least)
+        firsts = [row]
         shape: Any = out.knowledge.types.setdefault("state", self.least)
         plan.state, type = shape, type_of(shape)
         variables = [out.shared(slots.State(i), kind) for i, kind in enumerate(kinds_of(type))]
@@ -196,7 +206,8 @@ class Fold(Sink):
             return none()
 
         def first() -> Value:
-            change(row, None)
+            firsts.append(call(out, function, *number, row) if number else row)
+            change(firsts[-1], None)
             out.set(out.shared(slots.HAS_STATE), 1)
             return none()
 
@@ -204,8 +215,10 @@ class Fold(Sink):
             old = assemble(type, iter([out.get(variable) for variable in variables]))
             # A state that began as a row, or was taken from a captured table, may be held there too.
             is_own = not self.may_be_empty and not plan.expands and READS_CONTAINER not in out.notes
-            state = as_own_state(out, hand_over(out, old) if is_own else old, row, row, plan.expands)
-            return change(call(out, plan.functions[0], state, row), old)
+            state, first = hand_over(out, old) if is_own else old, firsts[-1] if self.may_be_empty else None
+            change(handover.combine(out, function, state, row, first, plan.expands), old)
+            handover.settled(out)
+            return none()
 
         is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
         out.branch(is_empty, first, later, is_rare=True)
@@ -272,13 +285,9 @@ class Keyed(Sink):
         def add_value() -> None:
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
-            merged = call(
-                out,
-                merge,
-                as_own_state(out, old, firsts[-1], value, plan.expands or plan.shares_values),
-                value,
-            )
+            merged = handover.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
             table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
+            handover.settled(out)
 
         arrivals = []
         for out.block, arm in ((out.block, add_key), (found, add_value)):  # noqa: B020
@@ -303,6 +312,8 @@ class Deferred(Sink):
             keys.prepare(out, as_state(out, "key", raw_key, self.key)),
             as_state(out, "state", raw_value, None),
         )
+        if plan.expands and handover.holds_arrays(out, raw_value):
+            out.notes.add(KEEPS_SHARED)
         plan.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
         count = out.shared(slots.BACKLOG_ROWS)
         with out.when(out.compare("eq", out.get(count), out.argument(slots.BACKLOG_ROOM)), is_rare=True):

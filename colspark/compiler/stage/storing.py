@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from colspark.columns import shapes
-from colspark.columns.reshape import unify, unify_all
+from colspark.columns.reshape import options_of, unify, unify_all
 from colspark.columns.shapes import (
     NONE,
     Binary,
@@ -18,6 +18,7 @@ from colspark.columns.shapes import (
 )
 from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.array_ownership import Owned, leaves
+from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.json_text import for_storing
 from colspark.compiler.emit.merging import Retry
@@ -26,6 +27,7 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
+    ArrayType,
     CarriedType,
     Choice,
     ChoiceType,
@@ -46,7 +48,7 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     found: Shape | None = None
     if isinstance(type, Shape):
         found = type
-    elif isinstance(type, CarriedType):
+    elif isinstance(type, CarriedType | ArrayType):
         found = type.shape
     elif isinstance(type, Parsed) and type.shape(out):
         found = type.shape(out)
@@ -96,7 +98,28 @@ def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) ->
     value = for_storing(out, value)
     if isinstance(known, shapes.Struct) and known.kind == "list":
         return _as_short_list(out, name, value, known)
-    return out.convert(value, type_of(settle(out, name, value.type, least)))
+    shape = settle(out, name, value.type, least)
+    return out.convert(_with_plain_arrays(out, value, shape), type_of(shape))
+
+
+def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
+    """The value with each array in the type that its place in the shape has."""
+    if not any(isinstance(leaf, Vector | ArrayType) for leaf in leaves_of(value.type)):
+        return value
+    if isinstance(value, Choice):
+        return out.cases(value, lambda option: _with_plain_arrays(out, option, shape))
+    own = shape_for(out, value.type)
+    shape = next(option for option in options_of(shape) if unify(option, own) == option)
+    if isinstance(value, Record):
+        return value.with_items(list(map(partial(_with_plain_arrays, out), value.items, shape.children)))
+    if value.type == type_of(shape):
+        return value
+    array = array_in(value)
+    if isinstance(array, Matrix) or not isinstance(shape, Vector) or shape.width > REGISTER_VECTOR_WIDTH:
+        parts = [array.dense(out).address, *(() if isinstance(shape, Vector) else array.lengths)]
+    else:
+        parts = [array.at(out, i) for i in range(shape.width)]
+    return Owned(out, type_of(shape), parts) if type(value) is Owned else Value(type_of(shape), parts)
 
 
 def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Struct) -> Value:
@@ -119,8 +142,10 @@ def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Str
 
 def replace(out: Emitter, value: Value, old: Value | None) -> Value:
     """As `keep`, but wide vectors overwrite the old ones, if none is still needed and no copy can fail."""
-    held = [leaf for leaf in leaves([value]) if _size(leaf.type, None) is not None]
-    are_new = all(isinstance(leaf, Owned) for leaf in held) and not _has_choice(value)
+    pairs = zip(leaves([value]), leaves([old or value]), strict=True)
+    held = [(leaf, before) for leaf, before in pairs if _size(leaf.type, None) is not None]
+    are_new = all(type(leaf) is Owned or leaf.parts == before.parts for leaf, before in held)
+    are_new &= not _has_choice(value)
     return keep(out, value, old, overwrites=len(held) == 1 or are_new)
 
 
@@ -151,6 +176,8 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
     if isinstance(value.type, Parsed):
         return parsed_json.kept(out, value, old)
     size = _size(value.type, value)
+    if isinstance(value.type, ArrayType):
+        return _keep_array(out, value, old, overwrites)
     assert size is not None
 
     def copy() -> Value:
@@ -170,10 +197,26 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
     return out.branch(is_kept, lambda: value, copy)
 
 
+def _keep_array(out: Emitter, value: Value, old: Value | None, overwrites: bool) -> Value:
+    size = bytes_of(out, array_in(value))
+    address = out.variable(old.parts[0] if old else 0)
+    fits = out.compare("eq", size, bytes_of(out, array_in(old))) if old else FALSE
+    if old and not overwrites:
+        fits = out.both(fits, out.compare("eq", value.parts[0], old.parts[0]))
+    with out.when(out.negate(fits)):
+        # Whole words keep the arrays that follow aligned.
+        out.set(address, out.allocate(out.op("and", out.add(size, 7), -8), Request.KEEP))
+    with out.when(out.compare("ne", value.parts[0], out.get(address))):
+        out.run(copy_bytes, out.get(address), value.parts[0], size)
+    return Value(value.type, [out.get(address), *value.parts[1:]])
+
+
 def _size(type: Type, value: Value | None) -> Operand | None:
     """The bytes that a leaf points to, if it points to any."""
     if isinstance(type, Binary | Parsed):
         return value.parts[1] if value else 0
+    if isinstance(type, ArrayType):
+        return 0
     if isinstance(type, Vector) and type.width > REGISTER_VECTOR_WIDTH:
         return type.width * np.dtype(type.dtype).itemsize
     return None

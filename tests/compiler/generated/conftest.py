@@ -1,15 +1,20 @@
 """Writes seeded random functions from grammar.txt, and rows for them."""
 
 import collections
+import copy
+import enum
 import math
 import os
 import random
 import re
 import textwrap
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from colspark.core.errors import JobFailed
 from colspark.runtime.folding import Folder
 from colspark.runtime.table.sink import KeyedSink
 
@@ -242,3 +247,129 @@ def seeds():
 @pytest.fixture
 def read_grammar():
     return grammar_in
+
+
+class ShortAuthor:
+    """Expands another grammar, whose variables are fixed. A kind has its forms, and those of "KIND leaf"."""
+
+    def __init__(self, path, seed):
+        self.grammar = grammar_in(path)
+        self.random = random.Random(seed)
+
+    def expand(self, form, depth):
+        def fill(match):
+            indent, kind = match[1] or "", match[2]
+            goes_on = kind in self.grammar and depth > 0 and self.random.random() < 0.8
+            forms = self.grammar[kind if goes_on or f"{kind} leaf" not in self.grammar else f"{kind} leaf"]
+            return textwrap.indent(self.expand(self.random.choice(forms), depth - 1), indent)
+
+        return re.sub(r"(    )?\$([a-z]+)", fill, form.replace("⏎", "\n").replace("→", "    "))
+
+
+def exactly(value):
+    """What tells apart any two values that differ in a type, a bit, an attribute or a matrix's layout."""
+    if isinstance(value, np.ndarray):
+        is_by_columns = value.ndim == 2 and min(value.shape) > 1 and value.flags.f_contiguous
+        return value.dtype.name, value.shape, repr(value.tolist()), is_by_columns
+    if isinstance(value, enum.Enum):
+        return value
+    if isinstance(value, tuple | list):
+        return type(value), list(map(exactly, value))
+    if type(value).__module__ == "generated":
+        return type(value), exactly(value.__getstate__())
+    return [(key, exactly(item)) for key, item in value.items()] if type(value) is dict else repr(value)
+
+
+def agree(found, expected):
+    """A strided view of a matrix may come back in either layout."""
+    if type(found) is type(expected) is tuple and len(found) == len(expected):
+        return all(map(agree, found, expected))
+    if type(found) is type(expected) is np.ndarray and not expected.flags.forc:
+        found, expected = found.copy(), expected.copy()
+    return exactly(found) == exactly(expected)
+
+
+class Differences:
+    """Runs generated functions, each named `subject`, in kernels and in CPython."""
+
+    def __init__(self, kernels):
+        self.kernels = kernels
+        self.tally, self.refusals, self.seeds = collections.Counter(), collections.Counter(), []
+
+    def check_map(self, seed, surroundings, source, rows):
+        """Rows on which CPython raises must fail their jobs. Those on which NumPy warns are left out."""
+        function = self._define(surroundings, source)
+        rows = rows(function.__globals__) if callable(rows) else rows
+        outcomes = [self._outcome(function, copy.deepcopy(row)) for row in rows]
+        pairs = list(zip(rows, outcomes, strict=True))
+        good = [row for row, outcome in pairs if not isinstance(outcome, Exception)]
+        failing = [
+            pair for pair in pairs if isinstance(pair[1], Exception) and not isinstance(pair[1], Warning)
+        ]
+        expected = tuple(outcome for outcome in outcomes if not isinstance(outcome, Exception))
+        if self._compare(seed, source, good, expected, lambda rdd: tuple(rdd.map(function).collect())):
+            for row, error in failing[:1]:
+                found = self._outcome(self.kernels.sc.parallelize([*good, row], 1).map(function).collect)
+                if type(getattr(found, "__cause__", None)) is not type(error):
+                    self._report(seed, source, f"{error!r} was expected, not {found!r}"[:600])
+
+    def check(self, seed, surroundings, source, rows, reference, action):
+        """`reference(function)` must give what `action(rdd, function)` does."""
+        function = self._define(surroundings, source)
+        rows = rows(function.__globals__) if callable(rows) else rows
+        if not isinstance(expected := self._outcome(reference, function), Exception):
+            self._compare(seed, source, rows, expected, lambda rdd: action(rdd, function))
+
+    def finish(self, least_compiled, least_in_kernels):
+        print(*(f"{n} refused: {why}" for why, n in self.refusals.most_common()), dict(self.tally), sep="\n")
+        assert not self.seeds
+        assert self.tally["compiled"] >= least_compiled * self.tally["functions"]
+        assert self.tally["in_kernels"] >= least_in_kernels * self.tally["rows"]
+
+    def _define(self, surroundings, source):
+        scope = {"__name__": "generated"}
+        exec(compile(surroundings + source, "generated.py", "exec"), scope)
+        return scope["subject"]
+
+    def _outcome(self, function, *arguments):
+        try:
+            with warnings.catch_warnings(action="error", category=RuntimeWarning):
+                return function(*arguments)
+        except Exception as error:
+            return error
+
+    def _compare(self, seed, source, rows, expected, action):
+        """Whether it compiled."""
+        self.tally["functions"] += bool(rows)
+        try:
+            found = self.kernels.run(lambda: action(self.kernels.sc.parallelize(rows, 1))) if rows else ()
+        except JobFailed as error:
+            reason = next((line for line in str(error).splitlines() if "does not compile" in line), "")
+            if reason and "fault of the compiler's own" not in reason:
+                self.refusals[reason.rpartition("): ")[2]] += 1
+            elif "no rows of a type that columns hold" not in str(error):
+                self._report(seed, source, str(error)[-900:])
+            return False
+        in_kernels = min(len(rows), self.kernels.metrics.rows_compiled)
+        self.tally.update(compiled=bool(rows), rows=len(rows), in_kernels=in_kernels)
+        if in_kernels < len(rows) / 2:
+            print(f"seed {seed}: only {in_kernels} of {len(rows)} rows finished in the kernel\n{source}")
+        if not agree(found, expected):
+            while type(found) is type(expected) is tuple and len(found) == len(expected):
+                found, expected = next(pair for pair in zip(found, expected, strict=True) if not agree(*pair))
+            self._report(seed, source, f"{str(exactly(found))[-400:]}, not\n{str(exactly(expected))[-400:]}")
+        return bool(rows)
+
+    def _report(self, seed, source, difference):
+        self.seeds.append(seed)
+        print(f"seed {seed} DIFFERS: {difference}\n{source}", flush=True)
+
+
+@pytest.fixture
+def short_author():
+    return ShortAuthor
+
+
+@pytest.fixture
+def differences(kernels):
+    return Differences(kernels)

@@ -6,14 +6,16 @@ NumPy itself says which dtypes each takes and gives. Wherever it might warn, the
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Vector
+from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar
 from colspark.compiler.emit import array_ownership
+from colspark.compiler.emit.array_ownership import new_array
+from colspark.compiler.emit.arrays import Elements
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import WHOLE, matches
@@ -32,23 +34,13 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.numpy import elements
-from colspark.compiler.rules.numpy.elements import COMPARISONS, cast, convert, dtype_of, letter, scalar
-from colspark.compiler.rules.numpy.storage import (
-    MATRIX,
-    NUMBER,
-    VECTOR,
-    VECTOR_LIKE,
-    Elements,
-    Rows,
-    compute,
-    elements_of,
-    new_vector,
-    require_finite,
-    rows_of,
-)
+from colspark.compiler.rules.numpy.broadcasting import Side, broadcast, reader, sides_of
+from colspark.compiler.rules.numpy.elements import COMPARISONS, dtype_of, letter, scalar
+from colspark.compiler.rules.numpy.storage import ARRAY, ARRAY_LIKE, NUMBER, array_of, as_type
+from colspark.compiler.rules.numpy.writing import assign
 
 FLOAT64 = NumpyScalar("float64")
-OPERAND = (NUMBER, VECTOR_LIKE, MATRIX)
+OPERAND = (NUMBER, ARRAY_LIKE)
 _OPERATORS: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
     "mod": np.mod, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift,
@@ -62,53 +54,19 @@ _UNARY: dict[Any, np.ufunc] = {
 _QUICK_POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 # Their result is finite only if their operands are.
 _SPREADING = (np.add, np.subtract, np.multiply, np.square, np.sqrt)
-
-Side = Value | Elements
-
-
-def _sides(out: Emitter, values: Sequence[Value]) -> list[Side]:
-    return [value if matches(NUMBER, value) else elements_of(out, value) for value in values]
+# It depends on the version of NumPy.
+_ROUNDING_INTS_KEEPS_THE_ARRAY = np.round(_ints := np.arange(1)) is _ints
 
 
 def _promotable(sides: Sequence[Side]) -> list[Any]:
     """Each operand's dtype, or the class of one of Python's numbers, which yields to NumPy's types."""
-    weak = [None if isinstance(s, Elements) else {INT: int, FLOAT: float}.get(s.type) for s in sides]
-    strong = [np.dtype(s.dtype if isinstance(s, Elements) else dtype_of(s)) for s in sides]
+    weak = [{INT: int, FLOAT: float}.get(s.type) if isinstance(s, Value) else None for s in sides]
+    strong = [np.dtype(dtype_of(s) if isinstance(s, Value) else s.dtype) for s in sides]
     return strong if all(weak) else [cls or dtype for cls, dtype in zip(weak, strong, strict=True)]
 
 
 def _result_dtype(sides: Sequence[Side]) -> str:
     return np.result_type(*(d() if isinstance(d, type) else d for d in _promotable(sides))).name
-
-
-def _width(out: Emitter, sides: Sequence[Side]) -> int | None:
-    widths = {side.length for side in sides if isinstance(side, Elements)}
-    if len(widths - {1}) > 1:
-        raise out.throw(ValueError)
-    return max(widths, default=None)
-
-
-def _reader(out: Emitter, side: Side, dtype: str) -> Callable[[Operand], Operand]:
-    """A function from an index to the operand's element there, in `dtype`."""
-    if isinstance(side, Elements) and side.length > 1:
-        return lambda index: cast(out, side.at(out, index), side.dtype, dtype)
-    only = convert(out, scalar(side.dtype, side.at(out, 0)) if isinstance(side, Elements) else side, dtype)
-    return lambda _: only
-
-
-def _by_rows(out: Emitter, values: Sequence[Value], function: Callable[..., Value]) -> Rows:
-    sides = [rows_of(out, value) if matches(MATRIX, value) else value for value in values]
-    counts = {side.count for side in sides if isinstance(side, Rows)}
-    if len(counts) > 1:
-        raise Unsupported("arithmetic on matrices of different shapes", "that on matrices of one shape does")
-
-    def row(index: Operand) -> Value:
-        with out.uncaught():
-            return function(*(side.row(index) if isinstance(side, Rows) else side for side in sides))
-
-    # Shapes and types that do not fit are an error here, whether or not the rows are ever read.
-    row(0)
-    return Rows(counts.pop(), row)
 
 
 def _resolve(ufunc: np.ufunc, sides: Sequence[Side]) -> tuple[str, str]:
@@ -132,12 +90,10 @@ def _resolve(ufunc: np.ufunc, sides: Sequence[Side]) -> tuple[str, str]:
 
 
 def elementwise(ufunc: np.ufunc, out: Emitter, *values: Value, is_operator: bool = False) -> Value:
-    if any(matches(MATRIX, value) for value in values):
-        return _by_rows(out, values, partial(elementwise, ufunc, out, is_operator=is_operator))
-    sides = _sides(out, values)
+    sides = sides_of(out, values)
     dtype, result_dtype = _resolve(ufunc, sides)
-    width = _width(out, sides)
-    is_scalar_operator = is_operator and width is None and _has_own_operator(values, dtype)
+    is_scalar = all(isinstance(side, Value) for side in sides)
+    is_scalar_operator = is_operator and is_scalar and _has_own_operator(values, dtype)
     write = elements.loop_for(ufunc, dtype)
     if ufunc is np.power and letter(dtype) == "f" and not is_scalar_operator and matches(NUMBER, values[1]):
         if values[1].const in _QUICK_POWERS:
@@ -145,22 +101,26 @@ def elementwise(ufunc: np.ufunc, out: Emitter, *values: Value, is_operator: bool
             write = elements.loop_for(ufunc, dtype)
         elif values[1].const is UNKNOWN:
             write = _any_power
-    readers = [_reader(out, side, dtype) for side in sides]
     unsigned = [i for i, given in enumerate(_promotable(sides)) if given == np.dtype("uint64")]
 
-    def operands_at(index: Operand) -> list[Operand]:
-        operands = [read(index) for read in readers]
+    def checked(*operands: Operand) -> Sequence[Operand]:
         for i in unsigned if dtype == "int64" else ():
             elements.signed(out, "uint64", operands[i])
         return operands
 
     may_warn = letter(dtype) == "f" and ufunc in elements.MAY_WARN
-    if width is not None:
-        result = compute(out, result_dtype, width, lambda i: write(out, dtype, *operands_at(i)))
-        if may_warn:
-            require_finite(out, result, [s for s in sides if isinstance(s, Elements) and ufunc in _SPREADING])
-        return new_vector(out, result)
-    operands = operands_at(0)
+    if not is_scalar:
+        spreading = sides if ufunc in _SPREADING else []
+        result = broadcast(
+            out,
+            sides,
+            [dtype] * len(sides),
+            result_dtype,
+            lambda *operands: write(out, dtype, *checked(*operands)),
+            spreading if may_warn else None,
+        )
+        return new_array(out, result)
+    operands = checked(*(reader(out, value, dtype)(0) for value in values[: len(sides)]))
     if is_scalar_operator and letter(dtype) in "iu":
         out.step_aside_if(elements.overflows(out, ufunc, dtype, *operands))
     word = write(out, dtype, *operands)
@@ -189,8 +149,8 @@ def _any_power(out: Emitter, dtype: str, base: Operand, exponent: Operand) -> Op
 
 
 def _define_operator(function: Any, ufunc: np.ufunc) -> None:
-    @rule(function, (VECTOR, MATRIX), OPERAND)
-    @rule(function, OPERAND, (VECTOR, MATRIX))
+    @rule(function, ARRAY, OPERAND)
+    @rule(function, OPERAND, ARRAY)
     @rule(function, NumpyScalar, NUMBER)
     @rule(function, NUMBER, NumpyScalar)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
@@ -206,18 +166,25 @@ def _define_operator(function: Any, ufunc: np.ufunc) -> None:
 
 
 def _define_in_place(function: Any, ufunc: np.ufunc) -> None:
-    @rule(function, (VECTOR, MATRIX), OPERAND)
+    @rule(function, ARRAY, OPERAND)
     def write(out: Emitter, a: Value, b: Value, /) -> Value:
-        if not array_ownership.is_unseen(out, a):
-            raise Unsupported("changing in place an array that other code may see", "`a = a + b` does")
+        target = array_of(out, a)
+        rebinds = (
+            not target.is_writable and isinstance(target, Elements) and array_ownership.is_unseen(out, a)
+        )
+        if not rebinds:
+            array_ownership.require_writable(out, target)
         result = elementwise(ufunc, out, a, b, is_operator=True)
-        fits = isinstance(result.type, Vector) and result.type.width == a.type.width
-        if not fits or not np.can_cast(result.type.dtype, a.type.dtype, "same_kind"):
+        source = array_of(out, result)
+        fits = [length == 1 for length in source.lengths] == [length == 1 for length in target.lengths]
+        if not fits or not np.can_cast(source.dtype, target.dtype, "same_kind"):
             raise Unsupported(f"storing {describe(result.type)} in {describe(a.type)}", "`a = a + b` does")
-        result = new_vector(out, elements_of(out, result, dtype=a.type.dtype))
+        if not rebinds:
+            assign(out, target, source)
+            return a
         # The statement rebinds the one name that the old value had. After a call, that name must not be read.
         a.type = LOST
-        return result
+        return new_array(out, as_type(out, source, target.dtype))
 
 
 def _define_function(ufunc: np.ufunc) -> None:
@@ -228,9 +195,7 @@ def _define_function(ufunc: np.ufunc) -> None:
 
 
 def _define_unary(function: Any, ufunc: np.ufunc) -> None:
-    rule(function, (NumpyScalar, VECTOR, MATRIX))(
-        lambda out, x, /: elementwise(ufunc, out, x, is_operator=True)
-    )
+    rule(function, (NumpyScalar, ARRAY))(lambda out, x, /: elementwise(ufunc, out, x, is_operator=True))
 
 
 for _name, _ufunc in _OPERATORS.items():
@@ -251,23 +216,21 @@ def _divmod(out: Emitter, a: Value, b: Value, /) -> Value:
     return Record([apply(out, function, a, b) for function in (operator.floordiv, operator.mod)])
 
 
-@rule(np.where, VECTOR, (NUMBER, VECTOR_LIKE), (NUMBER, VECTOR_LIKE))
+@rule(np.where, ARRAY, OPERAND, OPERAND)
 def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
-    sides = _sides(out, [condition, x, y])
+    sides = sides_of(out, [condition, x, y])
     dtype = _result_dtype(sides[1:])
-    holds, yes, no = (_reader(out, side, d) for side, d in zip(sides, ("bool", dtype, dtype), strict=True))
-    width, kind = _width(out, sides), element_kind(dtype)
-    assert width is not None
-    return new_vector(out, compute(out, dtype, width, lambda i: out.select(holds(i), yes(i), no(i), kind)))
+    choose = partial(out.select, kind=element_kind(dtype))
+    return new_array(out, broadcast(out, sides, ("bool", dtype, dtype), dtype, choose))
 
 
-@rule(np.clip, (NUMBER, VECTOR_LIKE), (NUMBER, VECTOR, NONE), (NUMBER, VECTOR, NONE))
-@method("clip", (NumpyScalar, VECTOR), (NUMBER, VECTOR, NONE), (NUMBER, VECTOR, NONE))
+@rule(np.clip, OPERAND, (NUMBER, ARRAY, NONE), (NUMBER, ARRAY, NONE))
+@method("clip", (NumpyScalar, ARRAY), (NUMBER, ARRAY, NONE), (NUMBER, ARRAY, NONE))
 def _clip(out: Emitter, value: Value, low: Value, high: Value, /) -> Value:
     if low.type == high.type == NONE:
         raise Unsupported("clipping without bounds", "it does with at least one")
     value = _as_numpy(out, value)
-    dtype = _result_dtype(_sides(out, [side for side in (value, low, high) if side.type != NONE]))
+    dtype = _result_dtype(sides_of(out, [side for side in (value, low, high) if side.type != NONE]))
     value = apply(out, ("method", "astype"), value, out.text(dtype))
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         value = value if bound.type == NONE else elementwise(ufunc, out, value, bound)
@@ -275,14 +238,12 @@ def _clip(out: Emitter, value: Value, low: Value, high: Value, /) -> Value:
 
 
 def _as_numpy(out: Emitter, value: Value) -> Value:
-    return (
-        scalar(dtype_of(value), value.word) if matches(NUMBER, value) else elements_of(out, value).view(out)
-    )
+    return scalar(dtype_of(value), value.word) if matches(NUMBER, value) else array_of(out, value).view(out)
 
 
-@rule(np.round, (NUMBER, VECTOR_LIKE), INT)
-@rule(np.around, (NUMBER, VECTOR_LIKE), INT)
-@method("round", (NumpyScalar, VECTOR), INT)
+@rule(np.round, OPERAND, INT)
+@rule(np.around, OPERAND, INT)
+@method("round", (NumpyScalar, ARRAY), INT)
 def round_to(out: Emitter, value: Value, /, decimals: Value = integer(0)) -> Value:  # noqa: B008
     """NumPy scales, rounds and scales back, so this is not Python's correctly rounded `round`."""
     value, digits = _as_numpy(out, value), out.constant(decimals)
@@ -294,7 +255,8 @@ def round_to(out: Emitter, value: Value, /, decimals: Value = integer(0)) -> Val
             "it does for a constant up to 22, which is negative only for floats",
         )
     if kind != "f":
-        return value
+        is_same = matches(NUMBER, value) or _ROUNDING_INTS_KEEPS_THE_ARRAY
+        return value if is_same else apply(out, np.copy, value)
     if digits == 0:
         return elementwise(np.rint, out, value)
     there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)

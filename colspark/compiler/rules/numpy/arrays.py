@@ -1,23 +1,23 @@
-"""Making arrays, and taking them apart."""
+"""Making arrays: from sequences, from text, or filled with one number."""
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from colspark.columns.shapes import BOOL, INT, NONE, STR, NumpyScalar, Vector
-from colspark.compiler.emit import sequences
-from colspark.compiler.emit.column_reads import store_element
-from colspark.compiler.emit.dispatch import apply
+from colspark.columns.shapes import INT, NONE, STR, NumpyScalar
+from colspark.compiler.emit.array_ownership import new_array
+from colspark.compiler.emit.arrays import Array, Elements, compute, new_matrix
+from colspark.compiler.emit.column_reads import ColumnList
+from colspark.compiler.emit.dispatch import apply, call_method
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import as_expected, for_each, indexed
+from colspark.compiler.emit.iteration import as_expected, gather
 from colspark.compiler.emit.patterns import ANY, HostType, matches, record
 from colspark.compiler.emit.rule_table import attribute, method, rule
-from colspark.compiler.ir.operands import Operand, literal
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
-    REGISTER_VECTOR_WIDTH,
     UNKNOWN,
     Record,
     SequenceType,
@@ -26,39 +26,28 @@ from colspark.compiler.model.values import (
     element_kind,
     integer,
 )
+from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.containers.records import position
 from colspark.compiler.rules.numpy.elements import cast, convert, dtype_of, scalar
-from colspark.compiler.rules.numpy.scalars import NUMPY_INT, to_python
-from colspark.compiler.rules.numpy.storage import (
-    NUMBER,
-    REDUCIBLE,
-    VECTOR,
-    VECTOR_LIKE,
-    Elements,
-    Matrix,
-    allocate,
-    compute,
-    element_address,
-    elements_of,
-    listed,
-    new_vector,
-)
+from colspark.compiler.rules.numpy.indexing import INDEX
+from colspark.compiler.rules.numpy.scalars import to_python
+from colspark.compiler.rules.numpy.storage import ARRAY, ARRAY_LIKE, NUMBER, array_of, item_as
+from colspark_kernels import parsing
 
-ARRAY = (VECTOR, Matrix)
-INDEX = (INT, NUMPY_INT)
 DTYPE = (HostType, STR, NONE)
-# A longer array is better made once, outside the function, than for each row.
-MAX_MADE_WIDTH = 1 << 20
+# A kernel serves longer arrays of any length, rather than being written for each.
+MAX_FIXED_LENGTH = 1 << 20
 
 
-def _named_dtype(out: Emitter, value: Value | None) -> str | None:
+def named_dtype(out: Emitter, value: Value | None) -> str | None:
     if value is None or value.type == NONE:
         return None
     name = value.type.object if isinstance(value.type, HostType) else out.constant(value)
+    if isinstance(name, np.dtype) and value.type.ref:
+        name = out.fetch(value.type.ref, captures.pin).object.value
     is_class = isinstance(name, type) and (name in (bool, int, float) or issubclass(name, np.generic))
     try:
-        dtype = np.dtype(name) if is_class or isinstance(name, str) else None
+        dtype = np.dtype(name) if is_class or isinstance(name, str | np.dtype) else None
     except TypeError:
         dtype = None
     if dtype is None or not dtype.isnative or dtype.type is not np.dtype(dtype.name).type:
@@ -70,203 +59,146 @@ def _named_dtype(out: Emitter, value: Value | None) -> str | None:
     return dtype.name
 
 
-def _copied(out: Emitter, source: Elements) -> Value:
-    return new_vector(out, compute(out, source.dtype, source.length, lambda i: source.at(out, i)))
+def _copied(out: Emitter, source: Array) -> Array:
+    if isinstance(source, Elements):
+        return compute(out, source.dtype, source.length, lambda i: source.at(out, i))
+    return source.copy(out)
 
 
-@rule(np.array, REDUCIBLE, DTYPE)
+@rule(np.array, ARRAY_LIKE, DTYPE)
 def _array(out: Emitter, source: Value, /, dtype: Value | None = None) -> Value:
-    if isinstance(source, Record) and not source.items:
-        raise Unsupported("an empty array", "one of at least one element does")
     if isinstance(source.type, SequenceType):
         source = as_expected(out, source) or source
-    elements = elements_of(out, source, dtype=_named_dtype(out, dtype))
-    is_new = isinstance(source, Record) or elements.dtype != source.type.dtype
-    return new_vector(out, elements) if is_new else _copied(out, elements)
+    array = array_of(out, source, named_dtype(out, dtype))
+    is_view = array.dtype == source.type.dtype if matches(ARRAY, source) else matches(ColumnList, source)
+    return new_array(out, _copied(out, array) if is_view else array)
 
 
-@rule(np.asarray, REDUCIBLE, DTYPE)
+@rule(np.asarray, ARRAY_LIKE, DTYPE)
 def _as_array(out: Emitter, source: Value, /, dtype: Value | None = None) -> Value:
-    is_same = matches(VECTOR, source) and _named_dtype(out, dtype) in (None, source.type.dtype)
+    is_same = matches(ARRAY, source) and named_dtype(out, dtype) in (None, source.type.dtype)
     return source if is_same else _array(out, source, dtype)
 
 
-@rule(np.copy, VECTOR)
-@method("copy", VECTOR)
-@method("flatten", VECTOR)
+@rule(np.fromiter, ANY, DTYPE)
+def _from_items(out: Emitter, source: Value, /, dtype: Value) -> Value:
+    with out.uncaught():
+        result = _array(out, gather(out, source), dtype)
+    if len(array_of(out, result).lengths) != 1:
+        raise out.step_aside()
+    return result
+
+
+@rule(np.copy, ARRAY)
 def _copy(out: Emitter, source: Value, /) -> Value:
     return _array(out, source)
 
 
-@method("astype", (NumpyScalar, VECTOR), (HostType, STR))
+@method("copy", ARRAY)
+def _copy_by_rows(out: Emitter, source: Value, /) -> Value:
+    array = array_of(out, source)
+    return new_array(out, _copied(out, array) if isinstance(array, Elements) else array.copy(out, False))
+
+
+@method("astype", (NumpyScalar, ARRAY), (HostType, STR))
 def _as_type(out: Emitter, source: Value, /, dtype: Value) -> Value:
     if not isinstance(source.type, NumpyScalar):
         return _array(out, source, dtype)
-    name = str(_named_dtype(out, dtype))
+    name = str(named_dtype(out, dtype))
     return scalar(name, cast(out, source.word, source.type.dtype, name))
 
 
-def _filled(out: Emitter, width: Any, dtype: str, fill: Value) -> Value:
-    if isinstance(width, tuple) and len(width) == 1:
-        (width,) = width
-    if type(width) is not int or not 0 < width <= MAX_MADE_WIDTH:
-        raise Unsupported(
-            "making an array of this shape", "one dimension of a constant or captured length does"
-        )
-    element = convert(out, fill, dtype)
-    return new_vector(out, compute(out, dtype, width, lambda _: element))
+@attribute("dtype", (NumpyScalar, ARRAY))
+def _dtype(out: Emitter, value: Value, /) -> Value:
+    return objects.from_constant(out, np.dtype(value.type.dtype))
+
+
+@rule(np.fromstring, STR, DTYPE, STR, only="with a constant `sep`, for `float32`, `float64` and `int64`")
+def _from_text(out: Emitter, text: Value, /, dtype: Value | None = None, *, sep: Value) -> Any:
+    """Whatever is not plainly numbers with separators between them is left to NumPy."""
+    name, separator = named_dtype(out, dtype) or "float64", out.constant(sep)
+    if separator not in (" ", "\t", ",", ", ", ";") or name not in ("float32", "float64", "int64"):
+        return NotImplemented
+    out.step_aside_if(out.compare("eq", out.run(parsing.is_plain_numbers, *text.parts, writes=False), 0))
+    pieces = call_method(out, text, "split", *([out.text(separator[0])] if separator.strip() else []))
+    count = pieces.type.length(out, pieces)
+    out.step_aside_if(out.compare("eq", count, 0))
+    return new_array(
+        out, compute(out, name, count, lambda i: item_as(out, pieces.type.item(out, pieces, i), name, True))
+    )
+
+
+def lengths_in(out: Emitter, shape: Value) -> list[Operand]:
+    """Those that the code settles are ints."""
+    given = shape.items if isinstance(shape, Record) and record("tuple", "list")(shape) else [shape]
+    if len(given) not in (1, 2) or not all(matches(INDEX, length) for length in given):
+        raise Unsupported("an array of this shape", "one of one or two dimensions does")
+    known = [out.constant(length) for length in given]
+    return [
+        n
+        if type(n) is int and n <= MAX_FIXED_LENGTH
+        else out.emit("copy", "i64", to_python(out, length).word)
+        for n, length in zip(known, given, strict=True)
+    ]
+
+
+def _filled(out: Emitter, lengths: Any, dtype: str, element: Operand, is_transposed: bool = False) -> Array:
+    if len(lengths) == 1:
+        return compute(out, dtype, lengths[0], lambda _: element)
+    matrix = new_matrix(out, dtype, lengths, is_transposed)
+    matrix.flat(out).fill(out, lambda _: element)
+    return matrix
 
 
 def _define_filled(function: Any, like: Any, fill: int) -> None:
+    # What `empty` makes is there to be written to.
+    is_writable = function is np.empty
+
     @rule(function, ANY, DTYPE)
     def write(out: Emitter, shape: Value, dtype: Value | None = None) -> Value:
-        return _filled(out, out.constant(shape), _named_dtype(out, dtype) or "float64", integer(fill))
+        name = named_dtype(out, dtype) or "float64"
+        filled = _filled(out, lengths_in(out, shape), name, convert(out, integer(fill), name))
+        return new_array(out, filled, is_writable)
 
-    @rule(like, VECTOR, DTYPE)
+    @rule(like, ARRAY_LIKE, DTYPE)
     def write_like(out: Emitter, model: Value, /, dtype: Value | None = None) -> Value:
-        width = elements_of(out, model).length
-        return _filled(out, width, _named_dtype(out, dtype) or model.type.dtype, integer(fill))
+        array = array_of(out, model)
+        name, is_transposed = named_dtype(out, dtype) or array.dtype, getattr(array, "is_transposed", False)
+        filled = _filled(out, array.lengths, name, convert(out, integer(fill), name), is_transposed)
+        return new_array(out, filled, is_writable)
 
 
 _define_filled(np.zeros, np.zeros_like, 0)
+_define_filled(np.empty, np.empty_like, 0)
 _define_filled(np.ones, np.ones_like, 1)
 
 
 @rule(np.full, ANY, NUMBER, DTYPE)
 def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = None) -> Value:
-    return _filled(out, out.constant(shape), _named_dtype(out, dtype) or dtype_of(fill_value), fill_value)
+    name = named_dtype(out, dtype) or dtype_of(fill_value)
+    return new_array(out, _filled(out, lengths_in(out, shape), name, convert(out, fill_value, name)))
 
 
-@rule(np.concatenate, record("tuple", "list"))
-@rule(np.hstack, record("tuple", "list"))
-def _concatenate(out: Emitter, arrays: Record, /) -> Value:
-    if not arrays.items or not all(matches(VECTOR_LIKE, item) for item in arrays.items):
-        raise Unsupported("concatenating these values", "concatenating arrays of one dimension does")
-    pieces = [elements_of(out, item) for item in arrays.items]
-    dtype = np.result_type(*(piece.dtype for piece in pieces)).name
-    pieces, width = [piece.astype(out, dtype) for piece in pieces], sum(piece.length for piece in pieces)
-    if width <= REGISTER_VECTOR_WIDTH:
-        return new_vector(out, listed(out, dtype, [x for piece in pieces for x in piece.registers]))
-    address, start = allocate(out, dtype, width), 0
-    for piece in pieces:
-        with out.count(0, piece.length) as i:
-            store_element(
-                out, dtype, element_address(out, dtype, address, out.add(i, start)), piece.at(out, i)
-            )
-        start += piece.length
-    return new_vector(out, Elements(dtype, width, address))
-
-
-@rule(np.append, VECTOR_LIKE, (VECTOR_LIKE, NUMBER))
-def _append(out: Emitter, array: Value, more: Value, /) -> Value:
-    return _concatenate(out, Record([array, Record([more]) if matches(NUMBER, more) else more]))
-
-
-@rule(len, ARRAY)
-@attribute("size", VECTOR)
-def _length(out: Emitter, array: Value, /) -> Value:
-    return integer(array.type.width if isinstance(array.type, Vector) else array.type.buffer(out)[1])
-
-
-@attribute("shape", ARRAY)
-def _shape(out: Emitter, array: Value, /) -> Record:
-    return Record([_length(out, array), *([integer(array.type.width)] if matches(Matrix, array) else [])])
-
-
-@attribute("ndim", ARRAY)
-def _dimensions(out: Emitter, array: Value, /) -> Value:
-    return integer(len(_shape(out, array).items))
-
-
-@attribute("T", VECTOR)
-def _transposed(out: Emitter, array: Value, /) -> Value:
-    return Value(array.type, array.parts)
-
-
-def _at(out: Emitter, array: Value, index: Operand) -> Value:
-    if isinstance(array.type, Matrix):
-        return array.type.row(out, index)
-    return scalar(array.type.dtype, elements_of(out, array, is_fixed=False).at(out, index))
-
-
-@rule(operator.getitem, ARRAY, (INDEX, BOOL))
-def _item(out: Emitter, array: Value, index: Value, /) -> Value:
-    if index.type == BOOL:
-        raise Unsupported("indexing an array by a `bool`", "indexing by an `int` does")
-    word, length = to_python(out, index).word, _length(out, array).word
-    if (known := literal(word)) is not None and isinstance(length, int):
-        if not -length <= known < length:
-            raise out.throw(IndexError)
-        return _at(out, array, known % length)
-    return _at(out, array, position(out, word, length))
-
-
-@rule(operator.getitem, Matrix, record("tuple"), only="for a row's number, and then a column's or a slice")
-def _cell(out: Emitter, matrix: Value, indexes: Record, /) -> Any:
-    if len(indexes.items) != 2 or not matches(INDEX, indexes.items[0]):
-        return NotImplemented
-    return apply(out, operator.getitem, _item(out, matrix, indexes.items[0]), indexes.items[1])
-
-
-@rule(operator.getitem, VECTOR, record("slice"))
-def _part(out: Emitter, array: Value, bounds: Record, /) -> Value:
-    known, source = out.constant(Record(bounds.items)), elements_of(out, array)
-    if known is UNKNOWN or not all(isinstance(bound, int | None) for bound in known) or known[2] == 0:
-        raise Unsupported(
-            "a slice of an array whose bounds are not constant", "one with constant or captured bounds does"
-        )
-    taken = range(source.length)[slice(*known)]
-    if not taken:
-        raise Unsupported("an empty slice of an array", "one of at least one element does")
-    if source.registers:
-        return listed(out, source.dtype, [source.registers[i] for i in taken]).view(out)
-    start = element_address(out, source.dtype, source.address, taken.start)
-    part = Elements(source.dtype, len(taken), start)
-    if taken.step == 1:
-        return part.view(out)
-    return compute(out, part.dtype, part.length, lambda i: part.at(out, out.op("mul", i, taken.step))).view(
-        out
+@rule(np.arange, INT, INT, INT, DTYPE)
+def _arange(
+    out: Emitter,
+    first: Value,
+    second: Value | None = None,
+    step: Value | None = None,
+    /,
+    dtype: Value | None = None,
+) -> Value:
+    name, given = named_dtype(out, dtype) or "int64", [value for value in (first, second, step) if value]
+    if name not in ("int64", "float64"):
+        raise Unsupported(f"`numpy.arange` of `{name}`", "that of `int64` or `float64` does")
+    for value in given:
+        # NumPy counts the elements with floats.
+        out.step_aside_if(out.compare("ugt", out.add(value.word, 2**40), 2**41))
+    with out.uncaught():
+        numbers = apply(out, range, *given)
+    known = out.constant(Record(given))
+    is_known = known is not UNKNOWN and 0 not in known[2:] and len(range(*known)) <= MAX_FIXED_LENGTH
+    count = len(range(*known)) if is_known else numbers.type.length(out, numbers)
+    return new_array(
+        out, compute(out, name, count, lambda i: convert(out, numbers.type.item(out, numbers, i), name))
     )
-
-
-@rule(operator.getitem, VECTOR, (VECTOR, record("list")))
-def _take(out: Emitter, array: Value, indexes: Value, /) -> Value:
-    source, wanted = elements_of(out, array, is_fixed=False), elements_of(out, indexes)
-    if "int" not in wanted.dtype:
-        raise Unsupported(
-            f"indexing an array by an array of `{wanted.dtype}`", "indexing by an array of ints does"
-        )
-
-    def element(i: Operand) -> Operand:
-        index = to_python(out, scalar(wanted.dtype, wanted.at(out, i)))
-        return source.at(out, position(out, index.word, source.length))
-
-    return new_vector(out, compute(out, source.dtype, wanted.length, element))
-
-
-@rule("items", ARRAY)
-def _items(out: Emitter, array: Value, /) -> Value:
-    length = _length(out, array).word
-    if isinstance(length, int) and length <= REGISTER_VECTOR_WIDTH:
-        return Record([_at(out, array, i) for i in range(length)])
-    return indexed(out, lambda: length, lambda index: _at(out, array, index))
-
-
-@rule(tuple, Vector)
-def _to_tuple(out: Emitter, array: Value, /) -> Any:
-    return _items(out, array) if array.type.width <= REGISTER_VECTOR_WIDTH else NotImplemented
-
-
-@method("tolist", VECTOR)
-def _to_list(out: Emitter, array: Value, /) -> Value:
-    items = _items(out, array)
-    if isinstance(items, Record):
-        return sequences.list_of(out, [to_python(out, item) for item in items.items])
-    result = sequences.new_list(out)
-    for_each(out, items, lambda item: result.type.append(out, result, to_python(out, item)))
-    return result
-
-
-@rule(operator.contains, VECTOR, NUMBER)
-def _contains(out: Emitter, array: Value, item: Value, /) -> Value:
-    return to_python(out, apply(out, np.any, apply(out, operator.eq, array, item)))

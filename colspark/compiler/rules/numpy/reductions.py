@@ -1,46 +1,46 @@
-"""NumPy's reductions and products. Sums add in NumPy's own order, so that every bit is the same."""
+"""NumPy's reductions. Sums add in NumPy's own order, so that every bit is the same."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from colspark.columns.shapes import BOOL, INT, NONE
+from colspark.compiler.emit.array_ownership import new_array
+from colspark.compiler.emit.arrays import Array, Elements, Matrix, compute, fits_registers, new_elements
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import matches
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.graph import Callee
-from colspark.compiler.ir.operands import FALSE, Operand
-from colspark.compiler.model.values import Value, boolean, element_kind
+from colspark.compiler.ir.operands import FALSE, Operand, double
+from colspark.compiler.model.values import UNKNOWN, Value, boolean, element_kind, integer
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import ZERO
 from colspark.compiler.rules.numpy.arithmetic import elementwise
-from colspark.compiler.rules.numpy.elements import cast, float_test, letter, loop_for, scalar
+from colspark.compiler.rules.numpy.elements import cast, convert, float_test, letter, loop_for, scalar
 from colspark.compiler.rules.numpy.scalars import to_python
 from colspark.compiler.rules.numpy.storage import (
-    MATRIX,
-    NUMBER,
-    REDUCIBLE,
-    VECTOR,
-    VECTOR_LIKE,
-    Elements,
-    Matrix,
-    compute,
-    elements_of,
-    new_vector,
+    ARRAY,
+    ARRAY_LIKE,
+    array_of,
+    as_type,
+    raveled,
     require_finite,
-    rows_of,
 )
 
 # With BOOL among them, a bool is not retried as an int. NumPy takes none for an axis.
 AXIS = (INT, BOOL, NONE)
-# NumPy casts this many elements at a time, and sums each such buffer by itself.
-_BUFFER_ELEMENTS = 8192
+# NumPy casts or gathers this many elements at a time, and sums each such buffer by itself.
+BUFFER_ELEMENTS = 8192
 _LANES = 8
+
+# Reduces a vector to a scalar; and an array along an axis, or with None, along all.
+OfVector = Callable[[Emitter, Elements], Value]
+Reduction = Callable[[Emitter, Array, int | None], Value]
 
 # NumPy halves a run until it has at most 128 elements, and adds those in eight lanes and then one by one.
 _PAIRWISE = """
@@ -98,26 +98,46 @@ done:
 }"""
 
 
-def _fold(out: Emitter, ufunc: np.ufunc, source: Elements, dtype: str) -> Operand:
+def _require_some(out: Emitter, source: Elements) -> None:
+    if source.length == 0:
+        raise out.step_aside()
+    if not isinstance(source.length, int):
+        out.step_aside_if(out.compare("eq", source.length, 0))
+
+
+def fold(out: Emitter, ufunc: np.ufunc, source: Elements, dtype: str) -> Operand:
     """Combine the elements from left to right."""
     combine = functools.partial(loop_for(ufunc, dtype), out, dtype)
-    if source.registers:
-        return functools.reduce(combine, (cast(out, x, source.dtype, dtype) for x in source.registers))
-    total = out.variable(cast(out, source.at(out, 0), source.dtype, dtype), element_kind(dtype))
-    with out.count(1, source.length) as i:
-        out.set(total, combine(out.get(total), cast(out, source.at(out, i), source.dtype, dtype)))
+
+    def element(index: Operand) -> Operand:
+        return cast(out, source.at(out, index), source.dtype, dtype)
+
+    if fits_registers(source.length):
+        return functools.reduce(combine, map(element, range(source.length)))
+    if ufunc.identity is None:
+        _require_some(out, source)
+    start = element(0) if ufunc.identity is None else convert(out, integer(int(ufunc.identity)), dtype)
+    total = out.variable(start, element_kind(dtype))
+    with out.count(int(ufunc.identity is None), source.length) as i:
+        out.set(total, combine(out.get(total), element(i)))
     return out.get(total)
+
+
+def check_ends(out: Emitter, source: Elements) -> None:
+    """Before a function that reads a vector without checking its bounds."""
+    if out.graph.checks_bounds:
+        with out.when(out.compare("ne", source.length, 0)):
+            for index in (0, out.add(source.length, -1)):
+                out.step_aside_if(_is_nan(out, source.dtype, source.at(out, index)))
 
 
 def _pairwise(out: Emitter, source: Elements) -> Operand:
     kind = element_kind(source.dtype)
-    if not source.registers:
-        if out.graph.checks_bounds:
-            # The function reads without checks, so its two ends are checked here.
-            for index in (0, out.add(source.length, -1)):
-                out.step_aside_if(_is_nan(out, source.dtype, source.at(out, index)))
+    if not fits_registers(source.length):
+        check_ends(out, source := source.dense(out))
         callee = Callee(f"pairwise.{kind}", ("i64", "i64"), kind, definition=_PAIRWISE.replace("KIND", kind))
         return out.call(callee, source.address, source.length, writes=False)
+    source = compute(out, source.dtype, source.length, functools.partial(source.at, out))
 
     def add(a: Operand, b: Operand) -> Operand:
         return out.float_op("fadd", a, b, kind=kind)
@@ -134,7 +154,7 @@ def _is_nan(out: Emitter, dtype: str, x: Operand) -> Operand:
     return float_test(out, "uno", dtype, x, x) if letter(dtype) == "f" else FALSE
 
 
-def _checked(out: Emitter, dtype: str, result: Operand, sources: Sequence[Elements]) -> Value:
+def checked(out: Emitter, dtype: str, result: Operand, sources: Sequence[Elements]) -> Value:
     if letter(dtype) == "f":
         require_finite(out, Elements(dtype, 1, registers=[result]), sources)
     return scalar(dtype, result)
@@ -144,56 +164,20 @@ def _accumulator_dtype(dtype: str) -> str:
     return {"f": dtype, "u": "uint64"}.get(letter(dtype), "int64")
 
 
-def _sum(out: Emitter, source: Elements) -> Value:
+def sum_of(out: Emitter, source: Elements) -> Value:
     dtype = _accumulator_dtype(source.dtype)
-    total = _pairwise(out, source) if letter(dtype) == "f" else _fold(out, np.add, source, dtype)
-    return _checked(out, dtype, total, [source])
+    total = _pairwise(out, source) if letter(dtype) == "f" else fold(out, np.add, source, dtype)
+    return checked(out, dtype, total, [source])
 
 
 def _product(out: Emitter, source: Elements) -> Value:
     dtype = _accumulator_dtype(source.dtype)
-    return _checked(out, dtype, _fold(out, np.multiply, source, dtype), [source])
+    return checked(out, dtype, fold(out, np.multiply, source, dtype), [source])
 
 
-def _as_floats(out: Emitter, source: Elements) -> Elements:
-    return source if letter(source.dtype) == "f" else source.astype(out, "float64")
-
-
-def _per_element(out: Emitter, total: Value, count: Operand) -> Value:
-    # The count is one of NumPy's ints, so even a float32 is divided as a float64.
-    quotient = elementwise(np.divide, out, total, scalar("int64", count))
-    return scalar(total.type.dtype, cast(out, quotient.word, "float64", total.type.dtype))
-
-
-def _mean(out: Emitter, source: Elements) -> Value:
-    if letter(source.dtype) != "f":
-        out.step_aside_if(out.compare("sgt", source.length, _BUFFER_ELEMENTS))
-    return _per_element(out, _sum(out, _as_floats(out, source)), source.length)
-
-
-def _squares(out: Emitter, source: Elements, centre: Operand | None = None) -> Elements:
-    kind = element_kind(source.dtype)
-
-    def square(i: Operand) -> Operand:
-        x = source.at(out, i)
-        x = x if centre is None else out.float_op("fsub", x, centre, kind=kind)
-        return out.float_op("fmul", x, x, kind=kind)
-
-    return compute(out, source.dtype, source.length, square)
-
-
-def _variance(out: Emitter, source: Elements) -> Value:
-    deviations = _squares(out, _as_floats(out, source), _mean(out, source).word)
-    return _per_element(out, _sum(out, deviations), source.length)
-
-
-def _deviation(out: Emitter, source: Elements) -> Value:
-    return elementwise(np.sqrt, out, _variance(out, source))
-
-
-def _folding(ufunc: np.ufunc, dtype: str | None = None) -> Callable[[Emitter, Elements], Value]:
+def _folding(ufunc: np.ufunc, dtype: str | None = None) -> OfVector:
     def write(out: Emitter, source: Elements) -> Value:
-        return scalar(dtype or source.dtype, _fold(out, ufunc, source, dtype or source.dtype))
+        return scalar(dtype or source.dtype, fold(out, ufunc, source, dtype or source.dtype))
 
     return write
 
@@ -201,6 +185,7 @@ def _folding(ufunc: np.ufunc, dtype: str | None = None) -> Callable[[Emitter, El
 def _position_of(beats: np.ufunc, out: Emitter, source: Elements) -> Value:
     """The first of equals wins, and the first NaN beats everything."""
     dtype, kind = source.dtype, element_kind(source.dtype)
+    _require_some(out, source)
     best, place = out.variable(source.at(out, 0), kind), out.variable(0)
 
     def visit(i: Operand) -> None:
@@ -218,102 +203,166 @@ def _position_of(beats: np.ufunc, out: Emitter, source: Elements) -> Value:
     return scalar("int64", out.get(place))
 
 
-def _for_each_row(out: Emitter, count: int, result: Callable[[Operand], Value]) -> Value:
+def for_each_row(out: Emitter, matrix: Matrix, write: OfVector) -> Elements:
     """The vector of a scalar for each row."""
     with out.at(out.graph.new_block()):
-        dtype = result(0).type.dtype
-    return new_vector(out, compute(out, dtype, count, lambda i: result(i).word))
+        dtype = write(out, matrix.row(out, 0)).type.dtype
+    count = matrix.lengths[0]
+    result = new_elements(out, dtype, count)
+    with out.count(0, count) as i:
+        result.put(out, i, write(out, matrix.row(out, i)).word)
+    return compute(out, dtype, count, functools.partial(result.at, out)) if fits_registers(count) else result
 
 
-def _reduce(
-    out: Emitter, write: Callable[[Emitter, Elements], Value], array: Value, axis: Value | None
-) -> Value:
-    along = out.constant(axis) if axis else None
-    if isinstance(along, bool):
-        raise Unsupported("a `bool` as an axis", "an `int` does")
-    if not matches(MATRIX, array) and along in (None, 0, -1):
-        return write(out, elements_of(out, array, is_fixed=False))
-    if not matches(MATRIX, array) or along not in (1, -1):
-        raise Unsupported("a reduction along this axis", "one along the last axis does")
-    rows = rows_of(out, array)
-    return _for_each_row(out, rows.count, lambda i: write(out, elements_of(out, rows.row(i))))
+def _along(write: OfVector, needs_rows_in_order: bool = False) -> Reduction:
+    def reduce(out: Emitter, array: Array, axis: int | None) -> Value:
+        if isinstance(array, Elements):
+            return write(out, array)
+        if axis is None:
+            return write(out, raveled(out, array if needs_rows_in_order else array.by_rows))
+        # What is an error for no elements is one even if there are no results.
+        out.step_aside_if(out.compare("eq", array.lengths[axis], 0))
+        return new_array(out, for_each_row(out, array if axis else array.T, write))
+
+    return reduce
 
 
-def _define_reduction(name: str, write: Callable[[Emitter, Elements], Value]) -> None:
-    @rule(getattr(np, name), (REDUCIBLE, MATRIX), AXIS)
-    def reduce(out: Emitter, array: Value, /, axis: Value | None = None) -> Value:
-        return _reduce(out, write, array, axis)
+def total(out: Emitter, array: Array, axis: int | None) -> Value:
+    """NumPy adds pairwise along the axis whose elements lie together, and row after row along the other."""
+    if isinstance(array, Matrix) and letter(array.dtype) == "f":
+        if axis is None and not array.is_dense:
+            out.step_aside_if(out.compare("sgt", array.size(out), BUFFER_ELEMENTS))
+        if axis == array.is_transposed and array.by_rows.lengths[1] != 1:
+            return new_array(out, _column_sums(out, array.by_rows))
+    return _along(sum_of)(out, array, axis)
+
+
+def _column_sums(out: Emitter, matrix: Matrix) -> Elements:
+    kind, (count, width) = element_kind(matrix.dtype), matrix.lengths
+    sums = new_elements(out, matrix.dtype, width).fill(out, lambda _: ZERO)
+    with out.count(0, count) as i:
+        row = matrix.row(out, i)
+        sums.fill(out, lambda j: out.float_op("fadd", sums.at(out, j), row.at(out, j), kind=kind))
+    if not isinstance(width, int):
+        with out.when(out.compare("eq", width, 1)):
+            sums.put(out, 0, _pairwise(out, matrix.T.row(out, 0)))
+    require_finite(out, sums)
+    return compute(out, sums.dtype, width, functools.partial(sums.at, out)) if fits_registers(width) else sums
+
+
+def as_floats(out: Emitter, array: Any) -> Any:
+    return array if letter(array.dtype) == "f" else as_type(out, array, "float64")
+
+
+def _count(out: Emitter, array: Array, axis: int | None) -> Operand:
+    return array.size(out) if isinstance(array, Matrix) and axis is None else array.lengths[axis or 0]
+
+
+def _divided(out: Emitter, sums: Value, count: Operand) -> Value:
+    # The count is one of NumPy's ints, so even a float32 is divided as a float64.
+    out.step_aside_if(FALSE if isinstance(count, int) and count > 0 else out.compare("sle", count, 0))
+    quotient = elementwise(np.divide, out, sums, scalar("int64", count))
+    if quotient.type.dtype == sums.type.dtype:
+        return quotient
+    return apply(out, ("method", "astype"), quotient, out.text(sums.type.dtype))
+
+
+def _mean(out: Emitter, array: Array, axis: int | None) -> Value:
+    floats, count = as_floats(out, array), _count(out, array, axis)
+    if floats is not array and not (isinstance(array, Elements) and fits_registers(count)):
+        # Ints are summed a buffer at a time, which shows only if their sum is rounded.
+        with out.when(out.compare("sgt", _count(out, array, None), BUFFER_ELEMENTS), is_rare=True):
+            sizes = total(out, array_of(out, elementwise(np.absolute, out, floats.view(out))), None)
+            out.step_aside_if(out.compare_floats("oge", sizes.word, double(2.0**52)))
+    return _divided(out, total(out, floats, axis), count)
+
+
+def _with_axis(out: Emitter, reduced: Value, axis: int) -> Value:
+    """The result of a matrix's reduction, as a matrix with one row or one column."""
+    vector = array_of(out, reduced)
+    assert isinstance(vector, Elements)
+    return (vector.as_row(out).T if axis else vector.as_row(out)).view(out)
+
+
+def _variance(out: Emitter, array: Array, axis: int | None, ddof: Operand = 0) -> Value:
+    centre = _mean(out, array, axis)
+    if isinstance(array, Matrix) and axis is not None:
+        centre = _with_axis(out, centre, axis)
+    deviations = elementwise(np.subtract, out, array.view(out), centre)
+    squares = array_of(out, elementwise(np.square, out, deviations))
+    count = _count(out, array, axis)
+    return _divided(out, total(out, squares, axis), out.op("sub", count, ddof) if ddof != 0 else count)
+
+
+def _deviation(out: Emitter, array: Array, axis: int | None, ddof: Operand = 0) -> Value:
+    return elementwise(np.sqrt, out, _variance(out, array, axis, ddof))
+
+
+def axis_of(out: Emitter, array: Array, axis: Value | None) -> int | None:
+    along, count = out.constant(axis) if axis else None, len(array.lengths)
+    if along is UNKNOWN or isinstance(along, bool) or not (along is None or -count <= along < count):
+        raise Unsupported("a reduction along this axis", "one along a constant axis that the array has does")
+    return None if along is None else along % count
+
+
+def reduce(out: Emitter, write: Reduction, value: Value, axis: Value | None, keepdims: Value | None) -> Value:
+    array = array_of(out, value, is_fixed=False)
+    along, keeps = axis_of(out, array, axis), out.constant(keepdims) if keepdims else False
+    if keeps is False:
+        return write(out, array, along)
+    if keeps is not True or isinstance(array, Elements) or along is None:
+        raise Unsupported("`keepdims` in this reduction", "it does along one axis of a matrix")
+    return _with_axis(out, write(out, array, along), along)
+
+
+def _define_reduction(name: str, write: Reduction) -> None:
+    @rule(getattr(np, name), ARRAY_LIKE, AXIS, BOOL)
+    def reduction(
+        out: Emitter, a: Value, /, axis: Value | None = None, *, keepdims: Value | None = None
+    ) -> Value:
+        return reduce(out, write, a, axis, keepdims)
 
     if hasattr(np.ndarray, name):
-        method(name, (VECTOR, MATRIX), AXIS)(reduce)
+        method(name, ARRAY, AXIS, BOOL)(reduction)
 
 
-_REDUCTIONS: dict[str, Callable[[Emitter, Elements], Value]] = {
-    "sum": _sum, "prod": _product, "mean": _mean, "var": _variance, "std": _deviation,
-    "min": _folding(np.minimum), "amin": _folding(np.minimum),
-    "max": _folding(np.maximum), "amax": _folding(np.maximum),
-    "argmin": functools.partial(_position_of, np.less), "argmax": functools.partial(_position_of, np.greater),
-    "any": _folding(np.logical_or, "bool"), "all": _folding(np.logical_and, "bool"),
+def _define_spread(name: str, write: Callable[..., Value]) -> None:
+    @rule(getattr(np, name), ARRAY_LIKE, AXIS, INT, BOOL)
+    @method(name, ARRAY, AXIS, INT, BOOL)
+    def spread(
+        out: Emitter,
+        a: Value,
+        /,
+        axis: Value | None = None,
+        *,
+        ddof: Value | None = None,
+        keepdims: Value | None = None,
+    ) -> Value:
+        return reduce(out, functools.partial(write, ddof=ddof.word if ddof else 0), a, axis, keepdims)
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "sum": total, "prod": _along(_product), "mean": _mean,
+    **dict.fromkeys(["min", "amin"], _along(_folding(np.minimum))),
+    **dict.fromkeys(["max", "amax"], _along(_folding(np.maximum))),
+    "argmin": _along(functools.partial(_position_of, np.less), True),
+    "argmax": _along(functools.partial(_position_of, np.greater), True),
+    "any": _along(_folding(np.logical_or, "bool")), "all": _along(_folding(np.logical_and, "bool")),
 }  # fmt: skip
 for _name, _write in _REDUCTIONS.items():
     _define_reduction(_name, _write)
+_define_spread("var", _variance)
+_define_spread("std", _deviation)
 
 
-def _inner(out: Emitter, a: Elements, b: Elements) -> Value:
-    """NumPy leaves floats to BLAS, whose order depends on the CPU. A short run is one fused chain."""
-    if a.length != b.length:
-        raise out.throw(ValueError)
-    dtype = np.result_type(a.dtype, b.dtype).name
-    x, y = a.astype(out, dtype), b.astype(out, dtype)
-    if letter(dtype) == "f" and x.registers:
-        total: Operand = ZERO
-        for pair in zip(x.registers, y.registers, strict=True):
-            total = out.intrinsic("fmuladd", element_kind(dtype), *pair, total)
-        return _checked(out, dtype, total, [x, y])
-    multiply = functools.partial(loop_for(np.multiply, dtype), out, dtype)
-    products = compute(out, dtype, x.length, lambda i: multiply(x.at(out, i), y.at(out, i)))
-    return _sum(out, products) if letter(dtype) == "f" else scalar(dtype, _fold(out, np.add, products, dtype))
-
-
-def _dot(out: Emitter, a: Value, b: Value, /) -> Value:
-    if isinstance(a.type, Matrix):
-        vector = elements_of(out, b)
-        if vector.length != a.type.width:
-            raise out.throw(ValueError)
-        count = a.type.fixed_length(out)
-        return _for_each_row(out, count, lambda i: _inner(out, elements_of(out, a.type.row(out, i)), vector))
-    if isinstance(b.type, Matrix):
-        return _dot(out, apply(out, ("attribute", "T"), b), a)
-    return _inner(out, elements_of(out, a), elements_of(out, b))
-
-
-for _function in (np.dot, np.matmul, operator.matmul, ("method", "dot")):
-    _is_syntax = _function not in (np.dot, np.matmul)
-    rule(_function, VECTOR if _is_syntax else VECTOR_LIKE, (VECTOR_LIKE, Matrix))(_dot)
-    rule(_function, Matrix, VECTOR_LIKE)(_dot)
-rule(np.inner, VECTOR_LIKE, VECTOR_LIKE)(_dot)
-
-
-@rule(np.linalg.norm, (VECTOR_LIKE, MATRIX), (NUMBER, NONE), AXIS)
-def _norm(out: Emitter, array: Value, /, ord: Value | None = None, axis: Value | None = None) -> Value:
-    order = out.constant(ord) if ord else None
-    if order not in (None, 1, 2, np.inf):
-        raise Unsupported("a norm of this order", "those of order 1, 2 and infinity do")
-
-    def write(out: Emitter, source: Elements) -> Value:
-        source = _as_floats(out, source)
-        if order in (1, np.inf):
-            sizes = elementwise(np.absolute, out, source.view(out))
-            return apply(out, np.sum if order == 1 else np.max, sizes)
-        by_axis = axis is not None and axis.type != NONE
-        total = _sum(out, _squares(out, source)) if by_axis else _inner(out, source, source)
-        return scalar(source.dtype, out.intrinsic("sqrt", element_kind(source.dtype), total.word))
-
-    return _reduce(out, write, array if matches(MATRIX, array) else elements_of(out, array).view(out), axis)
-
-
-@rule(np.array_equal, VECTOR_LIKE, VECTOR_LIKE)
+@rule(np.array_equal, ARRAY_LIKE, ARRAY_LIKE)
 def _array_equal(out: Emitter, a: Value, b: Value, /) -> Value:
-    if elements_of(out, a).length != elements_of(out, b).length:
+    x, y = array_of(out, a), array_of(out, b)
+    pairs = list(zip(x.lengths, y.lengths, strict=False))
+    if len(x.lengths) != len(y.lengths) or any(type(m) is type(n) is int and m != n for m, n in pairs):
         return boolean(False)
-    return to_python(out, apply(out, np.all, elementwise(np.equal, out, a, b)))
+    return out.branch(
+        functools.reduce(out.both, (out.compare("eq", *pair) for pair in pairs)),
+        lambda: to_python(out, apply(out, np.all, apply(out, operator.eq, x.view(out), y.view(out)))),
+        lambda: boolean(False),
+    )
