@@ -31,6 +31,8 @@ from .scale import watch_private_memory
 ROWS = 1_000_000
 MOST_RESUMED = 1.5
 WIDE_COLUMNS = 40
+MOST_FOR_UNREAD = 2
+MOST_FOR_PARTITIONS = 1.5
 MOST_GIL_SHARE = 0.05
 LARGE_ROW_BYTES = 100_000
 LARGE_ROWS = 10_000
@@ -220,6 +222,56 @@ def check_gil():
     for name in "many_keys", "join", "sort":
         share = spawn(run_gil, name)
         yield f"{name:22} {share:.1%} of processor time holds the GIL", share <= MOST_GIL_SHARE
+
+
+def run_partitions(keys):
+    chance = np.random.default_rng(0)
+    table = pa.table({"k": chance.integers(0, keys, 10 * ROWS) * 1_000_003, "v": chance.random(10 * ROWS)})
+    with context() as sc:
+        few, many = (sc.fromArrow(table, count).map(lambda r: (r.k, r.v * 2)) for count in (4, 64))
+        jobs = lambda: few.reduceByKey(add).count(), lambda: many.reduceByKey(add).count()
+        assert jobs[0]() == jobs[1]() == len(table["k"].unique())
+        return np.median([best_times(*jobs) for _ in range(3)], 0).tolist()
+
+
+def check_partitions():
+    few, many = spawn(run_partitions, 2 * ROWS)
+    yield (
+        f"reduceByKey takes {few:.3f} s in 4 partitions and {many:.3f} s in 64: {many / few:.2f}x",
+        many / few <= MOST_FOR_PARTITIONS,
+    )
+
+
+ROUTES = {
+    "filter": lambda rows: rows.filter(lambda r: r.k % 2),
+    "join": lambda rows: rows.keyBy(lambda r: r.k).join(rows.map(lambda r: (r.k, 1))).map(lambda p: p[1][0]),
+    "sort": lambda rows: rows.sortBy(lambda r: -r.k),
+    "cache": lambda rows: rows.filter(lambda r: r.k % 2).cache(),
+}
+
+
+def run_unread(name):
+    """The same words, as plain ints and as types that no step reads."""
+    words = pa.array(np.random.default_rng(0).integers(0, 10**12, ROWS))
+    wide = words.cast(pa.decimal128(38, 10))
+    plain = pa.table({"k": np.arange(ROWS), "a": words, "b": words, "c": words})
+    typed = pa.table(
+        {"k": np.arange(ROWS), "price": wide, "at": words.cast(pa.timestamp("ns", "Asia/Tokyo"))}
+    )
+    with context() as sc:
+        jobs = [lambda table=table: ROUTES[name](sc.fromArrow(table)).toArrow() for table in (plain, typed)]
+        found = jobs[1]().sort_by("k")
+        assert found == typed.take(found["k"])
+        return best_times(*jobs)
+
+
+def check_unread():
+    for name in ROUTES:
+        plain, typed = spawn(run_unread, name)
+        yield (
+            f"{name:22} {typed:.3f} s with decimals and zoned stamps, {plain:.3f} s with ints",
+            typed <= MOST_FOR_UNREAD * plain,
+        )
 
 
 LARGE = {

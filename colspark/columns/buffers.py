@@ -21,8 +21,8 @@ BATCH_BYTES = 4 << 20
 ALIGNMENT = 64
 # The C allocator already reuses blocks smaller than this.
 SMALLEST_POOLED = 32 << 10
-# Enough for the batches that a task on each core has in flight.
-DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (40 << 20), 256 << 20)
+# Enough for the batches that a task on each core has in flight, and for the map outputs that stay in memory.
+DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (64 << 20), 256 << 20)
 # Arrays that start at one offset in their pages compete for the same cache sets, so starts are staggered.
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.

@@ -13,13 +13,11 @@ from colspark.columns.column import Column
 from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, Offsets, Shape
 from colspark.columns.reshape import blank
 from colspark.columns.runs import offsets_from
-from colspark.native import call
+from colspark.native import call, words_of
 from colspark_kernels import gather
 
 # NumPy takes fewer words than this sooner than a routine can be called, let alone compiled.
 NATIVE_TAKE_ROWS = 8192
-
-_Move = tuple[list[np.ndarray], np.ndarray]
 
 
 def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
@@ -126,12 +124,10 @@ class CountingSort:
         self._parts = parts
         self._length = sum(map(len, parts))
         self._order: np.ndarray | None = None
+        self._table = words_of([word for part in parts for word in (part, len(part))])
         # Where each bucket begins, and then where the last one ends.
-        self.starts = allocate(bucket_count + 1, np.int64)
-        self.starts.fill(0)
-        for number, buckets in enumerate(parts, 1):
-            summed = len(self.starts) if number == len(parts) else 0
-            call(gather.count_buckets, buckets, len(buckets), self.starts, summed)
+        self.starts = _like(self._table, bucket_count + 1)
+        call(gather.count_buckets, self._table, len(parts), self.starts, bucket_count)
 
     @property
     def order(self) -> np.ndarray:
@@ -142,25 +138,24 @@ class CountingSort:
         return self._order
 
     def apply(self, *parts: Column) -> Column:
-        moves: list[_Move] = []
-        ordered = self._plan(parts, moves)
-        for i in range(0, len(moves), 2):
-            cursors = copy_of(self.starts)
-            for number, buckets in enumerate(self._parts):
-                arrays = [a for sources, target in moves[i : i + 2] for a in (sources[number], target)]
-                call(gather.scatter_words, buckets, len(buckets), cursors, *(*arrays, 0, 0)[:4])
+        arrays: list[np.ndarray] = []
+        ordered = self._plan(parts, arrays)
+        if arrays:
+            starts, count = self.starts, len(arrays) // (len(parts) + 1)
+            own = self._table, len(parts), starts, len(starts) - 1, _like(starts, len(starts))
+            call(gather.sort_words, *own, words_of(arrays), count)
         return ordered
 
-    def _plan(self, parts: Sequence[Column], moves: list[_Move]) -> Column:
-        """The column in order, but for its arrays of words: `moves` gets each one's sources and target."""
+    def _plan(self, parts: Sequence[Column], arrays: list[np.ndarray]) -> Column:
+        """The column in order, but for its arrays of words: `arrays` gets each one's target and sources."""
         shape, buffers = parts[0].shape, []
         if isinstance(shape, Offsets):
             return take(parts[0], self.order)
         for i, buffer in enumerate(parts[0].buffers):
             if buffer.ndim == 1 and buffer.itemsize == 8:
                 buffers.append(allocate(self._length, buffer.dtype))
-                moves.append(([part.buffers[i] for part in parts], buffers[-1]))
+                arrays += [buffers[-1], *[part.buffers[i] for part in parts]]
             else:
                 buffers.append(take_array(buffer, self.order))
-        fields = zip(*(part.children for part in parts), strict=True)
-        return Column(shape, self._length, buffers, [self._plan(field, moves) for field in fields])
+        fields = zip(*[part.children for part in parts], strict=True)
+        return Column(shape, self._length, buffers, [self._plan(field, arrays) for field in fields])

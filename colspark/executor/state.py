@@ -49,7 +49,9 @@ class Resources:
         self.budget = Budget.of(settings["colspark.memory"], max(1, cores // self.task_cpus), memory_limit)
         self.scratch = Scratch(settings["spark.local.dir"])
         self.blocks = BlockManager(id, self.budget.cache, self.scratch)
-        self.shuffle_store = ShuffleStore(id, self.scratch.folder("shuffle"))
+        # Whoever names a folder for the shuffles finds all of them there.
+        held_bytes = 0 if settings["spark.local.dir"] else self.budget.shuffles
+        self.shuffle_store = ShuffleStore(id, self.scratch.folder("shuffle"), held_bytes)
         self.files = AddedFiles(self.scratch)
         self.workers = WorkerPool(settings)
 

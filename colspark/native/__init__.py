@@ -6,6 +6,6 @@ The compiler, the shuffle and the readers all stand on it. May import `core`.
 from colspark.native import costs
 from colspark.native.addresses import address_of
 from colspark.native.bounds import allow
-from colspark.native.loader import BuildFailed, call, load
+from colspark.native.loader import BuildFailed, call, load, words_of
 
-__all__ = ["BuildFailed", "address_of", "allow", "call", "costs", "load"]
+__all__ = ["BuildFailed", "address_of", "allow", "call", "costs", "load", "words_of"]

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import sys
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-_FIRST_FIELD, _word_at = object.__basicsize__, ctypes.c_int64.from_address
+# NumPy's C interface fixes an array's address as the first field of the object. This view has that field of
+# the object at each multiple of eight, and so gives it in a hundredth of the time of `array.ctypes`.
+_FIRST_FIELDS = (
+    memoryview((ctypes.c_int64 * (sys.maxsize >> 4)).from_address(object.__basicsize__)).cast("B").cast("q")
+)
 
 
 def address_of(array: np.ndarray) -> int:
     """The address of an array's first element."""
     assert isinstance(array, np.ndarray)
-    # NumPy's C interface fixes it as the object's first field. `array.ctypes` takes twenty times as long.
-    return _word_at(id(array) + _FIRST_FIELD).value
+    return _FIRST_FIELDS[id(array) >> 3]
+
+
+def addresses(values: Iterable[Any]) -> list[Any]:
+    """The values, with each array's address in its place."""
+    return [_FIRST_FIELDS[id(value) >> 3] if isinstance(value, np.ndarray) else value for value in values]

@@ -82,10 +82,11 @@ def check_definition(checks: bool) -> str:
     return _CHECK if checks else _NO_CHECK
 
 
-def allow(array: np.ndarray) -> None:
-    """Let native code touch `array` for as long as it lives."""
+def allow(array: np.ndarray, *others: np.ndarray) -> None:
+    """Let native code touch `array`, and any others, for as long as `array` lives."""
     if enabled():
-        weakref.finalize(array, _remove, add_region(array))
+        for each in array, *others:
+            weakref.finalize(array, _remove, add_region(each))
 
 
 @contextlib.contextmanager

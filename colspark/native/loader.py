@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from colspark.native import bounds, costs
-from colspark.native.addresses import address_of
+from colspark.native.addresses import addresses
 from colspark.native.routines import Routine, describe
 
 log = logging.getLogger("colspark.native")
@@ -32,11 +32,18 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Run a routine. An array among the `arguments` passes its address."""
     checked = bounds.enabled()
     entry = _entries.get((function, checked)) or _load_routine(function, checked)
-    words = [address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]
     if not checked:
-        return entry(*words)
+        return entry(*addresses(arguments))
     with bounds.checking(a for a in arguments if isinstance(a, np.ndarray)):
-        return entry(*words)
+        return entry(*addresses(arguments))
+
+
+def words_of(values: Sequence[Any]) -> np.ndarray:
+    """Ints and arrays' addresses, for a routine that takes any number. The caller keeps the arrays alive."""
+    words = np.array(addresses(values), np.int64)
+    if bounds.enabled():
+        bounds.allow(words, *[value for value in values if isinstance(value, np.ndarray)])
+    return words
 
 
 def _load_routine(function: Callable[..., Any], checked: bool) -> Callable[..., Any]:

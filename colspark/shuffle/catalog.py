@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from colspark.shuffle.files import OpenFile
-from colspark.shuffle.pieces import MAP, PARTITION, SPANS, merge
+from colspark.shuffle.pieces import merge
 from colspark.shuffle.writer import Index
+from colspark_kernels.pieces import PARTITION, SPANS
 
 # A file of up to this many times its index's size has pieces too small to repay a system call each.
 LOADED_PER_INDEX_BYTE = 2
@@ -22,22 +23,22 @@ class Unreadable(Exception):
 
 
 class Catalog:
-    """The outputs' files stay open for as long as this lives."""
+    """The outputs' files stay open, and their batches in memory, for as long as this lives."""
 
     def __init__(self, indexes: dict[int, Index], partitions: int) -> None:
         """`indexes` are by map partition, in order."""
-        self._files: dict[int, OpenFile] = {}
-        addresses = np.zeros(max(indexes, default=0) + 1, np.int64)
+        self._indexes, self._files = indexes, dict[int, OpenFile]()
+        self._table, self.layouts = merge([(index.table, index.layouts) for index in indexes.values()])
+        stop = 0
         for map_partition, index in indexes.items():
+            start, stop = stop + index.held_pieces, stop + len(index.table)
             if index.path is not None:
                 try:
                     small = LOADED_PER_INDEX_BYTE * index.table.nbytes
                     self._files[map_partition] = OpenFile(index.path, index.size, loaded_below=small)
                 except OSError as error:
                     raise Unreadable(map_partition, str(error)) from None
-                addresses[map_partition] = self._files[map_partition].address
-        self._table, self.layouts = merge([(index.table, index.layouts) for index in indexes.values()])
-        self._table[:, SPANS::2] += addresses[self._table[:, MAP], None]
+                self._table[start:stop, SPANS::2] += self._files[map_partition].address
         owners = self._table[:, PARTITION].astype(np.min_scalar_type(partitions))
         self._order = np.argsort(owners, kind="stable")
         self._starts = [0, *np.cumsum(np.bincount(owners, minlength=partitions)).tolist()]

@@ -7,12 +7,13 @@ import mmap
 import os
 import threading
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from colspark.native import address_of, allow, call
-from colspark_kernels import gather
+from colspark.native import address_of, allow, call, words_of
+from colspark_kernels import pieces
 
 # A smaller file is quicker to read than to map, and a process may have only so many mappings.
 SMALLEST_MAPPED = 64 << 10
@@ -24,15 +25,15 @@ _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 # Mapped here, so that only the pages in use take memory.
-_system = np.frombuffer(mmap.mmap(-1, 8 * (gather.PATHS + gather.FIRST_NAMED), mmap.MAP_PRIVATE), np.int64)
-_system[: gather.PATHS] = [
+_system = np.frombuffer(mmap.mmap(-1, 8 * (pieces.PATHS + pieces.FIRST_NAMED), mmap.MAP_PRIVATE), np.int64)
+_system[: pieces.PATHS] = [
     *(
         ctypes.cast(function, ctypes.c_void_p).value or 0
         for function in (_libc.pread, _libc.open, _libc.close)
     ),
     os.O_RDONLY | os.O_CLOEXEC,
 ]
-_unused_names = iter(range(gather.FIRST_NAMED))
+_unused_names = iter(range(pieces.FIRST_NAMED))
 _freed_names: list[int] = []
 
 
@@ -63,8 +64,8 @@ class OpenFile:
                 name = next(_unused_names)
             weakref.finalize(self, _freed_names.append, name)
             self._path = ctypes.create_string_buffer(os.fsencode(path))
-            _system[gather.PATHS + name] = ctypes.addressof(self._path)
-            self.address = _start_of(gather.FIRST_NAMED + name)
+            _system[pieces.PATHS + name] = ctypes.addressof(self._path)
+            self.address = _start_of(pieces.FIRST_NAMED + name)
         if loses_name:
             path.unlink()
 
@@ -73,24 +74,22 @@ class OpenFile:
 
 
 def _start_of(file_number: int) -> int:
-    return -(2**63) + (file_number << gather.OFFSET_BITS)
+    return -(2**63) + (file_number << pieces.OFFSET_BITS)
 
 
-def copy_spans(
-    spans: np.ndarray, count: int, stride: int, target: np.ndarray | int, sums: np.ndarray
-) -> None:
-    """See `gather.copy_checked`."""
-    call(gather.copy_checked, spans, count, stride, _system, target, sums)
+def read_pieces(table: np.ndarray, targets: Sequence[np.ndarray | int], checks: bool = True) -> int:
+    """Copy each buffer of the pieces to its target, end to end. Gives the first that is damaged, or -1."""
+    return call(pieces.read_pieces, table, *table.shape, _system, words_of(targets), len(targets), checks)
 
 
 def bytes_at(address: int, size: int) -> bytes:
     """One span, without native code. It is short if its file is, and empty if that is gone."""
     if address >= 0:
         return ctypes.string_at(address, size)
-    number, offset = divmod(address + 2**63, 1 << gather.OFFSET_BITS)
-    if number < gather.FIRST_NAMED:
+    number, offset = divmod(address + 2**63, 1 << pieces.OFFSET_BITS)
+    if number < pieces.FIRST_NAMED:
         return os.pread(number, size, offset)
-    path = ctypes.string_at(_system.item(gather.PATHS + number - gather.FIRST_NAMED))
+    path = ctypes.string_at(_system.item(pieces.PATHS + number - pieces.FIRST_NAMED))
     try:
         with open(path, "rb", buffering=0) as file:
             return os.pread(file.fileno(), size, offset)

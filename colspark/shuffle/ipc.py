@@ -15,10 +15,8 @@ from colspark.columns.wire import to_record_batch, wire_schema
 
 # The format lays a batch's buffers end to end after its header, each padded to this many bytes.
 PADDING = 8
-# Writing into room that was reserved beforehand is about a sixth quicker on ext4. Each reservation doubles
-# the file, within these limits.
+# Writing into room that was reserved beforehand is about a sixth quicker on ext4, once it is this much.
 LEAST_RESERVED = 1 << 20
-MOST_RESERVED = 32 << 20
 
 
 class IpcFile:
@@ -26,7 +24,6 @@ class IpcFile:
         self._file = pa.OSFile(str(path), "wb")
         self._stream: Any = None
         self._shape: Shape | None = None
-        self._reserved = 0
 
     def write(self, column: Column, sizes: list[int]) -> list[int]:
         """Append a compact column. Returns where its last buffers, which have these `sizes`, begin."""
@@ -34,7 +31,7 @@ class IpcFile:
             if self._stream is not None:
                 self._stream.close()
             self._stream, self._shape = pa.ipc.new_stream(self._file, wire_schema(column.shape)), column.shape
-        self._reserve(self._file.tell() + sum(sizes))
+        self._reserve(sum(sizes))
         self._stream.write_batch(to_record_batch(column))
         offsets = [self._file.tell()]
         for size in reversed(sizes):
@@ -45,8 +42,6 @@ class IpcFile:
         """Close the file, and return its size."""
         self._stream.close()
         size: int = self._file.tell()
-        if self._reserved > size:
-            os.ftruncate(self._file.fileno(), size)
         self._file.close()
         return size
 
@@ -54,8 +49,7 @@ class IpcFile:
         self._file.close()
 
     def _reserve(self, size: int) -> None:
-        if size > max(self._reserved, LEAST_RESERVED) and hasattr(os, "posix_fallocate"):
-            start, self._reserved = self._reserved, size + min(size, MOST_RESERVED)
-            # The rest of the file may still fit; if not, writing it will say so.
+        if size > LEAST_RESERVED and hasattr(os, "posix_fallocate"):
+            # If it does not fit, writing will say so.
             with contextlib.suppress(OSError):
-                os.posix_fallocate(self._file.fileno(), start, self._reserved - start)
+                os.posix_fallocate(self._file.fileno(), self._file.tell(), size)

@@ -1,4 +1,7 @@
-"""Pieces: the rows that one batch holds for one bucket. A table of them is the index of a file."""
+"""Pieces: the rows that one batch holds for one bucket.
+
+A table of them is a two-dimensional int64 array, whose columns `colspark_kernels.pieces` names.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +18,10 @@ from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.layouts import ByteRuns, FixedWidth, Offsets, Shape, Union, buffer_types
 from colspark.columns.reshape import blank
 from colspark.native import call
-from colspark.shuffle.files import bytes_at, copy_spans
+from colspark.shuffle.files import bytes_at, read_pieces
 from colspark.shuffle.repeats import Repeats, restore_repeats
 from colspark.shuffle.tags import Role, Tag
-from colspark_kernels import gather
-
-# The columns of a table of pieces, which is a two-dimensional int64 array. From SPANS on come an address
-# and a length for each buffer of the layout, depth first. In a file's index the addresses are offsets.
-MAP, PARTITION, BUCKET, LAYOUT, ROWS, BYTES, CHECKSUM, SPANS = range(8)
+from colspark_kernels.pieces import BUCKET, BYTES, CHECKSUM, LAYOUT, MAP, ROWS, SPANS, join_offsets
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,18 @@ class Origin:
 class Pieces:
     """Pieces with one layout and one tag, in the order in which each bucket's rows were written."""
 
-    __slots__ = ("layout", "nbytes", "origin", "rows", "table", "tag")
+    __slots__ = ("_totals", "layout", "nbytes", "origin", "rows", "table", "tag")
 
-    def __init__(self, layout: Layout, tag: Tag, table: np.ndarray, origin: Origin) -> None:
+    def __init__(
+        self, layout: Layout, tag: Tag, table: np.ndarray, origin: Origin, totals: list[int] | None = None
+    ) -> None:
+        """`totals` are the sums of the table's columns."""
         self.layout = layout
         self.tag = tag
         self.table = table
         self.origin = origin
-        self.rows, self.nbytes = np.add.reduce(table[:, ROWS : BYTES + 1]).tolist()
+        self._totals = totals or np.add.reduce(table).tolist()
+        self.rows, self.nbytes = self._totals[ROWS], self._totals[BYTES]
 
     @property
     def shape(self) -> Shape | None:
@@ -70,24 +73,37 @@ class Pieces:
     def cut(self, bits: int) -> Iterator[tuple[int, Pieces]]:
         """The pieces that share each value of the top `bits` bits of their bucket's number."""
         parts = self.table[:, BUCKET] >> (self.layout.bits - bits)
-        table = self.table[np.argsort(parts.astype(np.uint16), kind="stable")]
-        stop = 0
-        for part, count in enumerate(np.bincount(parts).tolist()):
-            if count:
-                stop += count
-                yield part, Pieces(self.layout, self.tag, table[stop - count : stop], self.origin)
+        table = self.table.take(np.argsort(parts.astype(np.uint16), kind="stable"), 0)
+        counts = np.bincount(parts)
+        filled = counts.nonzero()[0]
+        stops = np.cumsum(counts[filled])
+        starts = stops - counts[filled]
+        columns = filled, starts, stops, np.add.reduceat(table, starts)
+        for part, start, stop, totals in zip(*[column.tolist() for column in columns], strict=True):
+            yield part, Pieces(self.layout, self.tag, table[start:stop], self.origin, totals)
 
     def chunks(self, most_rows: int, most_bytes: int) -> Iterator[Chunk]:
         """Checked copies of the rows. Only a single piece makes a chunk exceed the limits much."""
         if self.layout.shape is None:
             yield from self._pickles()
         elif self.rows <= most_rows and self.nbytes <= most_bytes:
-            yield self._gather(self.table, self.rows)
+            yield self.column()
         else:
             shares = np.maximum(self.table[:, ROWS] / most_rows, self.table[:, BYTES] / most_bytes)
             cuts = np.flatnonzero(np.diff(np.ceil(np.cumsum(shares)))) + 1
             for table in np.split(self.table, cuts):
-                yield self._gather(table, int(table[:, ROWS].sum()))
+                yield Pieces(self.layout, self.tag, table, self.origin).column()
+
+    def column(self) -> Column:
+        """A checked copy of all the rows, which have a shape."""
+        layout, table = self.layout, self.table
+        assert layout.shape is not None and layout.stored is not None
+        sizes = self._totals[SPANS + 1 : SPANS + 2 * buffer_count(layout.stored) : 2]
+        buffers = [allocate(size, np.uint8) for size in sizes]
+        if (damaged := read_pieces(table, buffers)) >= 0:
+            raise self.origin.damaged(table.item(damaged, MAP))
+        column = _assemble(layout.stored, iter(buffers), table[:, ROWS], self.rows)
+        return restore_repeats(column, layout.repeats, layout.shape) if layout.repeats else column
 
     def _pickles(self) -> Iterator[Chunk]:
         wanted = self.table[:, [MAP, ROWS, CHECKSUM, SPANS, SPANS + 1]]
@@ -97,21 +113,37 @@ class Pieces:
                 raise self.origin.damaged(map_partition)
             yield PickledRows(rows, data)
 
-    def _gather(self, table: np.ndarray, rows: int) -> Column:
-        layout = self.layout
-        assert layout.shape is not None and layout.stored is not None
-        sums = np.zeros(len(table), np.int64)
-        cells = table.reshape(-1)
-        buffers = []
-        for i, size in enumerate(
-            np.add.reduce(table[:, SPANS + 1 :: 2]).tolist()[: buffer_count(layout.stored)]
-        ):
-            buffers.append(allocate(size, np.uint8))
-            copy_spans(cells[SPANS + 2 * i :], len(table), table.strides[0], buffers[-1], sums)
-        if sums.tobytes() != table[:, CHECKSUM].tobytes():
-            raise self.origin.damaged(int(table[np.argmax(sums != table[:, CHECKSUM]), MAP]))
-        column = _assemble(layout.stored, iter(buffers), table[:, ROWS], rows)
-        return restore_repeats(column, layout.repeats, layout.shape)
+
+@dataclass(frozen=True, eq=False)
+class PieceTable:
+    """Pieces of any layouts, in the order in which they were written."""
+
+    table: np.ndarray
+    layouts: list[Layout]
+    origin: Origin
+
+    @property
+    def nbytes(self) -> int:
+        return int(np.add.reduce(self.table[:, BYTES]))
+
+    def runs(self) -> list[Pieces]:
+        """The table cut wherever the layout or the tag changes."""
+        table, layouts = self.table, self.layouts
+        if not len(table):
+            return []
+        by_map = [layout.role is not Role.WHOLE for layout in layouts]
+        if by_map == [False]:
+            return [Pieces(layouts[0], Tag(), table, self.origin)]
+        changes = table[1:, LAYOUT] != table[:-1, LAYOUT]
+        if any(by_map):
+            changes |= (table[1:, MAP] != table[:-1, MAP]) & np.array(by_map)[table[1:, LAYOUT]]
+        starts = [0, *(changes.nonzero()[0] + 1).tolist()]
+        runs = []
+        for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
+            number = table.item(start, LAYOUT)
+            tag = Tag(layouts[number].role, table.item(start, MAP) if by_map[number] else 0)
+            runs.append(Pieces(layouts[number], tag, table[start:stop], self.origin))
+        return runs
 
 
 @lru_cache(maxsize=1024)
@@ -133,7 +165,7 @@ def _assemble(shape: Shape, buffers: Iterator[np.ndarray], lengths: np.ndarray, 
             next(buffers)
         return blank(shape, 0)
     offsets, lengths = next(buffers).view(np.int64), lengths.copy()
-    call(gather.join_offsets, offsets, lengths, len(lengths))
+    call(join_offsets, offsets, lengths, len(lengths))
     offsets = offsets[: rows + 1]
     if isinstance(shape, ByteRuns):
         return Column(shape, rows, (offsets, next(buffers)))
@@ -142,26 +174,12 @@ def _assemble(shape: Shape, buffers: Iterator[np.ndarray], lengths: np.ndarray, 
     )
 
 
-def runs_of(table: np.ndarray, layouts: list[Layout], origin: Origin) -> list[Pieces]:
-    """The table cut wherever the layout or the tag changes."""
-    if not len(table):
-        return []
-    changes = table[1:, LAYOUT] != table[:-1, LAYOUT]
-    by_map = [layout.role is not Role.WHOLE for layout in layouts]
-    if any(by_map):
-        changes |= (table[1:, MAP] != table[:-1, MAP]) & np.array(by_map)[table[1:, LAYOUT]]
-    starts = [0, *(changes.nonzero()[0] + 1).tolist()]
-    runs = []
-    for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
-        number = table.item(start, LAYOUT)
-        tag = Tag(layouts[number].role, table.item(start, MAP) if by_map[number] else 0)
-        runs.append(Pieces(layouts[number], tag, table[start:stop], origin))
-    return runs
-
-
 def stack(tables: list[np.ndarray]) -> np.ndarray:
     """One new table of all the pieces, as wide as the widest."""
-    width = max((table.shape[1] for table in tables), default=SPANS)
+    widths = {table.shape[1] for table in tables}
+    if len(widths) == 1:
+        return np.concatenate(tables)
+    width = max(widths, default=SPANS)
     stacked = np.zeros((sum(map(len, tables)), width), np.int64)
     start = 0
     for table in tables:

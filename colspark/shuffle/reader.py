@@ -15,8 +15,9 @@ from colspark.native import address_of, allow
 from colspark.shuffle.catalog import Unreadable
 from colspark.shuffle.files import OpenFile
 from colspark.shuffle.output import FetchReply, FetchRequest, Summary
-from colspark.shuffle.pieces import MAP, SPANS, Layout, Origin, Pieces, merge, runs_of
+from colspark.shuffle.pieces import Layout, Origin, PieceTable, merge
 from colspark.shuffle.store import ShuffleStore
+from colspark_kernels.pieces import MAP, SPANS
 
 # Large enough to hide a request's latency, and small enough for its copies in transit not to matter.
 REPLY_BYTES = 32 << 20
@@ -30,13 +31,11 @@ class Reader:
     held_bytes: int
     new_path: Callable[[], Path]
 
-    def read(self, shuffle_id: int, summary: Summary, partition: int) -> list[Pieces]:
+    def read(self, shuffle_id: int, summary: Summary, partition: int) -> PieceTable:
         """The partition's rows in map order, whatever the order in which they arrive."""
-        if not summary.rows[partition]:
-            return []
         memory: list[Any] = []
         indexes: list[tuple[np.ndarray, list[Layout]]] = []
-        for executor, maps in summary.maps.items():
+        for executor, maps in summary.maps.items() if summary.rows[partition] else ():
             try:
                 if executor == self.store.executor:
                     catalog, table = self.store.open(shuffle_id, maps, partition)
@@ -60,11 +59,12 @@ class Reader:
             executor = summary.outputs[map_partition].executor
             return FetchFailed(shuffle_id, map_partition, executor, "its bytes do not match their checksum")
 
-        table, layouts = indexes[0]
-        if len(indexes) > 1:
+        if len(indexes) == 1:
+            table, layouts = indexes[0]
+        else:
             table, layouts = merge(indexes)
             table = table[np.argsort(table[:, MAP], kind="stable")]
-        return runs_of(table, layouts, Origin(memory, damaged))
+        return PieceTable(table, layouts, Origin(memory, damaged))
 
     def _request(self, executor: str, request: FetchRequest) -> FetchReply:
         try:

@@ -39,8 +39,7 @@ def _strip(part: Column, path: Path, seen: dict[Hashable, Path], repeats: list[t
 
 def restore_repeats(stripped: Column, repeats: Repeats, shape: Shape) -> Column:
     """The inverse of `strip_repeats`, given the original shape."""
-    firsts = {path: stripped.at(first) for path, first in repeats}
-    return _restore(stripped, (), shape, firsts) if repeats else stripped
+    return _restore(stripped, (), shape, {path: stripped.at(first) for path, first in repeats})
 
 
 def _restore(part: Column, path: Path, wanted: Shape, firsts: dict[Path, Column]) -> Column:

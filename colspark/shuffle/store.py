@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from colspark.columns.pickling import dumps
+from colspark.shuffle.allowance import Allowance
 from colspark.shuffle.catalog import Catalog, Unreadable
-from colspark.shuffle.files import bytes_at, copy_spans
+from colspark.shuffle.files import bytes_at, read_pieces
 from colspark.shuffle.output import FetchReply, FetchRequest, MapOutput, Summary
-from colspark.shuffle.pieces import BYTES, LAYOUT, PARTITION, ROWS, SPANS
 from colspark.shuffle.writer import BucketWriter, Index
+from colspark_kernels.pieces import BYTES, LAYOUT, PARTITION, ROWS, SPANS
 
 _NOTHING = np.zeros(0, np.int64)
 
@@ -33,7 +34,9 @@ class _Shuffle:
 class ShuffleStore:
     """Safe to use from many threads."""
 
-    def __init__(self, executor: str, folder: Path) -> None:
+    def __init__(self, executor: str, folder: Path, held_bytes: int = 0) -> None:
+        """Up to `held_bytes` of outputs stay in memory."""
+        self._allowance = Allowance(held_bytes, kept_for_small=held_bytes // 4)
         self.executor = executor
         self.folder = folder
         self._shuffles: dict[int, _Shuffle] = {}
@@ -42,7 +45,7 @@ class ShuffleStore:
         self, shuffle_id: int, map_partition: int, attempt: int, partitions: int, waiting_bytes: int = 0
     ) -> BucketWriter:
         name = f"{shuffle_id}-{map_partition}-{attempt}.arrows"
-        return BucketWriter(lambda: self.folder / name, partitions, waiting_bytes=waiting_bytes)
+        return BucketWriter(lambda: self.folder / name, partitions, self._allowance, waiting_bytes)
 
     def commit(self, shuffle_id: int, map_partition: int, attempt: int, writer: BucketWriter) -> MapOutput:
         """Finish a map task's file and make it readable."""
@@ -52,8 +55,9 @@ class ShuffleStore:
         shuffle.partitions = writer.partitions
         shuffle.indexes[map_partition, attempt] = index
         table = index.table
-        filled, places = np.unique(table[:, PARTITION], return_inverse=True)
-        rows, sizes = (np.bincount(places, table[:, column]).astype(np.int64) for column in (ROWS, BYTES))
+        rows, sizes = [np.bincount(table[:, PARTITION], table[:, column]) for column in (ROWS, BYTES)]
+        filled = rows.nonzero()[0]
+        rows, sizes = rows[filled].astype(np.int64), sizes[filled].astype(np.int64)
         pickled = [number for number, layout in enumerate(index.layouts) if layout.shape is None]
         pickled_rows = sum(int(table[table[:, LAYOUT] == number, ROWS].sum()) for number in pickled)
         return MapOutput(self.executor, attempt, rows, sizes, pickled_rows, (filled, writer.partitions))
@@ -95,16 +99,17 @@ class ShuffleStore:
         table = table[request.start :]
         count = max(1, int(np.searchsorted(np.cumsum(table[:, BYTES]), request.most_bytes, "right")))
         table, is_last = table[:count], count >= len(table)
-        spans = np.ascontiguousarray(table[:, SPANS:]).reshape(-1, 2)
+        # The data has the first buffer of every piece, then the second of every piece, and so on.
+        sizes = table[:, SPANS + 1 :: 2].T
+        offsets = (np.cumsum(sizes).reshape(sizes.shape) - sizes).T
         if any(layout.shape is not None for layout in catalog.layouts):
-            data = np.empty(int(spans[:, 1].sum()), np.uint8)
-            copy_spans(spans, len(spans), 16, data, np.zeros(len(spans), np.int64))
+            data = np.empty(int(sizes.sum()), np.uint8)
+            read_pieces(table, [data[start:] for start in offsets[:1].ravel()], checks=False)
         else:
             # A job that is small or interpreted should not wait for native code.
-            data = np.frombuffer(
-                b"".join([bytes_at(at, size).ljust(size) for at, size in spans.tolist()]), np.uint8
-            )
-        table[:, SPANS::2] = (np.cumsum(spans[:, 1]) - spans[:, 1]).reshape(table[:, SPANS::2].shape)
+            spans = table[:, SPANS : SPANS + 2].tolist()
+            data = np.frombuffer(b"".join([bytes_at(at, size).ljust(size) for at, size in spans]), np.uint8)
+        table[:, SPANS::2] = offsets
         return FetchReply(table, dumps(catalog.layouts), data, is_last)
 
     def remove(self, shuffle_id: int) -> None:

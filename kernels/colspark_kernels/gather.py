@@ -1,49 +1,26 @@
-"""Moving rows: counting sorts, gathers of variable-length rows, and checked copies out of files."""
+"""Moving rows: counting sorts, and gathers of words and of variable-length rows."""
 
-# mypy: disable-error-code="empty-body"
-
-from colspark_kernels.memory import copy_bytes, load_i64, load_u8, prefetch, shift_right, store_i64
-from colspark_kernels.routine import primitive, routine
+from colspark_kernels.memory import copy_bytes, fill_bytes, load_i64, prefetch, store_i64
+from colspark_kernels.routine import routine
 from colspark_kernels.words import set_word, word_at
 
-CHECKSUM_STEP = 0x61C8864680B583EB
 # Copying this many bytes whatever a shorter run's length takes no call and no branch on that length.
 SHORT_RUN = 32
 # A run is fetched this many rows before it is copied, and its offset twice as many.
 AHEAD = 8
-# A negative address is a place in a file: the file's number above this many bits of offset.
-OFFSET_BITS = 42
-# A lower number is a descriptor. From this one on, a file is opened by its path for each copy.
-FIRST_NAMED = 1 << 20
-# The words of `system`: three functions of the C library, the flags for `open`, then each named file's path.
-PREAD, OPEN, CLOSE, FLAGS, PATHS = range(5)
-
-
-@primitive(
-    "%f = inttoptr i64 %pread to ptr\n%d = trunc i64 %descriptor to i32\n%t = inttoptr i64 %target to ptr\n"
-    "call void @check(i64 %target, i64 %count)\n"
-    "%r = call i64 %f(i32 %d, ptr %t, i64 %count, i64 %offset)\nret i64 %r"
-)
-def read_at(pread: int, descriptor: int, target: int, count: int, offset: int) -> int:
-    """Call the C library's `pread`, given its address."""
-
-
-@primitive(
-    "%f = inttoptr i64 %function to ptr\n%v = call i32 %f(i64 %first, i64 %second)\n"
-    "%r = sext i32 %v to i64\nret i64 %r"
-)
-def call_c(function: int, first: int, second: int) -> int:
-    """Call a C function that takes up to two words and returns an int, given its address."""
 
 
 @routine
-def count_buckets(buckets: int, count: int, starts: int, summed: int) -> None:
-    """Count each row in the word of `starts` after its bucket's; then total up the first `summed`."""
-    for i in range(count):
-        at = starts + 8 + 8 * word_at(buckets, i)
-        store_i64(at, load_i64(at) + 1)
+def count_buckets(parts: int, part_count: int, starts: int, bucket_count: int) -> None:
+    """Where each bucket begins, and then where the last ends. A part is its buckets' address and its rows."""
+    fill_bytes(starts, 0, 8 * (bucket_count + 1))
+    for part in range(part_count):
+        buckets = word_at(parts, 2 * part)
+        for i in range(word_at(parts, 2 * part + 1)):
+            at = starts + 8 + 8 * word_at(buckets, i)
+            store_i64(at, load_i64(at) + 1)
     total = 0
-    for i in range(summed):
+    for i in range(bucket_count + 1):
         total += word_at(starts, i)
         set_word(starts, i, total)
 
@@ -65,6 +42,28 @@ def scatter_words(
         if second_source:
             prefetch(second_target + 8 * place + 64)
             set_word(second_target, place, word_at(second_source, i))
+
+
+@routine
+def sort_words(
+    parts: int, part_count: int, starts: int, bucket_count: int, cursors: int, arrays: int, array_count: int
+) -> None:
+    """Put arrays of words in bucket order. For each, `arrays` has a target and then each part's source."""
+    width = part_count + 1
+    for first in range(0, array_count, 2):
+        copy_bytes(cursors, starts, 8 * bucket_count)
+        one, other = arrays + 8 * width * first, arrays + 8 * width * (first + 1)
+        has_other = first + 1 < array_count
+        for part in range(part_count):
+            scatter_words(
+                word_at(parts, 2 * part),
+                word_at(parts, 2 * part + 1),
+                cursors,
+                word_at(one, part + 1),
+                word_at(one, 0),
+                word_at(other, part + 1) if has_other else 0,
+                word_at(other, 0) if has_other else 0,
+            )
 
 
 @routine
@@ -104,70 +103,3 @@ def take_runs(
             total += length
         set_word(ends, i, total)
     return total
-
-
-@routine
-def copy_checked(spans: int, count: int, stride: int, system: int, target: int, sums: int) -> None:
-    """Copy spans of memory or of files end to end, and add each one's checksum to `sums`.
-
-    A span is an address and a length, and the next is `stride` bytes on. Without a `target`, only sums.
-    """
-    named = opened = -1
-    for i in range(count):
-        at = load_i64(spans + i * stride)
-        length = load_i64(spans + i * stride + 8)
-        if target:
-            if at >= 0:
-                copy_bytes(target, at, length)
-            else:
-                descriptor, offset = (at & (2**63 - 1)) >> OFFSET_BITS, at & ((1 << OFFSET_BITS) - 1)
-                if descriptor >= FIRST_NAMED and length:
-                    if descriptor != named:
-                        if opened >= 0:
-                            call_c(word_at(system, CLOSE), opened, 0)
-                        named, path = descriptor, word_at(system, PATHS + descriptor - FIRST_NAMED)
-                        opened = call_c(word_at(system, OPEN), path, word_at(system, FLAGS))
-                    descriptor = opened
-                pread, done = word_at(system, PREAD), 0
-                # An open or a read that fails leaves bytes that the checksum refuses.
-                while done < length:
-                    got = read_at(pread, descriptor, target + done, length - done, offset + done)
-                    done = done + got if got > 0 else length
-            at = target
-            target += length
-        total = length
-        salt = 0
-        for word in range(length >> 3):
-            salt += CHECKSUM_STEP
-            value = word_at(at, word) ^ salt
-            total += (value & (2**32 - 1)) * shift_right(value, 32) + value
-        for byte in range(length & -8, length):
-            total = (total + load_u8(at + byte) + 1) * CHECKSUM_STEP
-        set_word(sums, i, word_at(sums, i) * CHECKSUM_STEP + total)
-    if opened >= 0:
-        call_c(word_at(system, CLOSE), opened, 0)
-
-
-@routine
-def join_offsets(offsets: int, lengths: int, count: int) -> None:
-    """Make one array of offsets, in place, from `count` of them that lie end to end.
-
-    `lengths` comes with the rows in each and leaves with the items.
-    """
-    source = offsets
-    target = offsets
-    total = 0
-    first = load_i64(source)
-    store_i64(target, 0)
-    for i in range(count):
-        if i:
-            first = load_i64(source)
-        last = first
-        for _ in range(word_at(lengths, i)):
-            source += 8
-            target += 8
-            last = load_i64(source)
-            store_i64(target, total + last - first)
-        source += 8
-        total += last - first
-        set_word(lengths, i, last - first)

@@ -48,9 +48,9 @@ def check_bounds(monkeypatch):
 class Shuffle:
     """Two executors, which take turns at the map tasks."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, held_bytes=0):
         self.folder = folder
-        self.stores = {name: ShuffleStore(name, folder) for name in "ab"}
+        self.stores = {name: ShuffleStore(name, folder, held_bytes) for name in "ab"}
         self.outputs = []
         self.expected = [[] for _ in range(PARTITIONS)]
         self.requests = 0
@@ -77,7 +77,7 @@ class Shuffle:
 
         store = self.stores["a"]
         source = reader.Reader(store, fetch, held_bytes, lambda: self.folder / "fetched")
-        return source.read(0, store.summary(0, self.outputs, PARTITIONS), partition)
+        return source.read(0, store.summary(0, self.outputs, PARTITIONS), partition).runs()
 
     def read(self, partition, held_bytes=2**30, most_rows=10**6):
         runs = self.open(partition, held_bytes)
@@ -100,7 +100,9 @@ def column_of(kind, count, seed=0):
 
 
 @pytest.mark.parametrize("kind", ROW_MAKERS)
-def test_rows_of_every_shape_come_back_in_map_order(shuffle, kind):
+@pytest.mark.parametrize("held_bytes", [0, 6000, 2**20])
+def test_rows_of_every_shape_come_back_in_map_order(tmp_path, kind, held_bytes):
+    shuffle = Shuffle(tmp_path, held_bytes)
     shuffle.map(column_of(kind, 200).slice(13, 170), column_of(kind, 1, 1), bits=2)
     shuffle.map(column_of(kind, 50, 2), [2**70, {1}], column_of("int", 9), column_of(kind, 2, 3))
     shuffle.map()
@@ -114,6 +116,22 @@ def test_rows_of_every_shape_come_back_in_map_order(shuffle, kind):
 def test_take_gathers_rows_of_every_shape(kind):
     column, rows = column_of(kind, 60).slice(9, 50), np.random.default_rng(0).integers(0, 41, 100)
     assert repr(decode(take(column, rows))) == repr([decode(column)[row] for row in rows])
+
+
+def test_outputs_stay_in_memory_while_the_allowance_lasts(tmp_path):
+    store, rows = ShuffleStore("a", tmp_path, 2**20), column_of("int", 40_000)
+
+    def has_file(shuffle_id, column):
+        with store.writer(shuffle_id, 0, 0, 1) as writer:
+            writer.add(column, np.zeros(len(column), np.int64), 0, Tag())
+            store.commit(shuffle_id, 0, 0, writer)
+        return any(tmp_path.glob(f"{shuffle_id}-*"))
+
+    assert [has_file(number, rows) for number in range(3)] == [False, False, True]
+    assert not has_file(3, rows.slice(0, 30_000))
+    store.remove(3)
+    store.remove(0)
+    assert not has_file(4, rows)
 
 
 def test_a_file_is_an_arrow_stream(shuffle):

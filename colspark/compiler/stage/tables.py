@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from colspark.columns.shapes import Shape
 from colspark.compiler.emit.emitter import Emitter
@@ -32,11 +33,11 @@ class TableLayout:
     key: Shape
     state: Shape
 
-    @property
+    @cached_property
     def state_at(self) -> int:
         return KEY_AT + words.count(self.key) + summary_words(type_of(self.key))
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.state_at + words.count(self.state)
 

@@ -1,4 +1,4 @@
-"""Combining by key, on both sides of a shuffle.
+"""Combining by key, before a shuffle. `merge` is what follows it.
 
 A map task combines until its table grows large without saving much. It then writes the table as seeds, and
 its later rows as they are. A reducer folds each map's rows into that map's seeds before it merges the maps,
@@ -11,36 +11,22 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby, islice, repeat
-from operator import attrgetter, itemgetter
+from itertools import repeat
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Chunk, Column
-from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import Shape, children
-from colspark.compiler.model.json_sample import offering
+from colspark.columns.shapes import Shape
 from colspark.core.frozen import Frozen
 from colspark.executor.lines import Line
 from colspark.executor.operators import combiner
 from colspark.executor.operators.buckets.limits import Limits
-from colspark.executor.operators.buckets.routers import Router
-from colspark.executor.operators.buckets.segments import (
-    Side,
-    batched,
-    chunks_of,
-    hold,
-    rows_in,
-    unpickled,
-)
-from colspark.executor.operators.buckets.units import UnitCutter
-from colspark.executor.operators.by_key import SegmentFlow, object_budget
-from colspark.executor.operators.flow import DeferredFlow, Flow, Tail, computed, messages, resumed
-from colspark.executor.operators.interface import Operator, Shapes
+from colspark.executor.operators.by_key import object_budget
+from colspark.executor.operators.flow import Flow, Tail, computed, messages, resumed
+from colspark.executor.operators.interface import Operator
 from colspark.executor.operators.kernel import Fused, outputs
-from colspark.keys.kinds import is_hashable
 from colspark.plan.steps import Kind
 from colspark.runtime.folding import Folder
 from colspark.runtime.loop import StepLoop
@@ -58,13 +44,14 @@ MOST_KEYS = 400_000
 # It goes on all the same while its keys are at most this share of its pairs, as with the words of a text.
 MOST_KEYS_PER_PAIR = 0.25
 # This many pairs show from their repeats whether that many keys are to come.
-TRIAL_PAIRS = 32_768
+TRIAL_PAIRS = 16_384
+# A trial with no repeat at all may be of keys that go round, as `i % n` does. One row in this many is then
+# combined before judging, which costs keys that never repeat about a twentieth of their time.
+ROWS_PER_PATIENT_ROW = 24
 # Chance makes a trial's count of keys wrong by about a hundredth.
 SHARE_MARGIN = 1.02
 # The keys in this many first rows show how many pairs a `flatMap` makes of each.
 TRIAL_ROWS = 256
-# The types within parsed JSON are guessed from this many maps' combiners.
-SAMPLED_CHUNKS = 2
 
 
 Combined = Iterator[tuple[Role, Chunk]]
@@ -127,14 +114,15 @@ class FusedAggregate(Fused):
         # A `flatMap` may have to start again, which rows that come from Python should not.
         if not (tail.is_live and self._expands):
             with suppress(TableFull):
-                folded = self._fold(loop, head.chunks())
+                folded = self._fold(loop, head.chunks(), head.source_length or 0)
         if folded is None:
             # With the steps apart, the table gets their outputs a batch at a time.
             pairs, loop = outputs(loop, head.restart()), StepLoop(self.steps.none, task)
-            folded = self._fold(loop, pairs)
+            folded = self._fold(loop, pairs, 0)
         table, left = folded
         if left is not None:
-            yield from zip(repeat(Role.SEED), table.drain())
+            # Where a key's first value is its state, a seed is a value like the others.
+            yield from zip(repeat(Role.RAW if self._functions[0] is None else Role.SEED), table.drain())
             yield from zip(repeat(Role.RAW), outputs(loop, left) if loop.steps.kinds else left)
             yield from zip(repeat(Role.RAW), tail.chunks())
         elif tail.is_empty():
@@ -144,10 +132,12 @@ class FusedAggregate(Fused):
                 self.line.steps[-1].step.arguments, task, [tail.flow, Flow(task, table.drain)]
             )
 
-    def _fold(self, loop: StepLoop, chunks: Iterator[Chunk]) -> tuple[KeyedTable, Iterator[Chunk] | None]:
-        """The table, and the chunks that are left if it gives up."""
+    def _fold(
+        self, loop: StepLoop, chunks: Iterator[Chunk], length: int
+    ) -> tuple[KeyedTable, Iterator[Chunk] | None]:
+        """The table, and the chunks that are left if it gives up. `length` is their rows, or zero."""
         table, limits = KeyedTable(self._functions[1:], self.steps.none, loop.host), Limits(loop.host.memory)
-        folder, forecast = Folder(loop, KeyedSink(table, *self._functions[:2])), _Forecast()
+        folder, forecast = Folder(loop, KeyedSink(table, *self._functions[:2])), _Forecast(length)
         pairs_per_row, rows = None if Kind.FLAT_MAP in loop.steps.kinds else 1.0, 0
         # Chunks are cut by rows alone, as measuring a column would load the fields that no step reads.
         most = limits.batch_rows if limits.batch_rows < BATCH_ROWS else 2 * BATCH_ROWS
@@ -172,111 +162,18 @@ class FusedAggregate(Fused):
 class _Forecast:
     """Compares a table's growth with that of one whose keys are drawn evenly from MOST_KEYS."""
 
-    def __init__(self) -> None:
+    def __init__(self, length: int) -> None:
+        self._patience = min(length // ROWS_PER_PATIENT_ROW, MOST_KEYS)
+        self._trial_pairs = TRIAL_PAIRS
         # The share of the pairs that are drawn so. The rest repeat a few heavy keys, which the trial shows.
         self._share: float | None = None
 
     def saves_little(self, keys: int, pairs: float) -> bool:
-        if pairs < TRIAL_PAIRS:
+        if keys == pairs >= TRIAL_PAIRS:
+            self._trial_pairs = self._patience
+        if pairs < self._trial_pairs:
             return False
         expected = MOST_KEYS * -math.expm1(-pairs * (self._share or 1) / MOST_KEYS)
         if self._share is None and keys < MOST_KEYS:
             self._share = -math.log1p(-keys / MOST_KEYS) * MOST_KEYS / pairs * SHARE_MARGIN
         return keys > max(expected, MOST_KEYS_PER_PAIR * pairs)
-
-
-class MergeAggregates(Operator):
-    """One row per key of what aggregates have given: their combiners, and the values that they left."""
-
-    def __init__(self, line: Line, functions: Frozen, choose: Callable[[Shapes], MergePlan]) -> None:
-        """`choose` is given the shapes of the two."""
-        super().__init__(line)
-        self._functions, self._choose = functions, choose
-
-    def line_for(self, shapes: Shapes) -> Line:
-        return self._choose((shapes[0], None)).line
-
-    def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
-        (flow,) = inputs
-        if isinstance(flow, SegmentFlow):
-            return Flow(task, lambda: self._merged(task, flow.fetch(), flow.router))
-        return DeferredFlow(
-            task, lambda: flow if flow.is_live else Flow(task, partial(self._unshuffled, flow))
-        )
-
-    def _unshuffled(self, flow: Flow) -> Iterator[Chunk]:
-        """The rows keep their first-seen order, unless they have outgrown memory."""
-        combined = flow.with_roles()
-        for role, chunk in combined:
-            if role is Role.WHOLE:
-                yield chunk
-            else:
-                tagged = ((Tag(role), chunk) for role, chunk in chain([(role, chunk)], combined))
-                yield from self._merged(flow.task, hold(flow.task, tagged, Limits(flow.task.memory)), None)
-
-    def _merged(self, task: TaskState, side: Side, router: Router | None) -> Iterator[Chunk]:
-        if not side:
-            return
-        limits, loaded = Limits(task.memory), unpickled(side) if task.as_columns else None
-        with offering(lambda: islice(chunks_of(loaded or [], limits), SAMPLED_CHUNKS)):
-            plan = self._choose(_usual_shapes(loaded or []))
-        counts = task.counts(plan.line)
-        if plan.check:
-            plan.check(plan.line)
-        if plan.steps is None or loaded is None:
-            counts.rows_interpreted += rows_in(side)
-            runs = [(tag, rows_in(list(segments))) for tag, segments in groupby(side, attrgetter("tag"))]
-            combine = partial(combiner.combine, self._functions, object_budget(task), runs)
-            yield from computed(task, combine, [Flow(task, partial(chunks_of, side, limits))]).chunks()
-            return
-        total, current = (_MergedTable(StepLoop(plan.steps, task, counts), plan.functions) for _ in range(2))
-        rows_left = rows_in(loaded)
-        for (unit,), _ in UnitCutter(task, limits, folds_rows=True, streams_rows=True).units(
-            [loaded], router
-        ):
-            rows_left -= rows_in(unit)
-            # A map's seeds and raw rows carry its number; those of the maps that combined everything do not.
-            for owner, run in groupby(
-                unit, lambda s: None if s.tag.role is Role.WHOLE else s.tag.map_partition
-            ):
-                target = total if owner is None or not len(total.table) else current
-                for role, segments in groupby(run, attrgetter("tag.role")):
-                    part = list(segments)
-                    chunks = chunks_of(part, limits)
-                    for chunk in batched(chunks, limits) if len(part) > 2 else chunks:
-                        (target.values if role is Role.RAW else target.combiners).fold(chunk)
-                for chunk in current.table.drain(keeps_room=True) if target is current else ():
-                    total.combiners.fold(chunk)
-            yield from total.table.drain(keeps_room=rows_left > 0)
-
-
-@dataclass(frozen=True)
-class MergePlan:
-    line: Line
-    # None if it is interpreted.
-    steps: FusedSteps | None = None
-    functions: tuple[Any, ...] = ()
-    # Raises if such a line may not run.
-    check: Callable[[Line], None] | None = None
-
-
-class _MergedTable:
-    def __init__(self, loop: StepLoop, functions: tuple[Any, ...]) -> None:
-        create, merge_value, merge_combiners = functions
-        self.table = KeyedTable(functions[1:], loop.steps, loop.host)
-        self.values = Folder(loop, KeyedSink(self.table, create, merge_value))
-        self.combiners = Folder(
-            StepLoop(loop.steps, loop.host, loop.counts), KeyedSink(self.table, None, merge_combiners)
-        )
-
-
-def _usual_shapes(side: Side) -> Shapes:
-    """Those of the combiners and of the values. Neither, unless this thread can hash all the keys."""
-    columns = [segment for segment in side if segment.shape is not None]
-    for shape in {segment.shape for segment in columns}:
-        if not (shape and is_tuple(shape) and len(children(shape)) == 2 and is_hashable(children(shape)[0])):
-            return None, None
-    usual = {
-        segment.tag.role is Role.RAW: segment.shape for segment in sorted(columns, key=attrgetter("rows"))
-    }
-    return usual.get(False), usual.get(True)

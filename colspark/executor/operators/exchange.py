@@ -13,15 +13,16 @@ from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import FEW_BYTES, FEW_ROWS, Limits
 from colspark.executor.operators.buckets.plain import has_plain_keys, plain_rows
 from colspark.executor.operators.buckets.routers import KeyRouter, Router, router_for
-from colspark.executor.operators.buckets.segments import Side, batched, rows_in
+from colspark.executor.operators.buckets.segments import batched
 from colspark.executor.operators.by_key import SegmentFlow
 from colspark.executor.operators.flow import Flow, messages
 from colspark.executor.operators.interface import Operator
 from colspark.executor.state import TaskState
 from colspark.plan.stage import ShuffleSpec
 from colspark.shuffle.output import Summary
+from colspark.shuffle.pieces import PieceTable
 from colspark.shuffle.reader import Reader
-from colspark.shuffle.tags import Tag
+from colspark.shuffle.tags import Role, Tag
 from colspark.shuffle.writer import BucketWriter
 
 # A smaller output is not split within its partitions, so a small job's rows keep their first-seen order.
@@ -58,20 +59,16 @@ class ShuffleWrite(Operator):
                     _add(chunk, router, Tag(role, partition), writer, task, limits)
                     router.advance(chunk.length)
             task.map_output = store.commit(*name, writer)
-        task.metrics.shuffle_write_rows += writer.rows_written
-        task.metrics.shuffle_write_bytes += writer.bytes_written
+        task.metrics.shuffle_write_rows += writer.rows_added
+        task.metrics.shuffle_write_bytes += writer.bytes_held + writer.bytes_written
         return ()
 
 
 def _add(
     chunk: Chunk, router: Router, tag: Tag, writer: BucketWriter, task: TaskState, limits: Limits
 ) -> None:
-    so_far = writer.rows_added + chunk.length
-    if isinstance(chunk, Column) and task.is_worth_compiling(so_far):
-        is_fine = so_far >= min(FINE_OUTPUT_ROWS, limits.batch_rows) and chunk.length >= min(
-            FINE_PIECE_ROWS * router.partitions << router.bits, limits.batch_rows // 4
-        )
-        bits = router.bits if is_fine else 0
+    if isinstance(chunk, Column) and task.is_worth_compiling(writer.rows_added + chunk.length):
+        bits = router.bits if _is_fine(chunk, router, tag, writer, limits) else 0
         if routed := router.route(chunk, bits):
             writer.add(*routed, bits, tag)
             return
@@ -81,6 +78,31 @@ def _add(
     else:
         (dealt,) = messages(task, router.deal_in_worker, [Flow(task, lambda: [chunk])])
         writer.add_pickles(dealt, 0, tag)
+
+
+def _is_fine(chunk: Column, router: Router, tag: Tag, writer: BucketWriter, limits: Limits) -> bool:
+    """Whether to split partitions. All of a large output is split, so that its reducers meet one kind."""
+    if tag.role is not Role.WHOLE or writer.last_rows >= FINE_OUTPUT_ROWS:
+        return True
+    fills_pieces = chunk.length >= min(
+        FINE_PIECE_ROWS * router.partitions << router.bits, limits.batch_rows // 4
+    )
+    return fills_pieces and writer.rows_added + chunk.length >= min(FINE_OUTPUT_ROWS, limits.batch_rows)
+
+
+class ShuffledFlow(SegmentFlow):
+    """A reduce partition, which can also be had as one table of pieces."""
+
+    def __init__(
+        self,
+        task: TaskState,
+        fetch_pieces: Callable[[], PieceTable],
+        length: int,
+        router: Router,
+        needs_worker: bool,
+    ) -> None:
+        super().__init__(task, lambda: [*fetch_pieces().runs()], length, router, needs_worker)
+        self.fetch_pieces = fetch_pieces
 
 
 class ShuffleRead(Operator):
@@ -97,14 +119,13 @@ class ShuffleRead(Operator):
         summary = task.executor.shuffle_store.summary(shuffle_id, outputs, partitions)
         rows = summary.rows.item(partition)
         needs_worker = not task.as_columns or (summary.is_mostly_pickled and rows > FEW_ROWS)
-        return SegmentFlow(
-            task, partial(self._fetch, task, summary, partition), rows, self._router, needs_worker
-        )
+        fetch = partial(self._fetch, task, summary, partition)
+        return ShuffledFlow(task, fetch, rows, self._router, needs_worker)
 
-    def _fetch(self, task: TaskState, summary: Summary, partition: int) -> Side:
+    def _fetch(self, task: TaskState, summary: Summary, partition: int) -> PieceTable:
         executor, held_bytes = task.executor, Limits(task.memory).held_bytes
         reader = Reader(executor.shuffle_store, executor.peers.fetch_shuffle, held_bytes, task.spill_path)
-        side: Side = [*reader.read(self._spec.shuffle_id, summary, partition)]
-        task.metrics.shuffle_read_rows += rows_in(side)
-        task.metrics.shuffle_read_bytes += sum(segment.nbytes for segment in side)
-        return side
+        pieces = reader.read(self._spec.shuffle_id, summary, partition)
+        task.metrics.shuffle_read_rows += summary.rows.item(partition)
+        task.metrics.shuffle_read_bytes += pieces.nbytes
+        return pieces

@@ -46,6 +46,11 @@ class Flow:
         """Whether its rows are objects in the worker, which need not even pickle."""
         return False
 
+    @property
+    def source_length(self) -> int | None:
+        """The `length` of the flow that its steps started from."""
+        return (self._origin or self).length
+
     def chunks(self) -> Iterator[Chunk]:
         """Those that have rows. The task stops between them once it is cancelled."""
         peeked, self._peeked = self._peeked, None

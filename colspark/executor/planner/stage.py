@@ -11,13 +11,13 @@ from colspark.compiler.refusals import Refusal
 from colspark.core.settings import Settings
 from colspark.core.world.thawing import World
 from colspark.executor.lines import Line, line_of_steps
-from colspark.executor.operators.aggregate import MergeAggregates, MergePlan
 from colspark.executor.operators.cache import Cache
 from colspark.executor.operators.exchange import ShuffleRead, ShuffleWrite
 from colspark.executor.operators.flow import Flow
 from colspark.executor.operators.group import HashGroup
 from colspark.executor.operators.interface import Operator, Shapes
 from colspark.executor.operators.join import HashJoin
+from colspark.executor.operators.merge import MergeAggregates, MergePlan
 from colspark.executor.operators.pairing import Pairs
 from colspark.executor.operators.scan import Chain, Scan
 from colspark.executor.operators.shared_join import SharedJoin

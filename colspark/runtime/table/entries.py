@@ -16,7 +16,7 @@ from colspark.compiler.model.frame import Request
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
-from colspark.compiler.stage.tables import KEY_AT, MOVED, TableLayout
+from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, MOVED, TableLayout
 from colspark.runtime.arena import Arena
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.host import Host
@@ -73,7 +73,7 @@ class Entries:
             self._rows, self._index, self.count = self._rows[:0].copy(), self._index[:0].copy(), 0
             self.heap = Arena()
         elif self.count:
-            self._index.fill(0)
+            self._index.view(np.uint8).fill(0)
         self.heap.reset()
         self._cleared, self.count, self._borrower = self.count, 0, None
 
@@ -84,11 +84,15 @@ class Entries:
             frame.use_arena(slots.KEPT, self.heap)
             frame.borrow_from(self)
 
-    def _describe(self, frame: KernelFrame) -> None:
+    @property
+    def words(self) -> tuple[int, ...]:
+        """Those of `slots.TABLE`."""
         cells = len(self._index)
         entries, index = native.address_of(self._rows), native.address_of(self._index)
-        fields = entries, self.count, len(self._rows), index, 65 - cells.bit_length(), cells - 1
-        for name, word in zip(slots.TABLE, fields, strict=True):
+        return entries, self.count, len(self._rows), index, 65 - cells.bit_length(), cells - 1
+
+    def _describe(self, frame: KernelFrame) -> None:
+        for name, word in zip(slots.TABLE, self.words, strict=True):
             frame[name] = word
 
     def take_back(self, frame: KernelFrame) -> None:
@@ -103,17 +107,24 @@ class Entries:
         if count > MAX_SPARSE_ENTRIES and self.nbytes > self.most_bytes:
             self.clear(keeps_room=False)
             raise TableFull
-        room = max(FIRST_ENTRIES, count * (4 if count < MAX_SPARSE_ENTRIES * 4 else 2))
-        rows = allocate(room * self._width, np.int64).reshape(room, self._width)
-        rows[:count] = self._rows[:count]
-        cells = max(room * SLOTS_PER_ENTRY, min(room * SPARSE_SLOTS_PER_ENTRY, MAX_SPARSE_SLOTS))
-        self._rows, self._index = rows, allocate(cells, np.uint32)
-        self._index.fill(0)
-        native.allow(self._rows)
-        native.allow(self._index)
+        # Up to this room the index has one size, and entries cost nothing until they are written.
+        second = min(MAX_SPARSE_SLOTS // SLOTS_PER_ENTRY, self._host.memory // (64 * self._width))
+        self.make_room(count and max(2 * count, second))
         self._describe(frame)
         frame.pause()
         return True
+
+    def make_room(self, wanted: int) -> None:
+        """The new index is empty: the kernel that asked for it fills it."""
+        room = 1 << (max(FIRST_ENTRIES, wanted) - 1).bit_length()
+        # A kernel that reads the entries as a backlog looks past their end.
+        memory = allocate((room + LOOKAHEAD) * self._width, np.int64)
+        rows = memory.reshape(-1, self._width)[:room]
+        rows[: self.count] = self._rows[: self.count]
+        cells = max(room * SLOTS_PER_ENTRY, min(room * SPARSE_SLOTS_PER_ENTRY, MAX_SPARSE_SLOTS))
+        self._rows, self._index = rows, allocate(cells, np.uint32)
+        self._index.view(np.uint8).fill(0)
+        native.allow(self._index, memory)
 
     def locate(self, key: list[int]) -> int:
         """The number of the entry with these words for its key. A new one has moved."""

@@ -208,6 +208,11 @@ def test_a_map_task_gives_up_only_on_keys_that_rarely_repeat(native, measured):
     assert rows_shuffled(300_000) > 190_000
 
 
+def test_keys_that_go_round_are_combined(native, measured):
+    counts = native.range(2_000_000, numSlices=1).map(lambda i: (i % 50_000, 1)).reduceByKey(add, 2)
+    assert measured(native, counts.count)[1].shuffle_write_rows == 50_000
+
+
 def test_a_heavy_key_neither_delays_giving_up_nor_has_its_unit_split_again(make_sc, measured):
     sc = make_sc("local[1]", **SETTINGS["native"], **{"colspark.memory": "64m"})
     rows = 2_000_000
@@ -318,6 +323,13 @@ def test_heavy_groups_wait_in_files(make_sc, value):
 def test_a_join_that_multiplies_its_rows_streams_them(native):
     rdd = native.parallelize([(0, i) for i in range(100_000)], 1)
     assert rdd.join(rdd, 1).take(2) == [(0, (0, 0)), (0, (0, 1))]
+
+
+def test_a_small_shuffle_needs_no_file(make_sc, monkeypatch, measured):
+    monkeypatch.delattr(IpcFile, "write")
+    sc = make_sc()
+    count, metrics = measured(sc, sc.range(60_000).repartition(3).count)
+    assert count == 60_000 and metrics.shuffle_write_bytes == metrics.shuffle_read_bytes == 480_000
 
 
 @pytest.mark.parametrize("harm", ["alter", "cut", "delete"])

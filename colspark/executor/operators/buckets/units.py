@@ -7,7 +7,7 @@ too large, take another pass, into memory or a spill file.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -18,6 +18,7 @@ from colspark.columns.decode import decode
 from colspark.executor.operators.buckets.limits import Limits
 from colspark.executor.operators.buckets.routers import HashRouter, RangeRouter, Router
 from colspark.executor.operators.buckets.segments import Side, batched, chunks_of, spilled, weight_of
+from colspark.shuffle.allowance import Allowance
 from colspark.shuffle.pieces import Pieces
 from colspark.shuffle.writer import BucketWriter
 
@@ -71,18 +72,17 @@ class UnitCutter:
             parts = iter([(0, whole)])
         del whole
         units = deque(unit for _, unit in parts)
-        all_fit = self.folds_rows and self._usual_unit_fits(units)
+        all_fit = self.folds_rows and self.usual_one_fits(list(map(total_weight, units)))
         while units:
             if all_fit:
                 yield units.popleft(), False
             else:
                 yield from self._split(units.popleft(), 1)
 
-    def _usual_unit_fits(self, units: Collection[Unit]) -> bool:
-        if len(units) < FEWEST_TO_COMPARE:
+    def usual_one_fits(self, weights: list[int]) -> bool:
+        if len(weights) < FEWEST_TO_COMPARE:
             return False
-        median = sorted(map(total_weight, units))[len(units) // 2]
-        return 2 * median <= self.limits.largest_unit_weight
+        return 2 * sorted(weights)[len(weights) // 2] <= self.limits.largest_unit_weight
 
     def _bits_for(self, weight: int) -> int:
         return (max(weight - 1, 0) // self.limits.unit_weight).bit_length()
@@ -116,7 +116,9 @@ class UnitCutter:
         return refined
 
     def _rewritten(self, side: Side, router: Router, room: int) -> Side:
-        with BucketWriter(self.task.spill_path, router.partitions, room, self.limits.waiting_bytes) as writer:
+        with BucketWriter(
+            self.task.spill_path, router.partitions, Allowance(room), self.limits.waiting_bytes
+        ) as writer:
             for tag, segments in groupby(side, attrgetter("tag")):
                 for chunk in batched(chunks_of(list(segments), self.limits), self.limits):
                     self.task.cancel.check()
