@@ -328,8 +328,9 @@ def test_a_join_that_multiplies_its_rows_streams_them(native):
 def test_a_small_shuffle_needs_no_file(make_sc, monkeypatch, measured):
     monkeypatch.delattr(IpcFile, "write")
     sc = make_sc()
-    count, metrics = measured(sc, sc.range(60_000).repartition(3).count)
-    assert count == 60_000 and metrics.shuffle_write_bytes == metrics.shuffle_read_bytes == 480_000
+    total, metrics = measured(sc, sc.range(60_000).repartition(3).sum)
+    assert total == sum(range(60_000))
+    assert metrics.shuffle_write_bytes == metrics.shuffle_read_bytes == 480_000
 
 
 @pytest.mark.parametrize("harm", ["alter", "cut", "delete"])
