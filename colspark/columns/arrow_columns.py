@@ -15,6 +15,7 @@ from colspark.columns.gather import select, spread
 from colspark.columns.layouts import FixedWidth, Offsets, Parts
 from colspark.columns.lazy_arrow import pa
 from colspark.columns.shapes import FLOAT, INT, NONE, Struct, Union
+from colspark.columns.tuples import with_fields
 
 # Every int up to this size is exactly a float.
 EXACT_FLOAT_LIMIT = 2**53
@@ -33,6 +34,7 @@ class ColumnsToArrow:
 
     def convert(self, column: Column, valid: np.ndarray | None = None) -> pa.Array:
         """`valid` marks the rows that are not null. The others must be blank."""
+        column = with_fields(column)
         shape = column.shape
         if isinstance(shape, Union):
             array = self._options(column, shape, valid)

@@ -14,12 +14,13 @@ import numpy as np
 
 from colspark.columns.arrow_in import shape_of_arrays, to_column
 from colspark.columns.arrow_restore import exact_array, field_from_values, thaw_type
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import spread
 from colspark.columns.layouts import ItemRuns, Shape, Union
 from colspark.columns.pickling import pickle_rows
-from colspark.columns.reshape import blank, cast, unify
+from colspark.columns.reshape import cast, unify
 from colspark.columns.runs import offsets_from
 from colspark.columns.shapes import NONE, OPAQUE, Struct, union
 from colspark.columns.types import TYPES
@@ -128,7 +129,9 @@ def _build_one_class(values: Sequence[Any], depth: int) -> Built:
     """In the first type that holds all the values, or else in the one that holds the most."""
     attempts: list[tuple[Any, int, Built]] = []
     for entry in TYPES:
-        if entry.takes(type(values[0])) and (built := _build_commonest(entry, values, depth)):
+        if not entry.takes(type(values[0])) or not entry.suits(values):
+            continue
+        if built := _build_commonest(entry, values, depth):
             if built[1] is None:
                 return built
             attempts.append((np.count_nonzero(built[1]), len(attempts), built))

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, Offsets, Shape
-from colspark.columns.reshape import blank
 from colspark.columns.runs import offsets_from
 from colspark.native import call, words_of
 from colspark_kernels import gather

@@ -67,6 +67,11 @@ class Shape:
         return False
 
     @classmethod
+    def suits(cls, values: Sequence[Any]) -> bool:
+        """Whether it is worth trying for these values, of a class that it takes."""
+        return True
+
+    @classmethod
     def outline_of(cls, value: Any) -> Shape | None:
         """The shape of a value whose class it takes, with any shapes as children. None if it has none."""
         return cls()

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import SMALLEST_POOLED, allocate
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.layouts import ByteRuns, Fields, ItemRuns, Offsets, Shape, Union, buffer_types
-from colspark.columns.shapes import NONE, describe, union
+from colspark.columns.gather import take
+from colspark.columns.layouts import ByteRuns, Fields, ItemRuns, Offsets, Shape, Union
+from colspark.columns.shapes import NONE, Struct, VariableTuple, describe, union
+from colspark.columns.types.none import ONLY_NONES
 
 
 def options_of(shape: Shape) -> tuple[Shape, ...]:
@@ -24,8 +27,8 @@ def unify(a: Shape, b: Shape) -> Shape | None:
     """
     if a == b:
         return a
-    options = list(options_of(a))
-    for option in options_of(b):
+    options = [_beside(option, b) for option in options_of(a)]
+    for option in (_beside(option, a) for option in options_of(b)):
         if option in options:
             continue
         for i, held in enumerate(options):
@@ -39,6 +42,17 @@ def unify(a: Shape, b: Shape) -> Shape | None:
     if is_new and len(values) > 1 and any(value.is_container for value in values):
         return None
     return union(*options)
+
+
+def _beside(option: Shape, other: Shape) -> Shape:
+    """A plain tuple joins tuples of any length as one of them."""
+    is_plain_tuple = isinstance(option, Struct) and option.kind == "tuple"
+    if not is_plain_tuple or not any(isinstance(held, VariableTuple) for held in options_of(other)):
+        return option
+    if not option.children:
+        return VariableTuple(NONE)
+    item = unify_all(option.children)
+    return option if item is None else VariableTuple(ONLY_NONES if item == NONE else item)
 
 
 def unify_all(shapes: Iterable[Shape]) -> Shape | None:
@@ -89,9 +103,20 @@ def _widen(column: Column, shape: Shape) -> Column:
         if offsets[0] == offsets[-1]:
             return blank(shape, length)
         return Column(shape, length, (offsets,), (cast(items, shape.item),))
+    elif isinstance(shape, VariableTuple) and unify(source, shape) == shape:
+        return _as_runs(column, shape)
     elif unify(source, shape) == shape:
         return shape.holding(column)
     raise ValueError(f"{describe(shape)} cannot hold rows of {describe(source)}")
+
+
+def _as_runs(tuples: Column, shape: VariableTuple) -> Column:
+    length, width = tuples.length, len(tuples.children)
+    if not width:
+        return blank(shape, length)
+    by_field = concat([cast(field, shape.item) for field in tuples.children])
+    by_row = take(by_field, np.arange(width * length).reshape(width, length).T.ravel())
+    return Column(shape, length, (np.arange(length + 1) * width,), (by_row,))
 
 
 def _option_for(shape: Shape, target: Union) -> int:
@@ -101,15 +126,6 @@ def _option_for(shape: Shape, target: Union) -> int:
         if unify(option, shape) == option:
             return i
     raise ValueError(f"{describe(target)} cannot hold rows of {describe(shape)}")
-
-
-def blank(shape: Shape, length: int) -> Column:
-    """A valid column of zeros and empty runs, as for an option that no row chooses."""
-    buffers = [np.zeros((length, *dimensions), dtype) for dtype, dimensions in buffer_types(shape)]
-    if isinstance(shape, Offsets):
-        buffers = [np.zeros(length + 1, np.int64), *(data[:0] for data in buffers[1:])]
-    rows = 0 if isinstance(shape, Offsets) else length
-    return Column(shape, length, buffers, [blank(child, rows) for child in shape.children])
 
 
 def concat(columns: Sequence[Column]) -> Column:

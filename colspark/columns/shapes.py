@@ -8,7 +8,7 @@ from colspark.columns.layouts import ByteRuns, FixedWidth, ItemRuns, Shape, Unio
 from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import DATE, DATETIME
 from colspark.columns.types.decimals import DECIMAL, AnyDecimal, FixedDecimal
-from colspark.columns.types.lists import List
+from colspark.columns.types.lists import List, VariableTuple
 from colspark.columns.types.none import NONE, Nothing
 from colspark.columns.types.numbers import BOOL, FLOAT, INT, Scalar
 from colspark.columns.types.opaque import OPAQUE
@@ -37,6 +37,7 @@ __all__ = [
     "Shape",
     "Struct",
     "Union",
+    "VariableTuple",
     "Vector",
     "carried_as",
     "children",

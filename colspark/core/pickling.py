@@ -14,7 +14,7 @@ import functools
 import io
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -30,6 +30,7 @@ _NO_FILE = "<dynamic-code>"
 # cloudpickle loads a class in two calls: one finds it by an id or makes it empty, and the other fills it.
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
 _CLASS_FILLER = "_class_setstate"
+_FUNCTION_MAKER = "_make_function"
 CACHED_FUNCTION = type(functools.cache(len))
 
 
@@ -94,8 +95,11 @@ def _shared_generator() -> Any:
 
 class _Unpickler(pickle.Unpickler):
     loading: classes.Loading
+    built_ins: Mapping[str, Any]
 
     def find_class(self, module: str, name: str) -> Any:
+        if module == "builtins" and name in self.built_ins:
+            return self.built_ins[name]
         try:
             found = super().find_class(module, name)
         except (ImportError, AttributeError):
@@ -106,7 +110,16 @@ class _Unpickler(pickle.Unpickler):
                 return partial(self.loading.make, found)
             if name == _CLASS_FILLER:
                 return partial(self.loading.fill, found)
+            if name == _FUNCTION_MAKER and self.built_ins:
+                return partial(_make_function, found, self.built_ins)
         return found
+
+
+def _make_function(make: Callable[..., Any], built_ins: Mapping[str, Any], *parts: Any) -> Any:
+    function = make(*parts)
+    for name, replacement in built_ins.items():
+        function.__globals__.setdefault(name, replacement)
+    return function
 
 
 def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> bytes:
@@ -114,9 +127,14 @@ def dumps(value: Any, buffer_callback: Callable[[pickle.PickleBuffer], Any] | No
 
 
 def loads(
-    data: bytes | bytearray, buffers: Iterable[Any] = (), loading: classes.Loading | None = None
+    data: bytes | bytearray,
+    buffers: Iterable[Any] = (),
+    loading: classes.Loading | None = None,
+    built_ins: Mapping[str, Any] | None = None,
 ) -> Any:
-    if _CLASS_FILLER.encode() not in data:
+    """`built_ins` take the places of Python's, in the pickle and for the functions that it holds by value."""
+    built_ins = {name: own for name, own in (built_ins or {}).items() if name.encode() in data}
+    if _CLASS_FILLER.encode() not in data and not built_ins:
         try:
             return pickle.loads(data, buffers=buffers)
         except (ImportError, AttributeError):
@@ -125,4 +143,5 @@ def loads(
                 raise
     unpickler, task = _Unpickler(io.BytesIO(data), buffers=buffers), scope.current()
     unpickler.loading = loading or classes.Loading(task.classes if task else {})
+    unpickler.built_ins = built_ins
     return unpickler.load()

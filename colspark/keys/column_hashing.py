@@ -9,7 +9,7 @@ import numpy as np
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import BYTES, NONE, Union
+from colspark.columns.shapes import BYTES, NONE, Union, VariableTuple
 from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
 from colspark_kernels import hashing, sorting
@@ -26,6 +26,11 @@ def hashes_of(column: Column) -> np.ndarray:
     shape = column.shape
     if isinstance(shape, Union) or shape == NONE:
         return _of_options(column, hashes_of, 0)
+    if isinstance(shape, VariableTuple):
+        own, hashes = column.trimmed(), allocate(column.length, np.int64)
+        runs = *own.buffers, hashes_of(*own.children), own.length
+        call(hashing.fold_tuples, *runs, TUPLE_SEED, TUPLE_MULTIPLIER, hashes)
+        return hashes
     if not is_tuple(shape):
         return worker_hashes_of(column)
     hashes = _filled(column.length, TUPLE_SEED)
@@ -50,6 +55,9 @@ def worker_hashes_of(column: Column) -> np.ndarray:
         for child in column.children:
             call(hashing.add_to_tuples, worker_hashes_of(child), count, hashes)
         call(hashing.finish_tuples, len(column.children), count, hashes)
+    elif isinstance(shape, VariableTuple):
+        own, hashes = column.trimmed(), allocate(count, np.int64)
+        call(hashing.hash_tuples, *own.buffers, worker_hashes_of(*own.children), count, hashes)
     elif shape == BYTES:
         call(hashing.hash_runs, *column.buffers, count, hashes := allocate(count, np.int64))
     else:

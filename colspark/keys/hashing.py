@@ -10,7 +10,7 @@ import _imp
 import dataclasses
 from datetime import date, datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, wraps
 from numbers import Real
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
@@ -70,6 +70,12 @@ def worker_hash(key: Any) -> int:
         data = None if _HAS_WORKERS_SEED else _hashed_bytes(key)
         return own if data is None else _hash_of_bytes(data)
     return own if isinstance(key, int | float | Decimal) or kind.__module__ == "numpy" else _noted(own)
+
+
+@wraps(hash)
+def hash_in_tasks(key: Any, /) -> int:
+    # A task's functions call this for `hash` where they run outside a worker, and kernels have a rule for it.
+    return worker_hash(key)
 
 
 def is_portable(key: Any) -> bool:

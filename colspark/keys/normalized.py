@@ -9,7 +9,7 @@ import numpy as np
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.runs import offsets_from
-from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union
+from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union, VariableTuple
 from colspark.keys.column_hashing import wide_numbers
 from colspark.native import call
 from colspark_kernels import sorting, tables
@@ -24,7 +24,8 @@ class Keys:
     A NaN is equal to nothing and comes first.
     """
 
-    def __init__(self, column: Column, is_probe: bool = False) -> None:
+    def __init__(self, column: Column, is_probe: bool = False, as_runs: bool = False) -> None:
+        """`as_runs` asks for runs that show where they end, and are never empty."""
         self.count = column.length
         self._serial = _PROBE_SERIAL * is_probe
         self._saw = 0
@@ -32,7 +33,9 @@ class Keys:
         # Offsets and data, or nothing for words.
         self.runs: tuple[np.ndarray, ...] = ()
         parts = list(self._parts(column, None))
-        if len(parts) != 1:
+        if as_runs:
+            self.runs = self._pack(parts or [np.zeros(self.count, np.int64)])
+        elif len(parts) != 1:
             self.runs = self._pack(parts)
         elif isinstance(parts[0], np.ndarray):
             self._words = parts[0]
@@ -89,6 +92,8 @@ class Keys:
             yield words if present is None else words * present
         elif isinstance(shape, Binary):
             yield column, present
+        elif isinstance(shape, VariableTuple):
+            yield self._end_to_end(column.trimmed()), present
         elif isinstance(shape, Union):
             tags = column.buffers[0]
             yield copy_of(tags if present is None else tags * present, np.int64)
@@ -98,6 +103,13 @@ class Keys:
         else:
             for child in column.children:
                 yield from self._parts(child, present)
+
+    def _end_to_end(self, tuples: Column) -> Column:
+        """Each tuple's items as one run of bytes. No item's are the start of another's, so order is kept."""
+        (offsets,), (items,) = tuples.buffers, tuples.children
+        inner = Keys(items, bool(self._serial), as_runs=True)
+        self._saw |= inner._saw
+        return Column(BYTES, tuples.length, (inner.runs[0][offsets], inner.runs[1]))
 
     def _pack(self, parts: list[np.ndarray | tuple[Column, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
         sizes = np.full(self.count, sum(8 if isinstance(part, np.ndarray) else 1 for part in parts))

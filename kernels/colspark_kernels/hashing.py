@@ -1,7 +1,7 @@
 """CPython's hashes of numbers, bytes, text and tuples, and the buckets that hashes choose."""
 
 from colspark_kernels.memory import divide_unsigned, load_i64, load_u8, shift_right, store_u32
-from colspark_kernels.routine import routine
+from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.text import char_width, code_point
 from colspark_kernels.words import set_word, word_at
 
@@ -20,26 +20,30 @@ MIX_SECOND = 0x5851F42D4C957F2D
 
 
 @routine
-def hash_numbers(values: int, count: int, are_floats: int, hashes: int) -> None:
-    """CPython's hash of each int64 or float64, and zero for a NaN."""
-    for i in range(count):
-        value = word_at(values, i)
-        if are_floats:
-            exponent = (value >> 52) & 2047
-            size = value & (2**52 - 1)
-            if exponent == 2047:
-                size = 0 if size else INFINITY_HASH
-            else:
-                # Doubling modulo the prime is a rotation of 61 bits. 23 is -1075 modulo 61.
-                turn = ((exponent if exponent else 1) + 23) % 61
-                size |= 2**52 if exponent else 0
-                size = ((size << turn) & PRIME) | (size >> (61 - turn))
+def hash_number(value: int, is_float: int) -> int:
+    """CPython's hash of an int64 or of a float64's bits, and zero for a NaN."""
+    if is_float:
+        exponent = (value >> 52) & 2047
+        size = value & (2**52 - 1)
+        if exponent == 2047:
+            size = 0 if size else INFINITY_HASH
         else:
-            size = -value if value < 0 else value
-            size = (size & PRIME) + shift_right(size, 61)
-            size -= PRIME if size >= PRIME else 0
-        size = -size if value < 0 else size
-        set_word(hashes, i, -2 if size == -1 else size)
+            # Doubling modulo the prime is a rotation of 61 bits. 23 is -1075 modulo 61.
+            turn = ((exponent if exponent else 1) + 23) % 61
+            size |= 2**52 if exponent else 0
+            size = ((size << turn) & PRIME) | (size >> (61 - turn))
+    else:
+        size = -value if value < 0 else value
+        size = (size & PRIME) + shift_right(size, 61)
+        size -= PRIME if size >= PRIME else 0
+    size = -size if value < 0 else size
+    return -2 if size == -1 else size
+
+
+@routine
+def hash_numbers(values: int, count: int, are_floats: int, hashes: int) -> None:
+    for i in range(count):
+        set_word(hashes, i, hash_number(word_at(values, i), are_floats))
 
 
 @routine
@@ -123,18 +127,55 @@ def widen_texts(offsets: int, data: int, count: int, ends: int, target: int) -> 
         set_word(ends, i + 1, written)
 
 
+@called_routine
+def hash_wide_text(at: int, length: int, space: int) -> int:
+    """CPython's hash of text that need not be ASCII. `space` has room for four times `length`."""
+    size = widen_text(at, length, space)
+    return hash_bytes(space, size, space + size)
+
+
+@routine
+def add_to_tuple(total: int, item: int) -> int:
+    """One step of CPython's hash of a tuple, which starts at `TUPLE_START`, given an item's hash."""
+    return rotate(total + item * _XX_SECOND, 31) * _XX_FIRST
+
+
+@routine
+def finish_tuple(total: int, length: int) -> int:
+    value = total + (length ^ TUPLE_START ^ 3527539)
+    return 1546275796 if value == -1 else value
+
+
 @routine
 def add_to_tuples(items: int, count: int, hashes: int) -> None:
-    """One step of CPython's hash of tuples, which starts at `TUPLE_START`, given their items' hashes."""
     for i in range(count):
-        set_word(hashes, i, rotate(word_at(hashes, i) + word_at(items, i) * _XX_SECOND, 31) * _XX_FIRST)
+        set_word(hashes, i, add_to_tuple(word_at(hashes, i), word_at(items, i)))
 
 
 @routine
 def finish_tuples(length: int, count: int, hashes: int) -> None:
     for i in range(count):
-        value = word_at(hashes, i) + (length ^ TUPLE_START ^ 3527539)
-        set_word(hashes, i, 1546275796 if value == -1 else value)
+        set_word(hashes, i, finish_tuple(word_at(hashes, i), length))
+
+
+@routine
+def hash_tuples(offsets: int, items: int, count: int, hashes: int) -> None:
+    """CPython's hash of each run of items as a tuple, given the items' hashes."""
+    for i in range(count):
+        start, stop, total = word_at(offsets, i), word_at(offsets, i + 1), TUPLE_START
+        for item in range(start, stop):
+            total = add_to_tuple(total, word_at(items, item))
+        set_word(hashes, i, finish_tuple(total, stop - start))
+
+
+@routine
+def fold_tuples(offsets: int, items: int, count: int, seed: int, multiplier: int, hashes: int) -> None:
+    """The same for PySpark's `portable_hash`."""
+    for i in range(count):
+        start, stop, total = word_at(offsets, i), word_at(offsets, i + 1), seed
+        for item in range(start, stop):
+            total = (total ^ word_at(items, item)) * multiplier
+        set_word(hashes, i, shift_right(total << 1, 1) ^ (stop - start))
 
 
 @routine

@@ -125,11 +125,11 @@ def test_changing_a_captured_number_compiles_once(kernels):
 
 def test_the_reason_names_function_line_and_construct(kernels):
     def fingerprint(x):
-        return hash(str(x))
+        return id(str(x))
 
     line = fingerprint.__code__.co_firstlineno + 1
     with pytest.raises(
-        JobFailed, match=rf"fingerprint \(test_control.py:{line}\): `hash.*`: `hash` does not compile"
+        JobFailed, match=rf"fingerprint \(test_control.py:{line}\): `id.*`: `id` does not compile"
     ):
         kernels.sc.range(10).map(fingerprint).collect()
 

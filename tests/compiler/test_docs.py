@@ -11,6 +11,7 @@ import math
 import operator
 import random
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from colspark import sql
 from colspark.compiler import rules
 from colspark.compiler.emit.rule_table import RULES
+from colspark.keys.hashing import hash_in_tasks
 
 PAGE = Path(__file__).parents[2] / "docs" / "compiles.md"
 MODULES = {
@@ -32,6 +34,7 @@ MODULES = {
     "`itertools`": itertools,
     "`random`": random,
     "`re`": re,
+    "`zlib`": zlib,
     "`datetime`": datetime,
     "`decimal`": decimal,
     "`colspark.sql`": sql,
@@ -51,7 +54,11 @@ def listed():
 def operations():
     """Those named by a string are pieces of syntax."""
     rules.load()
-    return {operation for operation in RULES if not isinstance(operation, str)}
+    return {
+        hash if operation is hash_in_tasks else operation
+        for operation in RULES
+        if not isinstance(operation, str)
+    }
 
 
 def test_the_page_lists_every_rule():

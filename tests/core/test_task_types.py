@@ -190,3 +190,12 @@ def test_metrics_add_up_by_step():
     theirs.step(1, 0, "map").rows_interpreted = 9
     ours.add(theirs)
     assert (ours.spill_bytes, ours.steps[1, 0].rows_interpreted, ours.steps[1, 0].reason) == (3, 9, "why")
+
+
+@pytest.mark.parametrize("seed", ["0", "7"])
+def test_hash_follows_the_workers_seed_in_every_mode(make_sc, seed):
+    def hashes(mode):
+        sc = make_sc("local[1]", **{"colspark.compile": mode, "spark.executorEnv.PYTHONHASHSEED": seed})
+        return sc.parallelize(["oak", "é"], 1).map(lambda s: hash((s, 1))).collect()
+
+    assert hashes("always") == hashes("never")

@@ -7,7 +7,7 @@ from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import Date, Datetime
 from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
-from colspark.columns.types.lists import List
+from colspark.columns.types.lists import List, VariableTuple
 from colspark.columns.types.missing import NotATime, NotAvailable
 from colspark.columns.types.none import Nothing
 from colspark.columns.types.numbers import Bool, Float, Int
@@ -23,6 +23,7 @@ TYPES: list[type[Shape]] = [
     Str,
     Struct,
     List,
+    VariableTuple,
     Nothing,
     Bool,
     Bytes,

@@ -1,7 +1,8 @@
-"""Lists, and the groups that `groupByKey` and `cogroup` give."""
+"""Lists, tuples of any length, and the groups that `groupByKey` and `cogroup` give."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -16,6 +17,9 @@ from colspark.columns.runs import cut, offsets_from, offsets_of
 from colspark.columns.types.none import NONE, ONLY_NONES
 from colspark.columns.types.records import Struct
 from colspark.core.result_iterable import ResultIterable
+
+# If fewer than one in this many tuples have another length, they are records with some odd ones among them.
+_ROWS_PER_ODD_RECORD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class List(ItemRuns):
         items = array.values[int(offsets[0]) : int(offsets[-1])]
         return Parts([offsets - offsets[0] if offsets[0] else offsets], [items])
 
-    def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:
+    def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array | None:
         return array_of(pa.large_list(parts.children[0].type), length, validity, *parts)
 
 
@@ -89,3 +93,47 @@ def is_arrow_list(kind: pa.DataType) -> bool:
     return isinstance(
         kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
     )
+
+
+@dataclass(frozen=True, eq=False)
+class VariableTuple(List):
+    """Tuples of any length. Those of one length are a `Struct`, which this holds too."""
+
+    kind: Literal["tuple"] = "tuple"  # type: ignore[assignment]
+    stored_as = "variable tuple"
+    is_key = is_ordered = True
+
+    def describe(self) -> str:
+        return f"tuple[{self.item.describe()}, ...]"
+
+    @property
+    def python_class(self) -> type:
+        return tuple
+
+    @classmethod
+    def takes(cls, python_class: type) -> bool:
+        return python_class is tuple
+
+    @classmethod
+    def suits(cls, values: Sequence[Any]) -> bool:
+        usual = max(Counter(map(len, values)).values())
+        return (len(values) - usual) * _ROWS_PER_ODD_RECORD > len(values)
+
+    @classmethod
+    def outline_of(cls, value: Any) -> Shape | None:
+        return cls(NONE)
+
+    def put_together(self, parts: Parts, length: int) -> list[Any]:
+        return cut(tuple(parts.children[0]), parts.buffers[0])
+
+    def reader(self, column: Column, children: list[Any]) -> Callable[[int], Any] | None:
+        read_list = super().reader(column, children)
+        return None if read_list is None else lambda row: tuple(read_list(row))
+
+    @classmethod
+    def of_arrow(cls, kind: pa.DataType, child_shape: ChildShape) -> Shape | None:
+        return None
+
+    def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array | None:
+        """In Arrow a tuple is a struct, so it takes the values to say what is wrong with these."""
+        return None

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import operator
 from dataclasses import dataclass, field
 from typing import Any
 
 from colspark.columns.shapes import BYTES, DECIMAL, INT, STR, Nothing, NumpyScalar, Scalar
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import TRUE, Operand, zero
 from colspark.compiler.model.values import (
@@ -14,6 +16,8 @@ from colspark.compiler.model.values import (
     ChoiceType,
     Record,
     RecordType,
+    SequenceType,
+    StoredTuple,
     Type,
     Value,
     assemble,
@@ -44,14 +48,18 @@ def check_key(type: Type) -> None:
             for item in type.items:
                 check_key(item)
         case ChoiceType(options=options):
-            if not are_never_equal([python_class(option) for option in options]):
+            # Only a stored tuple has a blank form, for when another option is held.
+            has_blanks = all(isinstance(leaf, StoredTuple) for leaf in leaves_of(type) if _is_sequence(leaf))
+            if not has_blanks or not are_never_equal([python_class(option) for option in options]):
                 raise Unsupported(
                     f"{describe(type)} as a key",
                     "text, dates, numbers of one type, `None` and tuples of those do",
                 )
             for option in options:
                 check_key(option)
-        case Scalar() | NumpyScalar() | Nothing():
+        case StoredTuple():
+            check_key(type.element)
+        case Scalar() | NumpyScalar() | Nothing() | SequenceType(kind="tuple"):
             pass
         case _ if type not in (STR, BYTES):
             raise Unsupported(
@@ -60,9 +68,16 @@ def check_key(type: Type) -> None:
             )
 
 
+def _is_sequence(type: Type) -> bool:
+    return isinstance(type, SequenceType)
+
+
 def summary_words(type: Type) -> int:
     """How many words a stored key has after its own parts."""
-    return sum(2 if leaf in (STR, BYTES) else 3 if leaf == DECIMAL else 0 for leaf in leaves_of(type))
+    return sum(
+        2 if leaf in (STR, BYTES) else 3 if leaf == DECIMAL else _is_sequence(leaf)
+        for leaf in leaves_of(type)
+    )
 
 
 @dataclass
@@ -70,7 +85,7 @@ class Key:
     value: Value
     # Well mixed in its upper bits.
     hash: Operand = 0
-    # The two words that stand for each string, and the three of each `DECIMAL`'s shortest form.
+    # Two words for each string, the three of each `DECIMAL`'s shortest form, and each sequence's hash.
     summaries: list[Operand] = field(default_factory=list)
 
     def store(self, out: Emitter, address: Operand, kept: Value) -> None:
@@ -92,16 +107,18 @@ class Key:
             same = out.both(
                 same, out.compare("eq", word, out.load("i64", out.add(address, 8 * (len(stored.parts) + i))))
             )
-        strings = []
+        strings, sequences = [], []
         for ours, theirs in zip(_leaves(self.value), _leaves(stored), strict=True):
             if ours.type in (STR, BYTES):
                 strings.append((ours, theirs))
                 same = out.both(same, out.compare("eq", ours.parts[1], theirs.parts[1]))
+            elif _is_sequence(ours.type):
+                sequences.append((ours, theirs))
             elif ours.type != DECIMAL:
                 (kind,) = kinds_of(ours.type)
                 test = "fcmp oeq" if kind in ("double", "float") else "icmp eq"
                 same = out.both(same, out.emit(test, kind, ours.word, theirs.word))
-        if not strings:
+        if not strings and not sequences:
             return same
         result = out.variable(same, "i1")
         with out.when(same):
@@ -109,6 +126,9 @@ class Key:
                 with out.when(out.compare("sgt", ours.parts[1], SHORT_BYTES), is_rare=True):
                     order = out.run(compare_bytes, ours.parts[0], *theirs.parts, writes=False)
                     out.set(result, out.both(out.get(result), out.compare("eq", order, 0)))
+            for ours, theirs in sequences:
+                are_equal = apply(out, operator.eq, ours, theirs).word
+                out.set(result, out.both(out.get(result), are_equal))
         return out.get(result)
 
 
@@ -128,6 +148,10 @@ def prepare(out: Emitter, value: Value) -> Key:
             first, second = _summarise(out, *leaf.parts)
             key.summaries += [first, second]
             state = _mix(out, state, first, out.add(out.op("xor", second, _MIX), leaf.parts[1]))
+            continue
+        if _is_sequence(leaf.type):
+            key.summaries.append(_hash_of_items(out, leaf))
+            state = _mix(out, state, key.summaries[-1])
             continue
         if leaf.type == DECIMAL:
             key.summaries += _shortest(out, leaf)
@@ -151,6 +175,15 @@ def _mix(out: Emitter, state: Operand, word: Operand, factor: Operand = _MIX) ->
         out.cast("trunc", "i128", half, "i64") for half in (product, out.emit("lshr", "i128", product, 64))
     )
     return out.op("xor", low, high)
+
+
+def _hash_of_items(out: Emitter, sequence: Value) -> Operand:
+    length = sequence.type.length(out, sequence)
+    state = out.variable(length)
+    with out.count(0, length) as index:
+        item = prepare(out, sequence.type.item(out, sequence, index))
+        out.set(state, _mix(out, out.add(out.get(state), _SPREAD), item.hash))
+    return out.get(state)
 
 
 def _shortest(out: Emitter, decimal: Value) -> list[Operand]:

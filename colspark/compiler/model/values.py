@@ -179,6 +179,28 @@ class SequenceType(OwnType):
 
 
 @dataclass(frozen=True)
+class StoredTuple(SequenceType):
+    """A tuple of any length, as a key or a state. Its parts are its items' address, and their number."""
+
+    element: Type
+    kind = "tuple"
+    kinds = ("i64", "i64")
+
+    @property
+    def stride(self) -> int:
+        return 8 * len(kinds_of(self.element))
+
+    def item_type(self, out: Emitter) -> Type:
+        return self.element
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        return value.parts[1]
+
+    def item(self, out: Emitter, value: Value, index: Operand) -> Value:
+        return out.load_value(out.offset(value.parts[0], index, self.stride), self.element)
+
+
+@dataclass(frozen=True)
 class Marker(OwnType):
     """The type of values that exist only while compiling, such as closures and iterators."""
 
@@ -364,6 +386,8 @@ def type_of(shape: shapes.Shape) -> Type:
             return ChoiceType(tuple(map(type_of, shape.options)))
         case shapes.Array():
             return ArrayType(shape.dtype, (None,) * shape.ndim, shape.is_transposed)
+        case shapes.VariableTuple():
+            return StoredTuple(type_of(shape.item))
         case shapes.List():
             raise Unsupported(
                 "a `list` that is kept from row to row", "a number, text, date, array or tuple of those does"

@@ -18,6 +18,7 @@ from colspark.columns.shapes import (
     BOOL,
     FLOAT,
     INT,
+    NONE,
     STR,
     Array,
     Binary,
@@ -27,6 +28,7 @@ from colspark.columns.shapes import (
     Shape,
     Struct,
     Union,
+    VariableTuple,
     Vector,
     is_known,
 )
@@ -83,6 +85,8 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
                 )
                 return [tag, *[0] * before, *chosen, *[0] * after]
         return None
+    if isinstance(shape, VariableTuple):
+        return _pack_items(shape, value, held)
     if isinstance(shape, Struct):
         fields = _fields(shape, value)
         if fields is None:
@@ -100,6 +104,17 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
     if isinstance(shape, Array):
         return _pack_array(shape, value, held)
     return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
+
+
+def _pack_items(shape: VariableTuple, value: Any, held: list[Any]) -> list[int] | None:
+    if type(value) is not tuple or (value and shape.item == NONE):
+        return None
+    words = []
+    for item in value:
+        if (part := pack(shape.item, item, held)) is None:
+            return None
+        words += part
+    return [hold(np.array(words, np.int64), held), len(value)]
 
 
 def _fields(shape: Struct, value: Any) -> Any:
@@ -166,6 +181,11 @@ def unpack(shape: Shape, words: Iterator[int]) -> Any:
             return unpack(options[tag], iter(parts[tag]))
         case Struct(items=items):
             return shape.maker()([unpack(item, words) for item in items])
+        case VariableTuple(item=item):
+            address, length = next(words), next(words)
+            data = ctypes.string_at(address, 8 * length * count(item)) if length else b""
+            own = iter(memoryview(data).cast("q"))
+            return tuple(unpack(item, own) for _ in range(length))
         case Binary():
             address, length = next(words), next(words)
             data = ctypes.string_at(address, length) if length else b""

@@ -16,7 +16,7 @@ from colspark.columns.shapes import (
     Shape,
     Vector,
 )
-from colspark.compiler.emit import parsed_json
+from colspark.compiler.emit import parsed_json, tuples
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
 from colspark.compiler.emit.emitter import Emitter
@@ -34,6 +34,7 @@ from colspark.compiler.model.values import (
     Record,
     RecordType,
     SequenceType,
+    StoredTuple,
     Type,
     Value,
     describe,
@@ -59,7 +60,7 @@ def shape_for(out: Emitter, type: Any) -> Shape:
         found = shapes.Struct(
             tuple(shape_for(out, item) for item in type.items), kind, type.names, type.cls, type.arrow_types
         )
-    elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group"):
+    elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group", "tuple"):
         items = (
             type.items
             if isinstance(type, RecordType)
@@ -68,7 +69,8 @@ def shape_for(out: Emitter, type: Any) -> Shape:
         item = unify_all(shape_for(out, item) for item in items) if items else NONE
         # A list of NONE is the shape of empty lists.
         if item is not None and not (items and item == NONE):
-            found = shapes.List(item, type.kind)  # type: ignore[arg-type]
+            is_tuple = type.kind == "tuple"
+            found = shapes.VariableTuple(item) if is_tuple else shapes.List(item, type.kind)  # type: ignore[arg-type]
     if found is None:
         raise Unsupported(
             f"{describe(type)} as a result",
@@ -99,7 +101,7 @@ def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) ->
     if isinstance(known, shapes.Struct) and known.kind == "list":
         return _as_short_list(out, name, value, known)
     shape = settle(out, name, value.type, least)
-    return out.convert(_with_plain_arrays(out, value, shape), type_of(shape))
+    return tuples.converted(out, _with_plain_arrays(out, value, shape), type_of(shape))
 
 
 def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
@@ -181,6 +183,8 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
     assert size is not None
 
     def copy() -> Value:
+        if isinstance(value.type, StoredTuple):
+            return tuples.copied(out, value, value.type, partial(keep, out), Request.KEEP)
         address = out.allocate(size, Request.KEEP)
         out.run(copy_bytes, address, value.parts[0], size)
         return Value(value.type, [address, *value.parts[1:]])
@@ -192,7 +196,7 @@ def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) ->
             out.run(copy_bytes, old.word, value.word, size)
         return Value(value.type, old.parts)
     is_kept = out.compare("eq", value.parts[0], old.parts[0])
-    if isinstance(value.type, Binary):
+    if isinstance(value.type, Binary | StoredTuple):
         is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))
     return out.branch(is_kept, lambda: value, copy)
 
@@ -212,8 +216,8 @@ def _keep_array(out: Emitter, value: Value, old: Value | None, overwrites: bool)
 
 
 def _size(type: Type, value: Value | None) -> Operand | None:
-    """The bytes that a leaf points to, if it points to any."""
-    if isinstance(type, Binary | Parsed):
+    """The bytes that a leaf points to, if it points to any; for a tuple, the items."""
+    if isinstance(type, Binary | Parsed | StoredTuple):
         return value.parts[1] if value else 0
     if isinstance(type, ArrayType):
         return 0

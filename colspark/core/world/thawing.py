@@ -6,7 +6,7 @@ import contextlib
 import decimal
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from colspark.core import pickling
@@ -38,7 +38,9 @@ _sharing = threading.RLock()
 class World:
     """The copies of classes that one stage's closures and rows use. Its tasks share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, built_ins: Mapping[str, Any] | None = None) -> None:
+        """`built_ins` do here what Python's own of those names do in a worker."""
+        self._built_ins = built_ins
         self.lock = threading.RLock()
         # Both by the classes' ids. The first closure to bring a class decides what its rows are instances of.
         self._claimed: dict[str, Version] = {}
@@ -86,7 +88,9 @@ class World:
         choose = classes.version_beside if is_closure else dict.setdefault
         with classes.loading:
             versions = {key: choose(self._claimed, key, version) for key, version in own.items()}
-            value = pickling.loads(data, loading=(loading := classes.AsCopies(versions)))
+            value = pickling.loads(
+                data, loading=(loading := classes.AsCopies(versions)), built_ins=self._built_ins
+            )
             loading.share()
             self._for_rows = loading.copies | self._for_rows
         del originals

@@ -27,6 +27,7 @@ from colspark.executor.planner.kernels import SHAPELESS, pairs_of
 from colspark.executor.planner.sharing import Sharing
 from colspark.executor.planner.steps import NEVER, StepPlanner, check_required
 from colspark.executor.state import TaskState
+from colspark.keys.hashing import hash_in_tasks
 from colspark.plan import operations
 from colspark.plan.operations import Aggregator, Combine, Concatenate, Narrow
 from colspark.plan.partitioners import FunctionPartitioner
@@ -60,7 +61,8 @@ class StagePlanner:
         self.aggregator = plan.write.aggregator if plan.write else None
         self.mode: str = settings["colspark.compile"]
         self.compiled_rows = {"auto": COMPILE_ROWS, "never": math.inf}.get(self.mode, 0)
-        self.world = World()
+        has_own_seed = settings.executor_environment.get("PYTHONHASHSEED", "0") != "0"
+        self.world = World({} if has_own_seed else {"hash": hash_in_tasks})
         self.has_begun = False
         self._rows: int | None = None
         self._known: dict[Hashable, Any] = {}
