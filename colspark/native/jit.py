@@ -18,6 +18,10 @@ INLINE_THRESHOLD = 400
 # Releases of llvmlite that differ only after this have the same LLVM, and read each other's bitcode.
 VERSION = llvmlite.__version__.split(".")[:2]
 
+# Their microcode keeps any jump that touches a 32-byte boundary out of the cache of decoded instructions, and
+# a loop that has such a jump is decoded anew in every round.
+_SKYLAKES = ("skylake", "skylake-avx512", "cascadelake", "cooperlake")
+
 _library_numbers = itertools.count()
 
 
@@ -44,7 +48,15 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
+@cache
+def _keep_jumps_within_lines() -> None:
+    """Have LLVM pad x86 code. That is an option of the whole process, which may be set only once."""
+    llvm.set_option("colspark", "-x86-branches-within-32B-boundaries")
+
+
 def _new_machine(target: Target) -> Any:
+    if target.cpu in _SKYLAKES:
+        _keep_jumps_within_lines()
     if target.platform == host().platform:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()

@@ -145,3 +145,25 @@ def test_a_keys_total_starts_afresh_each_time_that_it_passes_64_bits(kernels):
     totals = kernels.run(pairs.reduceByKey(add).collectAsMap)
     assert totals == folded([(i % 2, 2**53 + i) for i in range(30_000)], add)
     assert kernels.metrics.rows_compiled > 29_900
+
+
+def test_squares_and_roots_have_the_last_bit_of_pow(kernels):
+    rng = random.Random(3)
+    # About one in a thousand has another power in the C library than the nearest float.
+    rows = [rng.random() * 10 ** rng.randint(-60, 60) for _ in range(30_000)]
+    ends = [0.0, -0.0, 5e-324, 1e-200, 1.0, 4.0, 1e150]
+    kernels.check(
+        lambda x: (x**2, (-x) ** 2.0, x**0.5), rows + ends, [-4.0, 1e200, float("inf"), float("nan")]
+    )
+
+
+def test_only_counters_go_without_overflow_checks(kernels):
+    def climb(start):
+        steps, level, doubled = 0, 0, 1
+        for i in range(70):
+            steps += 1
+            level = start if i == 9 else level + 1
+            doubled = doubled + doubled if start == 1 else doubled + 1
+        return steps, level, doubled
+
+    kernels.check(climb, [0, 2**62, 2**63 - 61], [1, 2**63 - 60])

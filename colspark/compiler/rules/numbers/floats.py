@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import platform
 import sys
 from typing import Any
 
@@ -24,6 +25,15 @@ PREDICATES = {
 # Whether `sum` carries the rounding errors of floats along, and those of the ints among them too.
 SUM_COMPENSATES = sys.version_info >= (3, 12)
 SUM_COMPENSATES_INTS = sys.version_info >= (3, 14)
+
+
+def _glibc_version() -> tuple[int, ...]:
+    name, version = platform.libc_ver() if sys.platform == "linux" else ("", "")
+    return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
+
+
+# Whether the C library's `pow` is known to be within 0.525 of a last place, for results from 1e-100 to 1e100.
+POW_IS_TIGHT = _glibc_version() >= (2, 28)
 
 
 def as_float(out: Emitter, value: Value) -> Operand:
@@ -139,12 +149,35 @@ def _modulo(out: Emitter, a: Value, b: Value, /) -> Value:
 @rule(operator.pow, NUMBER, NUMBER, priority=Priority.WIDE)
 @rule(pow, NUMBER, NUMBER, priority=Priority.WIDE)
 def _power(out: Emitter, base: Value, exp: Value) -> Value:
-    # Even a square goes through the C library, whose last bit is not always that of `x * x`.
     x, y = as_float(out, base), as_float(out, exp)
-    result = out.libm("pow", x, y)
-    is_odd = out.both(out.negate(is_finite(out, result)), out.compare_floats("ord", x, y))
-    out.step_aside_if(is_odd)
-    return real(result)
+
+    def by_library() -> Value:
+        result = out.libm("pow", x, y)
+        out.step_aside_if(out.both(out.negate(is_finite(out, result)), out.compare_floats("ord", x, y)))
+        return real(result)
+
+    if not (POW_IS_TIGHT and type(exp.const) in (int, float) and exp.const in (2, 0.5)):
+        return by_library()
+    # The library's last bit is not always that of `x * x` or of `sqrt(x)`. But it is when the exact power is
+    # well clear of the middle between two floats, as it is fifteen times in sixteen.
+    nearest, lost = _square(out, x) if exp.const == 2 else _root(out, x)
+    beyond = out.float_op("fadd", nearest, out.float_op("fmul", lost, double(17 / 16)))
+    is_clear = out.compare_floats("oeq", beyond, nearest)
+    for predicate, limit in ("ogt", 1e-100), ("olt", 1e100):
+        is_clear = out.both(is_clear, out.compare_floats(predicate, nearest, double(limit)))
+    return out.branch(out.negate(is_clear), by_library, lambda: real(nearest), is_rare=True)
+
+
+def _square(out: Emitter, x: Operand) -> tuple[Operand, Operand]:
+    """The nearest float, and what rounding to it has lost."""
+    square = out.float_op("fmul", x, x)
+    return square, out.intrinsic("fma", "double", x, x, out.float_op("fneg", square))
+
+
+def _root(out: Emitter, x: Operand) -> tuple[Operand, Operand]:
+    root = out.intrinsic("sqrt", "double", x)
+    rest = out.intrinsic("fma", "double", out.float_op("fneg", root), root, x)
+    return root, out.float_op("fdiv", rest, out.float_op("fadd", root, root))
 
 
 @rule(operator.neg, FLOAT)
