@@ -13,6 +13,7 @@ from colspark_kernels.memory import (
     store_i32,
     store_i64,
     store_u8,
+    trailing_zeros,
 )
 from colspark_kernels.routine import routine
 from colspark_kernels.words import either, set_word, word_at
@@ -33,6 +34,8 @@ ROW_MASK = 2**32 - 1
 SEARCH_BLOCK = 512
 # A word stands for this many bytes of a run; its last byte says how many there were, or that more follow.
 BYTES_PER_WORD = 7
+MORE_FOLLOWS = 8
+EVERY_BYTE = 0x0101010101010101
 
 
 @routine
@@ -68,10 +71,18 @@ def append_runs(
     for i in range(count):
         at = target + word_at(cursors, i)
         start = data + word_at(offsets, i)
-        for byte in range(word_at(lengths, i)):
-            store_u8(at, 1)
-            store_u8(at + wide, load_u8(start + byte) + 1 - wide)
-            at += 1 + wide
+        length = word_at(lengths, i)
+        if wide or length < 8:
+            while length:
+                store_u8(at, 1)
+                store_u8(at + wide, load_u8(start) + 1 - wide)
+                at, start, length = at + 1 + wide, start + 1, length - 1
+        else:
+            while length > 8:
+                store_i64(at, load_i64(start) + EVERY_BYTE)
+                at, start, length = at + 8, start + 8, length - 8
+            at += length
+            store_i64(at - 8, load_i64(start + length - 8) + EVERY_BYTE)
         store_u8(at, 0)
         set_word(cursors, i, at + 1 - target)
 
@@ -204,16 +215,45 @@ def order_words(words: int, count: int, flip: int, space: int, order: int) -> No
 
 
 @routine
+def text_word(head: int, left: int) -> int:
+    """The word of a run with `left` bytes, of which `head` holds the first, up to BYTES_PER_WORD."""
+    return (byte_swap(head) | (left if left < MORE_FOLLOWS else MORE_FOLLOWS)) ^ LOWEST
+
+
+@routine
+def _shared_bytes(offsets: int, data: int, first: int, last: int, depth: int) -> int:
+    """A number of leading bytes, `depth` at least, on which the runs of some (word, row) pairs agree."""
+    row = load_i64(first + 8)
+    model, shared = data + word_at(offsets, row), word_at(offsets, row + 1) - word_at(offsets, row)
+    while first + 16 < last and shared > depth:
+        first += 16
+        row = load_i64(first + 8)
+        start, at = word_at(offsets, row), depth
+        shared = min(shared, word_at(offsets, row + 1) - start)
+        if shared < 8:
+            return depth
+        while at < shared:
+            # The last word overlaps the one before it.
+            at = min(at, shared - 8)
+            differences = load_i64(model + at) ^ load_i64(data + start + at)
+            if differences != 0:
+                shared = at + (trailing_zeros(differences) >> 3)
+            at += 8
+    return shared
+
+
+@routine
 def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order: int) -> None:
-    """The rows in stable order of their bytes, descending if `flip` is -1. They are sorted by a few bytes
-    at a time, and ties by the next few. `space` has 56 bytes a row, and COUNTER_BYTES.
+    """The rows in stable order of their bytes, descending if `flip` is -1. They are sorted by the first few
+    bytes in which any differ, and ties likewise. `space` has 56 bytes a row, and COUNTER_BYTES.
     """
     for i in range(count):
         store_i64(space + 16 * i + 8, i)
     end = word_at(offsets, count)
     stack = top = space + 40 * count
     first, last, depth = space, space + 16 * count, 0
-    while True:
+    while count:
+        depth = _shared_bytes(offsets, data, first, last, depth)
         for at in range(first, last, 16):
             row = load_i64(at + 8)
             start = word_at(offsets, row) + depth
@@ -225,14 +265,14 @@ def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order
             else:
                 for byte in range(used):
                     word |= load_u8(data + start + byte) << 8 * byte
-            store_i64(at, (byte_swap(word) | (left if left < 8 else 8)) ^ LOWEST ^ flip)
+            store_i64(at, text_word(word, left) ^ flip)
         sort_pairs(first, last, space + 16 * count, space + 56 * count, space + 32 * count)
         while first < last:
             word = load_i64(first)
             at = first + 16
             while at < last and load_i64(at) == word:
                 at += 16
-            if at > first + 16 and (word ^ flip) & 255 == 8:
+            if at > first + 16 and (word ^ flip) & 255 == MORE_FOLLOWS:
                 store_i64(top, first)
                 store_i64(top + 8, at)
                 store_i64(top + 16, depth + BYTES_PER_WORD)

@@ -2,7 +2,6 @@
 
 from colspark_kernels.hashing import last_bytes
 from colspark_kernels.memory import (
-    compare_bytes,
     load_i32,
     load_i64,
     mul_high,
@@ -11,6 +10,7 @@ from colspark_kernels.memory import (
     store_i64,
 )
 from colspark_kernels.routine import routine
+from colspark_kernels.text import same
 from colspark_kernels.words import either, set_word, word_at
 
 SPREAD = 0x3C79AC492BA7B653
@@ -88,7 +88,7 @@ def find_runs(
             if word_at(known_hashes, row) == word_at(hashes, i):
                 known = word_at(known_offsets, row)
                 same_length = word_at(known_offsets, row + 1) - known == length
-                if same_length and compare_bytes(data + start, known_data + known, length) == 0:
+                if same_length and same(data + start, known_data + known, length):
                     break
             slot = (slot + 1) & mask
             row = load_i32(slots + 4 * slot) - 1

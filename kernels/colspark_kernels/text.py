@@ -157,10 +157,13 @@ def same(a: int, b: int, length: int) -> int:
     """Whether two runs of one length are equal."""
     if length <= 8:
         return load_word(a, length) == load_word(b, length)
-    if length <= 16:
-        last = length - 8
-        return (load_i64(a) ^ load_i64(b)) | (load_i64(a + last) ^ load_i64(b + last)) == 0
-    return compare_bytes(a, b, length) == 0
+    if length > 32:
+        return compare_bytes(a, b, length) == 0
+    last = length - 8
+    differences = (load_i64(a) ^ load_i64(b)) | (load_i64(a + last) ^ load_i64(b + last))
+    if length > 16:
+        differences |= (load_i64(a + 8) ^ load_i64(b + 8)) | (load_i64(a + last - 8) ^ load_i64(b + last - 8))
+    return differences == 0
 
 
 @routine
