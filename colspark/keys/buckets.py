@@ -29,14 +29,20 @@ class HashBuckets:
 
     def of_column(self, keys: Column, bits: int) -> np.ndarray:
         """The keys' shape must be one that `is_hashable`."""
-        buckets = allocate(keys.length, np.int64)
-        rest = keys.length, self._partitions, bits, self._salt, buckets
         if keys.shape == INT and self._ints_are_small:
-            self._ints_are_small = not call(hashing.choose_buckets, keys.buffers[0], *rest)
+            buckets, self._ints_are_small = self._choose(keys.buffers[0], bits)
             if self._ints_are_small:
                 return buckets
-        call(hashing.choose_buckets, hashes_of(keys), *rest)
-        return buckets
+        return self.of_hashes(hashes_of(keys), bits)
+
+    def of_hashes(self, hashes: np.ndarray, bits: int) -> np.ndarray:
+        return self._choose(hashes, bits)[0]
+
+    def _choose(self, hashes: np.ndarray, bits: int) -> tuple[np.ndarray, bool]:
+        """The buckets, and whether ints with these values are their own hashes."""
+        buckets = allocate(len(hashes), np.int64)
+        own = self._partitions, bits, self._salt
+        return buckets, not call(hashing.choose_buckets, hashes, len(hashes), *own, buckets)
 
     def of_values(self, keys: Iterable[Any], bits: int) -> list[int]:
         partitions = self._partitions

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from colspark.core.storage_level import StorageLevel
+from colspark.plan.estimates import Estimate, estimate
 from colspark.plan.operations import Aggregator, Operation
 from colspark.plan.partitioners import Partitioner
 
@@ -71,6 +72,11 @@ class ShuffleDependency:
     # The operation that reads it, so that the map side can lay the rows out to suit.
     reader: Operation | None = None
     shuffle_id: int = field(default_factory=_shuffle_ids.__next__)
+    # For a join's smaller side: how many of its keys' hashes each map task may report.
+    reported_keys: int = 0
+    # For its larger side, which is written after the smaller, and may leave out rows that match none there.
+    small_side: ShuffleDependency | None = None
+    drops_unmatched: bool = False
 
 
 Dependency = NarrowDependency | ShuffleDependency
@@ -93,3 +99,7 @@ class Node:
     # All the tasks of a stage that holds such a node start together.
     is_barrier: bool = False
     id: int = field(default_factory=_node_ids.__next__)
+    estimate: Estimate = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.estimate = estimate(self.operation, [each.parent.estimate for each in self.dependencies])

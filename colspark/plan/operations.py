@@ -79,6 +79,11 @@ class Join:
 
     how: Literal["inner", "left", "right", "full", "anti"]
 
+    @property
+    def keeps_unmatched(self) -> tuple[bool, bool]:
+        """For the left side and the right."""
+        return self.how in ("left", "full", "anti"), self.how in ("right", "full")
+
 
 @dataclass(frozen=True)
 class Sort:

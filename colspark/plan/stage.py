@@ -26,10 +26,15 @@ class ShuffleSpec:
     partitioner: Partitioner
     aggregator: Aggregator | None
     reader: Operation | None
+    reported_keys: int = 0
+    small_side_id: int | None = None
+    drops_unmatched: bool = False
 
     @staticmethod
     def of(shuffle: ShuffleDependency) -> ShuffleSpec:
-        return ShuffleSpec(shuffle.shuffle_id, shuffle.partitioner, shuffle.aggregator, shuffle.reader)
+        own = shuffle.shuffle_id, shuffle.partitioner, shuffle.aggregator, shuffle.reader
+        small_side_id = shuffle.small_side.shuffle_id if shuffle.small_side else None
+        return ShuffleSpec(*own, shuffle.reported_keys, small_side_id, shuffle.drops_unmatched)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from colspark.scheduler.locality import Locator
 from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
 from colspark.scheduler.messages import CancelJobs, JobSubmitted
 from colspark.scheduler.pending import LocalityWaits
-from colspark.scheduler.stage import Stage, shuffle_inputs
+from colspark.scheduler.stage import Stage
 from colspark.scheduler.stage_graph import StageGraph
 from colspark.scheduler.task_scheduler import TaskScheduler
 from colspark.scheduler.task_set import TaskSet
@@ -178,7 +178,9 @@ class DagScheduler:
         if stage.is_barrier and not self._admit_barrier(stage, nodes):
             return
         # A finished shuffle behind a cached node is included: it serves if a block has been evicted.
-        dependencies = [dependency for dependency, _ in shuffle_inputs(nodes)]
+        dependencies = stage.awaited(nodes)
+        for dependency in dependencies:
+            self.outputs.drop_stale(dependency)
         inputs = (self.outputs.shuffles[dependency.shuffle_id] for dependency in dependencies)
         map_outputs = {shuffle.id: shuffle.snapshot() for shuffle in inputs if shuffle.is_complete}
         self._turn.commands += (Watch(node) for node in nodes if node.storage_level is not None)

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from colspark.core.events import StageInfo
-from colspark.shuffle import MapOutput
+from colspark.plan.lineage import ShuffleDependency
+from colspark.shuffle.output import MapOutput, keys_digest
 
 
 class Shuffle:
@@ -24,6 +25,7 @@ class Shuffle:
         # The map partitions whose accumulator updates have been merged; a rerun adds nothing.
         self.counted: set[int] = set()
         self.attempts = 0
+        self.has_lost_outputs = False
         # Its stage as last described.
         self.info: StageInfo | None = None
         self._snapshot: list[MapOutput] | None = None
@@ -57,6 +59,7 @@ class Shuffle:
         if not self.held[output.executor]:
             del self.held[output.executor]
         self.num_missing += 1
+        self.has_lost_outputs = True
         self._snapshot = None
         return output.executor
 
@@ -80,6 +83,17 @@ class MapOutputTracker:
                 self.counts[executor_id] -= 1
                 if not self.counts[executor_id]:
                     del self.counts[executor_id]
+
+    def drop_stale(self, dependency: ShuffleDependency) -> None:
+        """Forget outputs that were filtered by a join's small side, if a rerun gave that other keys."""
+        if dependency.small_side is None:
+            return
+        own, small = self.shuffles[dependency.shuffle_id], self.shuffles[dependency.small_side.shuffle_id]
+        if own.is_complete and small.is_complete and small.has_lost_outputs:
+            current = None, keys_digest(small.snapshot())
+            self.drop(
+                own, [i for i, output in enumerate(own.snapshot()) if output.filtered_by not in current]
+            )
 
     def on_executor(self, executor_id: str) -> Iterator[tuple[Shuffle, list[int]]]:
         if executor_id in self.counts:

@@ -90,6 +90,11 @@ class Stage:
             return StagePlan.for_result(self.node, self.consume, self.cut_at)
         return StagePlan.for_shuffle(self.dependency, self.cut_at)
 
+    def awaited(self, nodes: Iterable[Node]) -> list[ShuffleDependency]:
+        """The shuffles that these nodes of its own read, and the small side of a join that it writes for."""
+        small_side = self.dependency and self.dependency.small_side
+        return [dependency for dependency, _ in shuffle_inputs(nodes)] + ([small_side] if small_side else [])
+
     def missing(self) -> list[int]:
         return list(self.wanted) if self.shuffle is None else self.shuffle.missing()
 

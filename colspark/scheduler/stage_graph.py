@@ -68,7 +68,8 @@ class StageGraph:
             stage = stack.pop()
             nodes = stage_nodes(stage.node, self._blocks.is_fully_cached if stage.trusts_cache else None)
             self._register_shuffles(nodes)
-            for dependency, _ in shuffle_inputs(nodes):
+            for dependency in stage.awaited(nodes):
+                self._outputs.drop_stale(dependency)
                 shuffle = self._outputs.shuffles[dependency.shuffle_id]
                 if shuffle.is_complete:
                     continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,10 @@ class MapOutput:
     pickled_rows: int = 0
     # The partitions that have rows and the number of all, as maps times partitions can be billions.
     filled: tuple[ndarray, int] | None = None
+    # On a join's small side, the `portable_hash` of each row's key, unless there are too many.
+    key_hashes: ndarray | None = None
+    # On its other side, the `keys_digest` of the outputs whose keys chose the rows that were written.
+    filtered_by: bytes | None = None
 
     @property
     def bytes(self) -> ndarray:
@@ -32,6 +37,16 @@ class MapOutput:
         sizes = np.zeros(self.filled[1], np.int64)
         sizes[self.filled[0]] = self.sizes
         return sizes
+
+
+def keys_digest(outputs: Sequence[MapOutput]) -> bytes | None:
+    """It tells whether a small side has the same keys when it is computed again."""
+    digest = hashlib.sha1(usedforsecurity=False)
+    for output in outputs:
+        if output.key_hashes is None:
+            return None
+        digest.update(output.key_hashes.data)
+    return digest.digest()
 
 
 class Summary:

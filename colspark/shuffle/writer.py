@@ -13,7 +13,7 @@ import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.column import Column, PickledRows
-from colspark.columns.gather import CountingSort, is_words
+from colspark.columns.gather import CountingSort, is_words, take, take_array
 from colspark.columns.layouts import ByteRuns, Offsets, Shape
 from colspark.columns.runs import offsets_from
 from colspark.core.errors import DamagedFile
@@ -104,28 +104,39 @@ class BucketWriter:
                     self._file.abandon()
             self._path.unlink(missing_ok=True)
 
-    def add(self, column: Column, buckets: np.ndarray, bits: int, tag: Tag) -> None:
-        """Write some rows, given each one's bucket as an int64."""
+    def add(
+        self, column: Column, buckets: np.ndarray, bits: int, tag: Tag, rows: np.ndarray | None = None
+    ) -> None:
+        """Write a column's rows, or those at the positions `rows`, given each one's bucket as an int64."""
+        if not len(buckets):
+            return
         stored, repeats = strip_repeats(column)
+        if rows is not None and is_words(stored.shape):
+            stored, rows = take(stored, rows), None
         if (kind := (column.shape, repeats, bits, tag)) != self._waiting_as:
             self._flush()
             self._waiting_as, shape = kind, stored.shape
             self._room = self._waiting_bytes // (8 * max(buffer_count(shape), 1)) if is_words(shape) else 0
         self._columns.append(stored)
         self._buckets.append(buckets)
-        self.rows_added += column.length
-        self.last_rows = column.length
-        self._room -= column.length
-        if self._room < column.length:
-            self._flush()
+        self.rows_added += len(buckets)
+        self.last_rows = len(buckets)
+        self._room -= len(buckets)
+        if self._room < len(buckets):
+            self._flush(rows)
 
-    def _flush(self) -> None:
+    def _flush(self, rows: np.ndarray | None = None) -> None:
+        """`rows` choose among those of a column that did not wait."""
         if self._waiting_as is None:
             return
         shape, repeats, bits, tag = self._waiting_as
         count = self.partitions << bits
         sort = CountingSort(count, *self._buckets)
-        stored = sort.apply(*self._columns)
+        stored = (
+            sort.apply(*self._columns)
+            if rows is None
+            else take(self._columns[0], take_array(rows, sort.order))
+        )
         self._columns, self._buckets, self._waiting_as = [], [], None
         described: list[Any] = []
         _describe_buffers(stored, -1, described)

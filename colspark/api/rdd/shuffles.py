@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from colspark.api.submission.call_site import call_site
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from colspark.api.rdd.rdd import RDD
 
 Function = Callable[..., Any]
+
+# The hashes of a small side's keys pass through the driver, at 8 bytes each.
+SMALL_SIDE_ROWS = 500_000
+# With fewer rows than this on the other side, running both at once saves more.
+LARGE_SIDE_ROWS = 100_000
 
 
 def aggregator(
@@ -63,7 +69,27 @@ def partitioned(operation: Operation, inputs: Sequence[RDD[Any]], partitioner: P
             dependencies.append(NarrowDependency(parent))
         else:
             dependencies.append(ShuffleDependency(parent, partitioner, combining, reader))
+    if isinstance(operation, Join):
+        dependencies = _small_side_first(operation, dependencies)
     return context._derived(operation, dependencies, partitioner.num_partitions, partitioner)
+
+
+def _small_side_first(join: Join, sides: list[Dependency]) -> list[Dependency]:
+    """Once a join's small side is written, the other need not write the rows that match none of it."""
+    shuffles = [side for side in sides if isinstance(side, ShuffleDependency)]
+    if len(shuffles) < 2:
+        return sides
+    small, large = sorted(shuffles, key=lambda side: (side.parent.estimate.rows, side.parent.estimate))
+    if (
+        small.parent.estimate.rows > 2 * SMALL_SIDE_ROWS
+        or large.parent.estimate.source_rows < LARGE_SIDE_ROWS
+    ):
+        return sides
+    is_left = large is shuffles[0]
+    # Some map tasks have more than their share.
+    small = replace(small, reported_keys=2 * SMALL_SIDE_ROWS // max(small.parent.num_partitions, 2))
+    large = replace(large, small_side=small, drops_unmatched=not join.keeps_unmatched[0 if is_left else 1])
+    return [large, small] if is_left else [small, large]
 
 
 def within_partitions(operation: Operation, rdd: RDD[Any], partitioner: Partitioner | None) -> RDD[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,6 +11,7 @@ from operator import itemgetter
 from colspark.columns.column import Chunk, Column
 from colspark.core.errors import FetchFailed
 from colspark.executor.lines import Line
+from colspark.executor.operators.buckets.join_routers import LargeSideRouter, SmallSide, SmallSideRouter
 from colspark.executor.operators.buckets.limits import FEW_BYTES, FEW_ROWS, Limits
 from colspark.executor.operators.buckets.plain import has_plain_keys, plain_rows
 from colspark.executor.operators.buckets.routers import KeyRouter, Router, router_for
@@ -38,17 +40,16 @@ class ShuffleWrite(Operator):
         """`address` pairs rows with their partitions, for a partitioner that is a function of the user's."""
         super().__init__(line)
         self._spec, self._address = spec, address
+        self._small_side: SmallSide | None = None
+        self._lock = threading.Lock()
 
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         task.counts(self.line)
         return Flow(task, partial(self._write, task, inputs[0], partition))
 
     def _write(self, task: TaskState, flow: Flow, partition: int) -> tuple[()]:
-        limits, router, store = (
-            Limits(task.memory),
-            router_for(self._spec, partition),
-            task.executor.shuffle_store,
-        )
+        limits, store = Limits(task.memory), task.executor.shuffle_store
+        router = self._router(task, partition, limits)
         name = self._spec.shuffle_id, partition, task.task.attempt_id
         with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
             for role, run in groupby(flow.with_roles(), itemgetter(0)):
@@ -58,10 +59,21 @@ class ShuffleWrite(Operator):
                 for chunk in batched(chunks, limits):
                     _add(chunk, router, Tag(role, partition), writer, task, limits)
                     router.advance(chunk.length)
-            task.map_output = store.commit(*name, writer)
+            task.map_output = router.noted(store.commit(*name, writer))
         task.metrics.shuffle_write_rows += writer.rows_added
         task.metrics.shuffle_write_bytes += writer.bytes_held + writer.bytes_written
         return ()
+
+    def _router(self, task: TaskState, partition: int, limits: Limits) -> Router:
+        spec, router = self._spec, router_for(self._spec, partition)
+        if spec.reported_keys and task.as_columns:
+            return SmallSideRouter(router.partitions, router.bits, spec.reported_keys)
+        if spec.small_side_id is None or (outputs := task.task.map_outputs.get(spec.small_side_id)) is None:
+            return router
+        with self._lock:
+            if (small := self._small_side) is None or small.outputs is not outputs:
+                small = self._small_side = SmallSide(outputs, router.partitions, spec.drops_unmatched)
+        return LargeSideRouter(router.partitions, router.bits, small, limits)
 
 
 def _add(
@@ -70,7 +82,7 @@ def _add(
     if isinstance(chunk, Column) and task.is_worth_compiling(writer.rows_added + chunk.length):
         bits = router.bits if _is_fine(chunk, router, tag, writer, limits) else 0
         if routed := router.route(chunk, bits):
-            writer.add(*routed, bits, tag)
+            writer.add(routed.column, routed.buckets, bits, tag, routed.rows)
             return
     rows = plain_rows(chunk) if chunk.length <= FEW_ROWS and chunk.nbytes <= FEW_BYTES else None
     if rows is not None and router.is_plain and (not isinstance(router, KeyRouter) or has_plain_keys(rows)):

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 class HashJoin(ByKey):
     def __init__(self, line: Line, operation: Join) -> None:
         super().__init__(line)
-        self._how = operation.how
+        self._operation, self._how = operation, operation.how
 
     def interpreted(self, budget: ObjectBudget) -> Callable[..., Iterable[Any]]:
         return partial(_join_rows, self._how, budget)
@@ -70,7 +70,7 @@ class HashJoin(ByKey):
             for column in columns_of(side, shape, cutter.limits)
         ):
             return None
-        return _UnitJoin(self._how, unit, shapes, cutter.limits)
+        return _UnitJoin(self._operation, unit, shapes, cutter.limits)
 
 
 def _join_rows(how: str, budget: ObjectBudget, *inputs: Iterable[Any]) -> Iterator[Any]:
@@ -95,7 +95,7 @@ def _built_side(unit: Unit, limits: Limits) -> int:
 class _UnitJoin:
     """One side goes into a table, and the other streams past it."""
 
-    how: str
+    operation: Join
     unit: Unit
     shapes: list[Struct]
     limits: Limits
@@ -103,14 +103,14 @@ class _UnitJoin:
     def __post_init__(self) -> None:
         self._built = _built_side(self.unit, self.limits)
         # Whether each side keeps its rows that match nothing.
-        self._keeps = self.how in ("left", "full", "anti"), self.how in ("right", "full")
+        self._keeps = self.operation.keeps_unmatched
         self._rows = load(self.unit[self._built], self.shapes[self._built])
         self._table = KeyTable(Keys(self._rows.children[0]))
         self._members: CountingSort | None = None
         self._row_bytes = self._rows.nbytes // max(self._rows.length, 1), _widest(self._rows)
 
     def __iter__(self) -> Iterator[Column]:
-        built, streamed, is_anti = self._built, 1 - self._built, self.how == "anti"
+        built, streamed, is_anti = self._built, 1 - self._built, self.operation.how == "anti"
         # The last element takes the marks of the keys that were not found.
         matched = np.zeros(len(self._table.firsts) + 1 if self._keeps[built] else 0, bool)
         for rows in columns_of(self.unit[streamed], self.shapes[streamed], self.limits):

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,12 +29,20 @@ from colspark.keys.normalized import Keys
 from colspark.plan.operations import Combine, Group, Join, Sort
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
 from colspark.plan.stage import ShuffleSpec
+from colspark.shuffle.output import MapOutput
 from colspark.shuffle.writer import Dealt
 
 # A batch cut this many ways still has pieces of some thousands of bytes, which copy at full speed.
 BUCKETS = 128
 # A combine keeps only its distinct keys in the cache, so its buckets can be larger.
 COMBINE_BUCKETS = 64
+
+
+class Routed(NamedTuple):
+    column: Column
+    buckets: np.ndarray
+    # The positions of the rows that have those buckets, if some are left out.
+    rows: np.ndarray | None = None
 
 
 class Router:
@@ -46,7 +54,7 @@ class Router:
     # Whether an executor's thread may use it on plain rows.
     is_plain = True
 
-    def route(self, column: Column, bits: int) -> tuple[Column, np.ndarray] | None:
+    def route(self, column: Column, bits: int) -> Routed | None:
         """The rows to write and their buckets, or None if that takes Python."""
         raise NotImplementedError
 
@@ -56,6 +64,10 @@ class Router:
 
     def advance(self, rows: int) -> None:
         """Note that some rows have been routed, here or by a copy."""
+
+    def noted(self, output: MapOutput) -> MapOutput:
+        """The output of all the rows that it has routed, with what later stages should know of them."""
+        return output
 
     def deal_in_worker(self, rows: Iterable[Any]) -> Iterator[Dealt]:
         yield self.deal(list(rows), 0)
@@ -72,10 +84,10 @@ class KeyRouter(Router):
 
     allow_longer = False
 
-    def route(self, column: Column, bits: int) -> tuple[Column, np.ndarray] | None:
+    def route(self, column: Column, bits: int) -> Routed | None:
         pairs = as_pairs(column, self.allow_longer)
         buckets = None if pairs is None else self._of_column(pairs.children[0], bits)
-        return None if pairs is None or buckets is None else (pairs, buckets)
+        return None if pairs is None or buckets is None else Routed(pairs, buckets)
 
     def route_rows(self, rows: list[Any], bits: int) -> Iterable[tuple[int, Any]]:
         pairs = list(plain_pairs(rows, self.allow_longer))
@@ -162,13 +174,13 @@ class AddressRouter(Router):
     def __init__(self, partitions: int) -> None:
         self.partitions = partitions
 
-    def route(self, column: Column, bits: int) -> tuple[Column, np.ndarray] | None:
+    def route(self, column: Column, bits: int) -> Routed | None:
         addresses, pairs = column.children
         if addresses.shape != INT:
             return None
         # Native code trusts these, and an object's own `%` can give anything.
         buckets = addresses.buffers[0]
-        return (pairs, buckets) if 0 <= buckets.min() <= buckets.max() < self.partitions else None
+        return Routed(pairs, buckets) if 0 <= buckets.min() <= buckets.max() < self.partitions else None
 
     def route_rows(self, rows: list[Any], bits: int) -> Iterable[tuple[int, Any]]:
         valid = range(self.partitions)
@@ -190,10 +202,10 @@ class RoundRobinRouter(Router):
     def advance(self, rows: int) -> None:
         self._next = (self._next + rows) % self.partitions
 
-    def route(self, column: Column, bits: int) -> tuple[Column, np.ndarray] | None:
+    def route(self, column: Column, bits: int) -> Routed | None:
         if len(self._cycle) < self._next + column.length:
             self._cycle = np.tile(np.arange(self.partitions), column.length // self.partitions + 2)
-        return column, self._cycle[self._next : self._next + column.length]
+        return Routed(column, self._cycle[self._next : self._next + column.length])
 
     def route_rows(self, rows: list[Any], bits: int) -> Iterable[tuple[int, Any]]:
         return [(i % self.partitions, row) for i, row in enumerate(rows, self._next)]

@@ -123,7 +123,7 @@ class UnitCutter:
                 for chunk in batched(chunks_of(list(segments), self.limits), self.limits):
                     self.task.cancel.check()
                     if isinstance(chunk, Column) and (routed := router.route(chunk, router.bits)):
-                        writer.add(*routed, router.bits, tag)
+                        writer.add(routed.column, routed.buckets, router.bits, tag)
                     else:
                         writer.add_pickles(router.deal(decode(chunk), router.bits), router.bits, tag)
             return spilled(self.task, writer)
