@@ -10,6 +10,7 @@ import numpy as np
 
 from colspark.columns.encode import shape_of
 from colspark.columns.shapes import DATETIME, AnyDecimal, NumpyScalar, Shape, Struct, Union
+from colspark.columns.types.times import Count
 from colspark.keys.kinds import NUMBERS
 from colspark.keys.nan import is_nan
 
@@ -30,6 +31,11 @@ def equal_key(shape: Shape, key: Any) -> Any:
     kind: type = type(key)
     if kind.__eq__ is tuple.__eq__ and kind.__hash__ is tuple.__hash__:
         return _equal_tuple(shape, key) if isinstance(shape, Struct) else APART
+    if isinstance(shape, Count) and kind is not type(None):
+        # Equal times may differ in their zones, folds and classes.
+        if shape_of(key) != shape:
+            raise StrangeKey
+        return key
     if kind not in _KNOWN and not NumpyScalar.takes(kind):
         raise StrangeKey
     if is_nan(key):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import _imp
 import dataclasses
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache, wraps
 from numbers import Real
@@ -23,7 +23,9 @@ TUPLE_MULTIPLIER = 1000003
 NONE_HASH = 0xFCA86420
 _LOW_63_BITS = 2**63 - 1
 
-_PORTABLE_TYPES = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
+_PORTABLE_TYPES = frozenset(
+    {type(None), bool, int, float, str, bytes, date, datetime, time, timedelta, Decimal}
+)
 # These hash by their address, which differs from worker to worker, but pickle by their name.
 _NAMED_TYPES = (type, FunctionType, BuiltinFunctionType, MethodDescriptorType, ModuleType)
 # All that a `__hash__` names if it only hands over to that of its base, `tuple`.
@@ -66,10 +68,14 @@ def worker_hash(key: Any) -> int:
         return hash(tuple(hashes) if isinstance(key, tuple) else frozenset(hashes))
     if isinstance(key, _NAMED_TYPES):
         return worker_hash(key.__name__)
-    if isinstance(key, str | bytes | date):
+    if isinstance(key, str | bytes | date | time):
         data = None if _HAS_WORKERS_SEED else _hashed_bytes(key)
         return own if data is None else _hash_of_bytes(data)
-    return own if isinstance(key, int | float | Decimal) or kind.__module__ == "numpy" else _noted(own)
+    return (
+        own
+        if isinstance(key, int | float | Decimal | timedelta) or kind.__module__ == "numpy"
+        else _noted(own)
+    )
 
 
 @wraps(hash)
@@ -102,17 +108,19 @@ def _noted(own_hash: int) -> int:
     return own_hash
 
 
-def _hashed_bytes(key: str | bytes | date) -> bytes | None:
-    """The bytes that CPython hashes. A time with a zone has none: it hashes as a number does, seed or not."""
+def _hashed_bytes(key: str | bytes | date | time) -> bytes | None:
+    """The bytes that CPython hashes. A time with a zone or nanoseconds has none: it hashes as numbers do."""
     if isinstance(key, str):
         widest = 0 if str.isascii(key) else ord(max(str.__iter__(key)))
         encoding = "latin-1" if widest < 2**8 else "utf-16-le" if widest < 2**16 else "utf-32-le"
         return str.encode(key, encoding, "surrogatepass")
     if isinstance(key, bytes):
         return key
-    if isinstance(key, datetime) and key.utcoffset() is not None:
+    if isinstance(key, datetime | time) and (
+        key.utcoffset() is not None or getattr(key, "nanosecond", False)
+    ):
         return None
-    state: Any = (datetime if isinstance(key, datetime) else date).__reduce__(key)
+    state: Any = next(cls for cls in (datetime, date, time) if isinstance(key, cls)).__reduce__(key)
     return state[1][0]
 
 

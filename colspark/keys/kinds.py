@@ -15,6 +15,7 @@ from colspark.columns.shapes import (
     FLOAT,
     NONE,
     NumpyScalar,
+    Scalar,
     Shape,
     Struct,
     Union,
@@ -48,9 +49,13 @@ def is_hashable(shape: Shape) -> bool:
 
 def is_comparable(shape: Shape) -> bool:
     """Whether `Keys` takes this shape: no two of its values may be equal yet of different types."""
-    if isinstance(shape, Union) and not are_never_equal([o.python_class or object for o in shape.options]):
+    if isinstance(shape, Union) and not are_never_equal(list(map(_key_class, shape.options))):
         return False
     return is_hashable(shape) and all(map(is_comparable, shape.children))
+
+
+def _key_class(shape: Shape) -> type:
+    return shape.key_class if isinstance(shape, Scalar) else shape.python_class or object
 
 
 def holds_floats(shape: Shape) -> bool:

@@ -12,6 +12,7 @@ import operator
 import random
 import re
 import zlib
+import zoneinfo
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,7 @@ MODULES = {
     "`re`": re,
     "`zlib`": zlib,
     "`datetime`": datetime,
+    "`zoneinfo`": zoneinfo,
     "`decimal`": decimal,
     "`colspark.sql`": sql,
     "`numpy`": np,

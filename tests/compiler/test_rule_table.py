@@ -9,6 +9,7 @@ import numpy as np
 
 from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
+from colspark.columns.types import pandas_times, times
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler import rules
 from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
@@ -23,10 +24,17 @@ from colspark.core.accumulators import Accumulator
 pandas = importlib.import_module("pandas") if importlib.util.find_spec("pandas") else None
 
 MOST_ARGUMENTS = 5
-OF_PANDAS = ["isna", "notna"]
+OF_PANDAS = ["isna", "notna", "Timestamp"]
 HOST_OBJECTS = [
     *({}, collections.OrderedDict(), collections.Counter(), collections.defaultdict(), set(), frozenset()),
-    *(str, datetime.date, datetime.datetime, itertools.chain, collections.namedtuple("Point", "x y")),
+    *(
+        str,
+        datetime.date,
+        datetime.datetime,
+        datetime.time,
+        itertools.chain,
+        collections.namedtuple("Point", "x y"),
+    ),
     *(2**70, Accumulator.__new__(Accumulator), np.sum),
 ]
 
@@ -39,7 +47,8 @@ def samples():
     """A value of every sort that a pattern can tell apart. Add to these when a test below asks for it."""
     types = [NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, Vector("float64", 3)]
     types += [NumpyScalar(dtype) for dtype in ("bool", "int32", "int64", "uint8", "float32", "float64")]
-    types += [shapes.DECIMAL, shapes.FixedDecimal(-2)]
+    types += [shapes.DECIMAL, shapes.FixedDecimal(-2), times.TIME, times.TIMEDELTA, times.Zoned(0)]
+    types += [pandas_times.Timestamp("ns"), pandas_times.PandasTimedelta("ns")]
     for kind in "list", "tuple", "group", "view":
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
     values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]

@@ -12,9 +12,11 @@ from colspark.columns.types.missing import NotATime, NotAvailable
 from colspark.columns.types.none import Nothing
 from colspark.columns.types.numbers import Bool, Float, Int
 from colspark.columns.types.opaque import Opaque
+from colspark.columns.types.pandas_times import PandasTimedelta, Timestamp
 from colspark.columns.types.parsed_json import ParsedJson
 from colspark.columns.types.records import Struct
 from colspark.columns.types.text import Bytes, Str
+from colspark.columns.types.times import Time, Timedelta, WithOffset, Zoned
 
 # Where several take a Python class or an Arrow type, the earliest that fits is chosen.
 TYPES: list[type[Shape]] = [
@@ -31,6 +33,12 @@ TYPES: list[type[Shape]] = [
     Datetime,
     FixedDecimal,
     GeneralDecimal,
+    Zoned,
+    WithOffset,
+    Timedelta,
+    Time,
+    Timestamp,
+    PandasTimedelta,
     NumpyScalar,
     Vector,
     NotAvailable,

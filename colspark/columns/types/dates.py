@@ -24,7 +24,7 @@ EPOCH = datetime(1970, 1, 1)
 MICROSECOND = timedelta(microseconds=1)
 _MILLISECONDS_PER_DAY = 86_400_000
 # Nanoseconds are missing, as pyarrow gives them as pandas' Timestamps.
-_MICROSECONDS_PER_UNIT = {"s": 1_000_000, "ms": 1000, "us": 1}
+MICROSECONDS_PER_UNIT = {"s": 1_000_000, "ms": 1000, "us": 1}
 
 
 class _Moment(Scalar):
@@ -83,17 +83,22 @@ class Datetime(_Moment):
 
     @classmethod
     def of_arrow(cls, kind: pa.DataType, child_shape: ChildShape) -> Shape | None:
-        fits = pa.types.is_timestamp(kind) and kind.tz is None and kind.unit in _MICROSECONDS_PER_UNIT
+        fits = pa.types.is_timestamp(kind) and kind.tz is None and kind.unit in MICROSECONDS_PER_UNIT
         return DATETIME if fits else None
 
     def from_arrow(self, array: pa.Array) -> Parts:
-        scale = _MICROSECONDS_PER_UNIT[array.type.unit]
-        low, high = ((moment - EPOCH) // MICROSECOND // scale for moment in (datetime.min, datetime.max))
-        values = _within_years(array, values_of(array), low, high)
-        return Parts([values if scale == 1 else values * scale])
+        low, high = ((moment - EPOCH) // MICROSECOND for moment in (datetime.min, datetime.max))
+        return Parts([in_microseconds(array, low, high)])
 
     def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:
         return array_of(pa.timestamp("us"), length, validity, parts.buffers)
+
+
+def in_microseconds(array: pa.Array, low: int, high: int) -> np.ndarray:
+    """An array of timestamps or durations, which must be within these many."""
+    scale = MICROSECONDS_PER_UNIT[array.type.unit]
+    values = _within_years(array, values_of(array), -(-low // scale), high // scale)
+    return values if scale == 1 else values * scale
 
 
 def _within_years(array: pa.Array, values: np.ndarray, low: int, high: int) -> np.ndarray:

@@ -140,7 +140,7 @@ class FixedDecimal(AnyDecimal):
 class GeneralDecimal(AnyDecimal):
     """Up to 38 digits and an exponent for each row, in the words that `decimal_arithmetic` describes."""
 
-    stored_as, words = "decimal", 3
+    stored_as, words, key_words = "decimal", 3, 3
 
     @classmethod
     def outline_of(cls, value: Any) -> Shape | None:

@@ -1,4 +1,4 @@
-"""Arrow's types that no other type takes, such as decimals and zoned timestamps.
+"""Arrow's types that no other type takes, such as intervals and decimals of over 38 digits.
 
 They keep Arrow's bytes, so they move as any column does and go out as they came. Only pyarrow reads them.
 """

@@ -38,6 +38,16 @@ class Scalar(FixedWidth):
         return (self.words,) if self.words > 1 else ()
 
     @property
+    def key_words(self) -> int:
+        """If equal values may differ in their words: how many the rule for "key words" gives instead."""
+        return 0
+
+    @property
+    def key_class(self) -> type:
+        """A class that stands for those of the values that its own may equal."""
+        return self.python_class
+
+    @property
     def name(self) -> str:
         return self.python_class.__name__
 

@@ -7,7 +7,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
-from colspark.columns.shapes import BYTES, DECIMAL, INT, STR, Nothing, NumpyScalar, Scalar
+from colspark.columns.shapes import BYTES, INT, STR, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import TRUE, Operand, zero
@@ -29,7 +29,6 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.keys.kinds import are_never_equal
-from colspark_kernels import decimal_arithmetic
 from colspark_kernels.memory import compare_bytes
 
 # Two odd constants with no pattern in their bits: the golden ratio's fraction, and that of the root of 3.
@@ -50,7 +49,8 @@ def check_key(type: Type) -> None:
         case ChoiceType(options=options):
             # Only a stored tuple has a blank form, for when another option is held.
             has_blanks = all(isinstance(leaf, StoredTuple) for leaf in leaves_of(type) if _is_sequence(leaf))
-            if not has_blanks or not are_never_equal([python_class(option) for option in options]):
+            classes = [o.key_class if isinstance(o, Scalar) else python_class(o) for o in options]
+            if not has_blanks or not are_never_equal(classes):
                 raise Unsupported(
                     f"{describe(type)} as a key",
                     "text, dates, numbers of one type, `None` and tuples of those do",
@@ -72,11 +72,14 @@ def _is_sequence(type: Type) -> bool:
     return isinstance(type, SequenceType)
 
 
+def _key_words(type: Type) -> int:
+    return type.key_words if isinstance(type, Scalar) else 0
+
+
 def summary_words(type: Type) -> int:
     """How many words a stored key has after its own parts."""
     return sum(
-        2 if leaf in (STR, BYTES) else 3 if leaf == DECIMAL else _is_sequence(leaf)
-        for leaf in leaves_of(type)
+        2 if leaf in (STR, BYTES) else _key_words(leaf) + _is_sequence(leaf) for leaf in leaves_of(type)
     )
 
 
@@ -85,7 +88,7 @@ class Key:
     value: Value
     # Well mixed in its upper bits.
     hash: Operand = 0
-    # Two words for each string, the three of each `DECIMAL`'s shortest form, and each sequence's hash.
+    # Two words for each string, the `key_words` of each value that has some, and each sequence's hash.
     summaries: list[Operand] = field(default_factory=list)
 
     def store(self, out: Emitter, address: Operand, kept: Value) -> None:
@@ -114,7 +117,7 @@ class Key:
                 same = out.both(same, out.compare("eq", ours.parts[1], theirs.parts[1]))
             elif _is_sequence(ours.type):
                 sequences.append((ours, theirs))
-            elif ours.type != DECIMAL:
+            elif not _key_words(ours.type):
                 (kind,) = kinds_of(ours.type)
                 test = "fcmp oeq" if kind in ("double", "float") else "icmp eq"
                 same = out.both(same, out.emit(test, kind, ours.word, theirs.word))
@@ -153,9 +156,9 @@ def prepare(out: Emitter, value: Value) -> Key:
             key.summaries.append(_hash_of_items(out, leaf))
             state = _mix(out, state, key.summaries[-1])
             continue
-        if leaf.type == DECIMAL:
-            key.summaries += _shortest(out, leaf)
-            state = functools.reduce(functools.partial(_mix, out), key.summaries[-3:], state)
+        if _key_words(leaf.type):
+            key.summaries += (own := apply(out, "key words", leaf).parts)
+            state = functools.reduce(functools.partial(_mix, out), own, state)
             continue
         (kind,), word = kinds_of(leaf.type), leaf.word
         if kind in ("double", "float"):
@@ -184,15 +187,6 @@ def _hash_of_items(out: Emitter, sequence: Value) -> Operand:
         item = prepare(out, sequence.type.item(out, sequence, index))
         out.set(state, _mix(out, out.add(out.get(state), _SPREAD), item.hash))
     return out.get(state)
-
-
-def _shortest(out: Emitter, decimal: Value) -> list[Operand]:
-    """The words of the one form that all equal decimals have."""
-    space = out.allocate(decimal_arithmetic.SPACE_BYTES)
-    out.run(decimal_arithmetic.normalize, *decimal.parts, space)
-    low, high, scale = out.load_value(space, DECIMAL).parts
-    out.release(space)
-    return [low, high, out.op("ashr", scale, 1)]
 
 
 def _canonical(out: Emitter, value: Any) -> Value:

@@ -38,6 +38,7 @@ PHRASES: dict[Hashable, str] = {
     operator.setitem: "assigning to an item of {0}, by {1}",
     "with item": "assigning to an item of {0}, by {1}",
     "items": "iterating over {0}",
+    "key words": "{0} as a key",
     "call": "calling {0}",
     "named tuple": "making {0} like this",
     "row class": "making a `Row` like this",

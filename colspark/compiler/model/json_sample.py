@@ -68,6 +68,7 @@ class JsonSample:
         self._dicts: list[dict[str, Any]] = []
         self._decoder = json.JSONDecoder(object_hook=self._note, strict=False)
         self._lock = threading.Lock()
+        self._matches: dict[re.Pattern[str], bool] = {}
 
     @property
     def is_used(self) -> bool:
@@ -85,6 +86,16 @@ class JsonSample:
             if path not in self._guesses:
                 self._guesses[path] = self._classes_at(path)
             return self._guesses[path]
+
+    def may_match(self, pattern: re.Pattern[str]) -> bool:
+        """False if the rows have strings, and the pattern is found in none of those that are sampled."""
+        with self._lock:
+            if pattern not in self._matches:
+                texts = [
+                    t for chunk in _offered.get()() if isinstance(chunk, Column) for t in _texts_in(chunk)
+                ]
+                self._matches[pattern] = not texts or any(map(pattern.search, texts))
+            return self._matches[pattern]
 
     def widen(self, chunk: Chunk) -> None:
         """Take in rows that the guesses may not suit."""

@@ -17,6 +17,7 @@ from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, MOVED, TableLayout
+from colspark.keys.equality import StrangeKey
 from colspark.runtime.arena import Arena
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.host import Host
@@ -133,8 +134,10 @@ class Entries:
         )
         self.lend(frame)
         frame.set_words(slots.Given, key)
-        frame.run(0, 1)
+        _, emitted = frame.run(0, 1)
         self.take_back(frame)
+        if emitted is not None:
+            raise StrangeKey
         return (frame[slots.ENTRY] - native.address_of(self._rows)) // (8 * self._width)
 
     def has_moved(self, number: int) -> bool:

@@ -51,6 +51,7 @@ def _filled(column: Column, size: int) -> Column:
     frame.set_column(slots.INPUT, column, held)
     frame[slots.TABLE.cells], frame[slots.TABLE.room] = words.hold(cells, held), size
     frame[slots.STOP] = column.length
+    frame[slots.TEXTS] = words.hold(np.frombuffer(bytes(code.layout.texts), np.uint8), held)
     # The kernel steps aside from a NaN, which no key that it looks up can be.
     while code.entry(frame.address) == Status.STEP_ASIDE:
         frame[slots.ROW] += 1

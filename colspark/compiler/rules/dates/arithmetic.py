@@ -1,27 +1,28 @@
-"""`date`, naive `datetime` and `timedelta`: days, or microseconds, in one word."""
+"""`date`, `datetime` and `time`: their fields, and their differences."""
 
 from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time
 from typing import Any
 
-from colspark.columns.shapes import DATE, DATETIME, FLOAT, INT
+from colspark.columns.shapes import DATE, DATETIME, INT, NONE
+from colspark.columns.time_zones import SECOND
+from colspark.columns.types.pandas_times import Timestamp
+from colspark.columns.types.times import TIME, TIMEDELTA, Aware
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import ANY, the_class
 from colspark.compiler.emit.rule_table import attribute, method, rule
-from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, OwnType, Record, Value, boolean, integer
-from colspark.compiler.python import objects
+from colspark.compiler.ir.operands import Operand, Truth
+from colspark.compiler.model.values import OwnType, Record, Value, boolean, integer
 from colspark.compiler.refusals import Unsupported, listed
-from colspark.compiler.rules.numbers.integers import PREDICATES, checked, compare, floor_divide, outside
+from colspark.compiler.rules.dates import zones
+from colspark.compiler.rules.numbers.integers import PREDICATES, checked, floor_divide, outside
 from colspark_kernels import calendar
+from colspark_kernels.zones import DAY
 
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
 # Each field of a time of day: its unit in microseconds, and how many values it has.
 CLOCK = {
     "hour": (3600 * SECOND, 24),
@@ -32,30 +33,10 @@ CLOCK = {
 CALENDAR = ("year", "month", "day")
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
-_MICROSECOND = timedelta(microseconds=1)
-# The parameters of `timedelta`, in their order.
-_UNITS = {"days": DAY, "seconds": SECOND, "microseconds": 1, "milliseconds": 1000}
-_UNITS |= {"minutes": 60 * SECOND, "hours": 3600 * SECOND, "weeks": 7 * DAY}
 
 
-@dataclass(frozen=True)
-class Duration(OwnType):
-    """A `timedelta`, in microseconds. No column holds one, so it lives only between a kernel's ends."""
-
-    name = "timedelta"
-    kinds = ("i64",)
-
-    @property
-    def python_class(self) -> type:
-        return timedelta
-
-
-TIMEDELTA = Duration()
-MOMENT = (DATE, DATETIME)
-
-
-def _duration(microseconds: Operand) -> Value:
-    return Value(TIMEDELTA, [microseconds])
+PYTHON_TIME = (DATETIME, Aware)
+MOMENT = (DATE, *PYTHON_TIME, Timestamp)
 
 
 def _date(out: Emitter, days: Operand) -> Value:
@@ -63,17 +44,13 @@ def _date(out: Emitter, days: Operand) -> Value:
     return Value(DATE, [days])
 
 
-def _datetime(out: Emitter, microseconds: Operand) -> Value:
-    out.step_aside_if(outside(out, microseconds, calendar.FIRST_DAY * DAY, (calendar.LAST_DAY + 1) * DAY - 1))
-    return Value(DATETIME, [microseconds])
-
-
 def days_of(out: Emitter, moment: Value) -> Operand:
-    return moment.word if moment.type == DATE else floor_divide(out, moment.word, DAY)[0]
+    return moment.word if moment.type == DATE else floor_divide(out, zones.on_clock(out, moment).word, DAY)[0]
 
 
 def field_of(out: Emitter, moment: Value, name: str) -> Operand:
     """A field of `CALENDAR` or `CLOCK`. A date stands for its midnight."""
+    moment = Value(DATETIME, moment.parts) if moment.type == TIME else zones.on_clock(out, moment)
     if name in CLOCK:
         unit, count = CLOCK[name]
         return (
@@ -93,15 +70,18 @@ def from_fields(out: Emitter, kind: Any, fields: dict[str, Operand]) -> Value:
     out.step_aside_if(out.compare("eq", days, calendar.NOT_A_DAY))
     if kind == DATE:
         return Value(DATE, [days])
-    total = out.op("mul", days, DAY)
+    return Value(DATETIME, [_with_clock(out, out.op("mul", days, DAY), fields)])
+
+
+def _with_clock(out: Emitter, total: Operand, fields: dict[str, Operand]) -> Operand:
     for name, (unit, count) in CLOCK.items():
         if name in fields:
             out.step_aside_if(outside(out, fields[name], 0, count - 1))
             total = out.offset(total, fields[name], unit)
-    return Value(DATETIME, [total])
+    return total
 
 
-def _bind(
+def bind(
     title: str, names: tuple[str, ...], arguments: tuple[Value, ...], keywords: dict[str, Value]
 ) -> dict[str, Value]:
     if len(arguments) > len(names) or not set(keywords) <= set(names[len(arguments) :]):
@@ -118,32 +98,100 @@ def _define_field(kind: Any, name: str) -> None:
     attribute(name, kind)(lambda out, moment, /: integer(field_of(out, moment, name)))
 
 
-def _define_moment(cls: type, kind: Any, names: tuple[str, ...]) -> None:
-    @rule(cls, rest=INT)
-    def construct(out: Emitter, /, *arguments: Value, **keywords: Value) -> Value:
-        given = _bind(cls.__name__, names, arguments, keywords)
-        if not given.keys() >= set(CALENDAR):
-            raise out.throw(TypeError)
-        return from_fields(out, kind, {name: value.word for name, value in given.items()})
-
-    @method("replace", kind, rest=INT)
-    def replace(out: Emitter, moment: Value, /, *arguments: Value, **keywords: Value) -> Value:
-        given = _bind(f"{cls.__name__}.replace", names, arguments, keywords)
-        return from_fields(
-            out, kind, {n: given[n].word if n in given else field_of(out, moment, n) for n in names}
-        )
-
-    for name in names:
-        _define_field(kind, name)
+for _name in CALENDAR:
+    _define_field(MOMENT, _name)
+for _name in CLOCK:
+    _define_field((*PYTHON_TIME, Timestamp, TIME), _name)
 
 
-_define_moment(date, DATE, CALENDAR)
-_define_moment(datetime, DATETIME, (*CALENDAR, *CLOCK))
+def _words(given: dict[str, Value]) -> dict[str, Operand]:
+    if any(value.type != INT for value in given.values()):
+        raise Unsupported("a field of a date or time that is not an `int`", "one that is does")
+    return {name: value.word for name, value in given.items()}
 
 
-@method("date", DATETIME)
+def _new(out: Emitter, kind: Any, given: dict[str, Value]) -> Value:
+    if not given.keys() >= set(CALENDAR):
+        raise out.throw(TypeError)
+    return from_fields(out, kind, _words(given))
+
+
+def replaced(out: Emitter, moment: Value, given: dict[str, Value]) -> Value:
+    """A `date`, or a naive `datetime`, with other fields."""
+    wall, fields = zones.on_clock(out, moment), _words(given)
+    if wall.type == DATETIME and not fields.keys() & set(CALENDAR):
+        kept = {name: field_of(out, wall, name) for name in CLOCK if name not in fields}
+        midnight = out.op("mul", days_of(out, wall), DAY)
+        return Value(DATETIME, [_with_clock(out, midnight, kept | fields)]) if fields else wall
+    names = CALENDAR if wall.type == DATE else (*CALENDAR, *CLOCK)
+    return from_fields(out, wall.type, {name: field_of(out, wall, name) for name in names} | fields)
+
+
+def _in_zone(out: Emitter, wall: Value, zone: Value | None, fold: Operand) -> Value:
+    if zone is not None and isinstance(zone.type, zones.ZoneType):
+        return zones.with_zone(out, wall, zone, fold)
+    if zone is not None and zone.type != NONE:
+        raise Unsupported("this `tzinfo`", "`ZoneInfo` and `timezone` do")
+    out.step_aside_if(out.compare("ne", fold, 0))
+    return wall
+
+
+_DATETIME_FIELDS = (*CALENDAR, *CLOCK, "tzinfo")
+_FIELD = (INT, zones.ZoneType, NONE)
+
+
+@rule(date, rest=INT)
+def _new_date(out: Emitter, /, *arguments: Value, **keywords: Value) -> Value:
+    return _new(out, DATE, bind("date", CALENDAR, arguments, keywords))
+
+
+@method("replace", DATE, rest=INT)
+def _other_date(out: Emitter, day: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    return replaced(out, day, bind("date.replace", CALENDAR, arguments, keywords))
+
+
+@rule(datetime, rest=_FIELD)
+def _new_datetime(out: Emitter, /, *arguments: Value, fold: Value | None = None, **keywords: Value) -> Value:
+    given = bind("datetime", _DATETIME_FIELDS, arguments, keywords)
+    zone = given.pop("tzinfo", None)
+    return _in_zone(out, _new(out, DATETIME, given), zone, _words({"fold": fold or integer(0)})["fold"])
+
+
+@method("replace", PYTHON_TIME, rest=_FIELD)
+def _other_datetime(
+    out: Emitter, moment: Value, /, *arguments: Value, fold: Value | None = None, **keywords: Value
+) -> Value:
+    given = bind("datetime.replace", _DATETIME_FIELDS, arguments, keywords)
+    zone = given.pop("tzinfo", zones.zone_in(moment) if zones.is_aware(moment) else None)
+    own = zones.fold_of(out, moment) if fold is None else _words({"fold": fold})["fold"]
+    return _in_zone(out, replaced(out, moment, given), zone, own)
+
+
+@method("combine", the_class(datetime), MOMENT, TIME, (zones.ZoneType, NONE))
+def _combine(out: Emitter, _: Value, /, date: Value, time: Value, tzinfo: Value | None = None) -> Value:
+    return _in_zone(out, Value(DATETIME, [out.offset(time.word, days_of(out, date), DAY)]), tzinfo, 0)
+
+
+@rule(time, rest=INT)
+def _new_time(out: Emitter, /, *arguments: Value, **keywords: Value) -> Value:
+    return Value(TIME, [_with_clock(out, 0, _words(bind("time", tuple(CLOCK), arguments, keywords)))])
+
+
+@method("replace", TIME, rest=INT)
+def _other_time(out: Emitter, clock: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    given = bind("time.replace", tuple(CLOCK), arguments, keywords)
+    return Value(TIME, replaced(out, Value(DATETIME, clock.parts), given).parts)
+
+
+@method("date", (*PYTHON_TIME, Timestamp))
 def _date_of(out: Emitter, moment: Value, /) -> Value:
     return Value(DATE, [days_of(out, moment)])
+
+
+@method("time", (*PYTHON_TIME, Timestamp))
+def _time_of(out: Emitter, moment: Value, /) -> Value:
+    out.step_aside_if(out.compare("ne", zones.fold_of(out, moment), 0))
+    return Value(TIME, [floor_divide(out, zones.on_clock(out, moment).word, DAY)[1]])
 
 
 @method("toordinal", MOMENT)
@@ -200,116 +248,57 @@ attribute("year", IsoWeek)(lambda out, week, /: integer(week.parts[0]))
 attribute("week", IsoWeek)(lambda out, week, /: integer(week.parts[1]))
 
 
-@rule(operator.truth, MOMENT)
+@rule(operator.truth, (*MOMENT, TIME))
 def _always_true(out: Emitter, moment: Value, /) -> Value:
     return boolean(True)
 
 
-def _define_comparison(function: Any, kind: Any) -> None:
-    rule(function, kind, kind)(lambda out, a, b, /: boolean(compare(out, function, a.word, b.word)))
+def _counts(out: Emitter, a: Value, b: Value) -> tuple[Operand, Operand]:
+    """Python goes by what clocks show within one zone, and otherwise by instants."""
+    if zones.is_aware(a) != zones.is_aware(b):
+        raise out.throw(TypeError)
+    if a.type == b.type and zones.changing_zone(a):
+        return zones.on_clock(out, a).word, zones.on_clock(out, b).word
+    return a.parts[0], b.parts[0]
+
+
+def _define_comparison(function: Any) -> None:
+    @rule(function, DATE, DATE)
+    @rule(function, TIME, TIME)
+    @rule(function, PYTHON_TIME, PYTHON_TIME)
+    def write(out: Emitter, a: Value, b: Value, /) -> Value:
+        is_equality = function in (operator.eq, operator.ne)
+        if is_equality and zones.is_aware(a) != zones.is_aware(b):
+            return boolean(function is operator.ne)
+        first, second = _counts(out, a, b)
+        result = out.compare(PREDICATES[function], first, second)
+        if not is_equality or a.type == b.type:
+            return boolean(result)
+        # A time that clocks show twice equals none in another zone.
+        is_apart = out.either(zones.is_repeated(out, a), zones.is_repeated(out, b))
+        return boolean(out.select(is_apart, Truth(function is operator.ne), result, "i1"))
 
 
 for _function in PREDICATES:
-    for _kind in (DATE, DATETIME, TIMEDELTA):
-        _define_comparison(_function, _kind)
+    _define_comparison(_function)
 
 
 @rule(operator.sub, DATE, DATE)
-@rule(operator.sub, DATETIME, DATETIME)
+@rule(operator.sub, PYTHON_TIME, PYTHON_TIME)
 def _difference(out: Emitter, a: Value, b: Value, /) -> Value:
-    return _duration(out.op("mul", out.op("sub", a.word, b.word), DAY if a.type == DATE else 1))
+    count = checked(out, "sub", *_counts(out, a, b))
+    return Value(TIMEDELTA, [out.op("mul", count, DAY) if a.type == DATE else count])
 
 
-def _moved(out: Emitter, name: str, moment: Value, by: Value) -> Value:
+def moved(out: Emitter, name: str, moment: Value, by: Operand) -> Value:
+    """`name` is "add" or "sub". It is clocks that move, so a day may have 23 hours."""
     if moment.type == DATE:
-        return _date(out, out.op(name, moment.word, floor_divide(out, by.word, DAY)[0]))
-    return _datetime(out, checked(out, name, moment.word, by.word))
+        return _date(out, out.op(name, moment.word, floor_divide(out, by, DAY)[0]))
+    wall = zones.naive(out, checked(out, name, zones.on_clock(out, moment).word, by))
+    return zones.with_zone(out, wall, zones.zone_in(moment)) if zones.is_aware(moment) else wall
 
 
-rule(operator.add, MOMENT, TIMEDELTA)(lambda out, moment, by, /: _moved(out, "add", moment, by))
-rule(operator.add, TIMEDELTA, MOMENT)(lambda out, by, moment, /: _moved(out, "add", moment, by))
-rule(operator.sub, MOMENT, TIMEDELTA)(lambda out, moment, by, /: _moved(out, "sub", moment, by))
-
-
-# Durations
-
-
-@rule(timedelta, rest=(INT, FLOAT))
-def _new_duration(out: Emitter, /, *arguments: Value, **keywords: Value) -> Value:
-    given = _bind("timedelta", tuple(_UNITS), arguments, keywords)
-    if any(value.type == FLOAT for value in given.values()):
-        return _constant_duration({name: out.constant(value) for name, value in given.items()})
-    total: Operand = 0
-    for name, value in given.items():
-        total = checked(out, "add", total, checked(out, "mul", value.word, _UNITS[name]))
-    return _duration(total)
-
-
-def _constant_duration(amounts: dict[str, Any]) -> Value:
-    if any(amount is UNKNOWN for amount in amounts.values()):
-        raise Unsupported("a `timedelta` of a `float` that is not a constant", "one of an `int` does")
-    try:
-        microseconds = timedelta(**amounts) // _MICROSECOND
-    except (OverflowError, ValueError):
-        microseconds = None
-    if microseconds is None or not INT_MIN <= microseconds <= INT_MAX:
-        raise Unsupported("so long a `timedelta`", "one of up to 292,000 years does")
-    return _duration(microseconds)
-
-
-def _microseconds(duration: timedelta, _: None) -> int:
-    return duration // _MICROSECOND
-
-
-def _captured_duration(out: Emitter, ref: Ref) -> Value:
-    count = objects.from_ref(out, out.fetch(ref, _microseconds))
-    if count.type != INT:
-        raise Unsupported("so long a `timedelta`", "one of up to 292,000 years does")
-    return _duration(count.word)
-
-
-objects.CONVERTERS[timedelta] = _captured_duration
-
-
-@attribute("days", TIMEDELTA)
-def _days(out: Emitter, duration: Value, /) -> Value:
-    return integer(floor_divide(out, duration.word, DAY)[0])
-
-
-@attribute("seconds", TIMEDELTA)
-def _seconds(out: Emitter, duration: Value, /) -> Value:
-    return integer(floor_divide(out, floor_divide(out, duration.word, DAY)[1], SECOND)[0])
-
-
-@attribute("microseconds", TIMEDELTA)
-def _spare_microseconds(out: Emitter, duration: Value, /) -> Value:
-    return integer(floor_divide(out, duration.word, SECOND)[1])
-
-
-@method("total_seconds", TIMEDELTA)
-def _total_seconds(out: Emitter, duration: Value, /) -> Value:
-    return apply(out, operator.truediv, integer(duration.word), integer(SECOND))
-
-
-def _as_for_ints(function: Any, *patterns: Any, gives_duration: bool = True) -> None:
-    """The operation is the same as on the numbers of microseconds."""
-
-    def write(out: Emitter, *operands: Value) -> Value:
-        result = apply(out, function, *(integer(operand.word) for operand in operands))
-        return _duration(result.word) if gives_duration else result
-
-    unary, binary = (lambda out, a, /: write(out, a)), (lambda out, a, b, /: write(out, a, b))
-    rule(function, *patterns)(unary if len(patterns) == 1 else binary)
-
-
-_as_for_ints(operator.add, TIMEDELTA, TIMEDELTA)
-_as_for_ints(operator.sub, TIMEDELTA, TIMEDELTA)
-_as_for_ints(operator.mod, TIMEDELTA, TIMEDELTA)
-_as_for_ints(operator.mul, TIMEDELTA, INT)
-_as_for_ints(operator.mul, INT, TIMEDELTA)
-_as_for_ints(operator.floordiv, TIMEDELTA, INT)
-_as_for_ints(operator.neg, TIMEDELTA)
-_as_for_ints(abs, TIMEDELTA)
-_as_for_ints(operator.floordiv, TIMEDELTA, TIMEDELTA, gives_duration=False)
-_as_for_ints(operator.truediv, TIMEDELTA, TIMEDELTA, gives_duration=False)
-_as_for_ints(operator.truth, TIMEDELTA, gives_duration=False)
+_MOVABLE = (DATE, *PYTHON_TIME)
+rule(operator.add, _MOVABLE, TIMEDELTA)(lambda out, moment, by, /: moved(out, "add", moment, by.word))
+rule(operator.add, TIMEDELTA, _MOVABLE)(lambda out, by, moment, /: moved(out, "add", moment, by.word))
+rule(operator.sub, _MOVABLE, TIMEDELTA)(lambda out, moment, by, /: moved(out, "sub", moment, by.word))

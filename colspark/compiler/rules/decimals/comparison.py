@@ -13,6 +13,7 @@ from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.operands import TRUE, Operand
+from colspark.compiler.model import captures
 from colspark.compiler.model.values import INT_MAX, INT_MIN, UNKNOWN, Value, boolean, integer
 from colspark.compiler.python import objects
 from colspark.compiler.rules.decimals.arithmetic import rescaled, units_of
@@ -32,6 +33,7 @@ from colspark_kernels import decimal_arithmetic as routines
 MAX_WORD_SHIFT = 4
 
 
+@captures.conversion
 def _neighbours(bound: Decimal | float | int, exponent: int) -> tuple[int, int] | None:
     """The counts of units next below and above a number, which are equal if it is one."""
     if not abs(float(bound)) < 2.0**63 or 0 < abs(float(bound)) < 1e-40:
@@ -96,6 +98,18 @@ def in_type(out: Emitter, a: Value, type: Any) -> tuple[Operand, Value]:
     near = rescaled(out, a, 0 if type == INT else type.exponent, routines.MAX_DIGITS, routines.DOWN)
     is_equal = _with_decimal(out, operator.eq, near, a)
     return out.both(is_equal, is_one_word(out, near)), Value(type, near.parts[:1])
+
+
+@rule("key words", DECIMAL)
+def _shortest(out: Emitter, a: Value, /) -> Value:
+    """The one form that all equal decimals have."""
+
+    def work(space: Operand) -> Value:
+        out.run(routines.normalize, *a.parts, space)
+        low, high, scale = out.load_value(space, DECIMAL).parts
+        return Value(DECIMAL, [low, high, out.op("and", scale, -2)])
+
+    return in_space(out, work)
 
 
 def _define(function: Any) -> None:

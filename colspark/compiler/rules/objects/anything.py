@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 import types
+from datetime import datetime, timedelta
 from typing import Any
 
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
@@ -86,13 +87,16 @@ def _is_not(out: Emitter, a: Value, b: Value, /) -> Value:
     return boolean(out.negate(apply(out, operator.is_, a, b).word))
 
 
+_FAMILIES = (numbers.Number, tuple, datetime, timedelta)
+
+
 def _family(value: Value) -> type | None:
     """Values of different families are never equal."""
     is_plain = isinstance(value.type, Scalar | Binary | Nothing | SequenceType) or isinstance(value, Record)
     if not is_plain or getattr(value.type, "kind", "") in ("series", "view", "set"):
         return None
     cls = python_class(value.type)
-    return next((family for family in (numbers.Real, tuple) if issubclass(cls, family)), cls)
+    return next((family for family in _FAMILIES if issubclass(cls, family)), cls)
 
 
 @rule(operator.eq, ANY, ANY, priority=Priority.LAST)

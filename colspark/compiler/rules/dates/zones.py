@@ -1,0 +1,212 @@
+"""Time zones, and the two sides of a time in one: its instant in UTC, and what clocks there show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timezone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from colspark.columns import time_zones
+from colspark.columns.shapes import DATE, DATETIME, STR
+from colspark.columns.time_zones import SECOND, Zone, fixed_offset, periods_of, tzinfo_of, zone_of
+from colspark.columns.types.pandas_times import NANOSECONDS_PER_UNIT, InUnits, Timestamp
+from colspark.columns.types.times import TIMEDELTA, WITH_OFFSET, Aware, Zoned
+from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.rule_table import rule
+from colspark.compiler.ir.operands import FALSE, Operand
+from colspark.compiler.model import captures
+from colspark.compiler.model.captures import Ref
+from colspark.compiler.model.values import UNKNOWN, OwnType, Value, integer
+from colspark.compiler.python import objects
+from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.numbers.integers import checked, floor_divide, outside
+from colspark_kernels import calendar, zones
+from colspark_kernels.zones import DAY
+
+
+def is_aware(moment: Value) -> bool:
+    return isinstance(moment.type, Aware) or (
+        isinstance(moment.type, Timestamp) and moment.type.zone is not None
+    )
+
+
+@dataclass(frozen=True)
+class ZoneType(OwnType):
+    """A `tzinfo`. Without a `zone`, it is a `timezone` whose offset is its one part."""
+
+    zone: Zone | None = None
+    name = "tzinfo"
+
+    @property
+    def kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("i64",) if self.zone is None else ()
+
+    @property
+    def python_class(self) -> type:
+        return ZoneInfo if isinstance(self.zone, str) else timezone
+
+
+def named_zone(zone: Zone) -> Value:
+    is_odd = isinstance(zone, int) and zone % 60
+    return Value(ZoneType(), [int(zone) * SECOND]) if is_odd else Value(ZoneType(zone))
+
+
+_zone_of = captures.pinned(zone_of)
+
+
+def _captured_zone(out: Emitter, ref: Ref) -> Value:
+    zone = out.fetch(ref, _zone_of).object.value
+    if zone is None:
+        raise Unsupported("this time zone", "`ZoneInfo(key)` does, and a `timezone` without a name")
+    return named_zone(zone)
+
+
+objects.CONVERTERS[ZoneInfo] = objects.CONVERTERS[timezone] = _captured_zone
+
+
+@rule(ZoneInfo, STR)
+def zone_with_key(out: Emitter, key: Value) -> Value:
+    if (name := out.constant(key)) is UNKNOWN:
+        raise Unsupported("`ZoneInfo` of a key that is not a constant", "one of a constant key does")
+    try:
+        tzinfo_of(name)
+    except (LookupError, ValueError, OSError):
+        raise out.step_aside() from None
+    return named_zone(name)
+
+
+@rule(timezone, TIMEDELTA)
+def _fixed_zone(out: Emitter, offset: Value) -> Value:
+    out.step_aside_if(outside(out, offset.word, 1 - DAY, DAY - 1))
+    if isinstance(offset.word, int) and not offset.word % SECOND:
+        return named_zone(offset.word // SECOND)
+    out.step_aside_if(out.compare("ne", floor_divide(out, offset.word, SECOND)[1], 0))
+    return Value(ZoneType(), offset.parts)
+
+
+def zone_in(moment: Value) -> Value:
+    """Of a time that `is_aware`."""
+    return Value(ZoneType(), moment.parts[1:]) if moment.type == WITH_OFFSET else named_zone(moment.type.zone)
+
+
+def changing_zone(moment: Value) -> str | None:
+    """The zone of a time, if its offset ever changes."""
+    zone = getattr(moment.type, "zone", None)
+    return zone if isinstance(zone, str) and fixed_offset(zone) is None else None
+
+
+def look_up(out: Emitter, routine: Any, table: bytes, at: Operand, *others: Operand) -> Operand:
+    out.step_aside_if(outside(out, at, zones.FIRST_TIME, zones.LAST_TIME))
+    return out.run(routine, out.text(table).parts[0], at, *others, writes=False)
+
+
+def _offset_in(out: Emitter, zone: Value, routine: Any, *arguments: Operand) -> Operand:
+    if zone.type.zone is None:
+        return zone.word
+    fixed = fixed_offset(zone.type.zone)
+    return look_up(out, routine, periods_of(zone.type.zone).table, *arguments) if fixed is None else fixed
+
+
+def microseconds_of(out: Emitter, value: Value) -> Operand:
+    """Of a duration, or since 1970: in UTC, for a time that has a zone. Nanoseconds are rounded down."""
+    if not isinstance(value.type, InUnits) or value.type.unit == "us":
+        return value.parts[0]
+    if value.type.unit == "ns":
+        return floor_divide(out, value.word, 1000)[0]
+    return checked(out, "mul", value.word, NANOSECONDS_PER_UNIT[value.type.unit] // 1000)
+
+
+def nanoseconds_of(out: Emitter, value: Value) -> Operand:
+    """Those that `microseconds_of` drops."""
+    return floor_divide(out, value.word, 1000)[1] if getattr(value.type, "unit", None) == "ns" else 0
+
+
+def offset_of(out: Emitter, moment: Value) -> Operand:
+    return _offset_in(out, zone_in(moment), zones.offset_at, microseconds_of(out, moment))
+
+
+def fold_of(out: Emitter, moment: Value) -> Operand:
+    zone = changing_zone(moment)
+    return look_up(out, zones.fold_at, periods_of(zone).table, microseconds_of(out, moment)) if zone else 0
+
+
+def naive(out: Emitter, microseconds: Operand) -> Value:
+    out.step_aside_if(outside(out, microseconds, calendar.FIRST_DAY * DAY, (calendar.LAST_DAY + 1) * DAY - 1))
+    return Value(DATETIME, [microseconds])
+
+
+def on_clock(out: Emitter, moment: Value) -> Value:
+    """The naive `datetime` with the same fields. A `date` stays as it is."""
+    if moment.type in (DATE, DATETIME):
+        return moment
+    count = microseconds_of(out, moment)
+    return naive(out, out.add(count, offset_of(out, moment)) if is_aware(moment) else count)
+
+
+def _aware(instant: Operand, zone: Value) -> Value:
+    if zone.type.zone is None:
+        return Value(WITH_OFFSET, [instant, zone.word])
+    return Value(Zoned(zone.type.zone), [instant])
+
+
+def in_zone(out: Emitter, instant: Operand, zone: Value) -> Value:
+    """The `datetime` of an instant."""
+    # Within a day of the ends of Python's years, its fields might be past them.
+    out.step_aside_if(outside(out, instant, (calendar.FIRST_DAY + 1) * DAY, calendar.LAST_DAY * DAY - 1))
+    return _aware(instant, zone)
+
+
+def with_zone(out: Emitter, wall: Value, zone: Value, fold: Operand = 0) -> Value:
+    """A naive `datetime` with a `tzinfo`. A time that clocks skip, or a `fold` for nothing, steps aside."""
+    offset = _offset_in(out, zone, zones.offset_on_clock, wall.word, fold)
+    moment = in_zone(out, out.op("sub", wall.word, offset), zone)
+    if changing_zone(moment):
+        out.step_aside_if(out.compare("ne", offset_of(out, moment), offset))
+    out.step_aside_if(out.compare("ne", fold_of(out, moment), fold))
+    return moment
+
+
+def with_offset(out: Emitter, wall: Value, offset: Operand) -> Value:
+    """A naive `datetime` with a `timezone`, whose offset is whole seconds and under a day."""
+    return with_zone(out, wall, Value(ZoneType(), [offset]))
+
+
+def is_repeated(out: Emitter, moment: Value) -> Operand:
+    """Whether clocks show this time twice."""
+    if not changing_zone(moment):
+        return FALSE
+    wall, zone = on_clock(out, moment).word, zone_in(moment)
+    first, second = (_offset_in(out, zone, zones.offset_on_clock, wall, fold) for fold in (0, 1))
+    return out.compare("ne", first, second)
+
+
+@rule("key words", Aware)
+def _key_word(out: Emitter, moment: Value, /) -> Value:
+    return integer(on_clock(out, moment).word if changing_zone(moment) else moment.parts[0])
+
+
+# The machine's own zone, which naive times are taken to be in.
+
+_local_setting = captures.pinned(lambda _: time_zones.local_setting())
+
+
+def _local_table(out: Emitter) -> bytes:
+    return time_zones.local_periods(out.fetch(out.knowledge.refs[0], _local_setting).object.value).table
+
+
+def local_time(out: Emitter, instant: Operand) -> Value:
+    table = _local_table(out)
+    out.step_aside_if(out.compare("ne", look_up(out, zones.fold_at, table, instant), 0))
+    return Value(DATETIME, [out.add(instant, look_up(out, zones.offset_at, table, instant))])
+
+
+def instant_of(out: Emitter, moment: Value) -> Operand:
+    """For any `datetime`."""
+    if moment.type != DATETIME:
+        return moment.parts[0]
+    table = _local_table(out)
+    offset = look_up(out, zones.offset_on_clock, table, moment.word, 0)
+    instant = out.op("sub", moment.word, offset)
+    out.step_aside_if(out.compare("ne", look_up(out, zones.offset_at, table, instant), offset))
+    return instant
