@@ -16,12 +16,13 @@ from colspark.compiler.model import captures
 from colspark.compiler.model.values import Value
 from colspark.compiler.rules.dates import zones
 from colspark.compiler.rules.dates.arithmetic import from_fields
-from colspark.compiler.rules.dates.text import read_fields
-from colspark.compiler.rules.text.views import size_of
+from colspark.compiler.rules.text.views import size_of, sure
 from colspark_kernels import clock_text, parsing
 from colspark_kernels.zones import DAY
 
 _DATE_BYTES = len("2024-03-05")
+# Where each starts, and its digits.
+_DATE_FIELDS = {"year": (0, 4), "month": (5, 2), "day": (8, 2)}
 # Every form starts with a year, and none is shorter than "2024W10".
 _SHORTEST = 7
 _OFFSET = r"(Z|[+-]\d\d:?\d\d)"
@@ -52,7 +53,13 @@ def _leading_date(out: Emitter, s: Value) -> Value:
         year = out.run(parsing.parse_digits, s.parts[0], 4, writes=False)
         out.raise_if(out.compare("slt", year, 0), ValueError)
     out.step_aside_if(out.compare("slt", size_of(s), _DATE_BYTES))
-    return from_fields(out, DATE, read_fields(out, s, "%Y-%m-%d"))
+    fields = {}
+    for name, (at, digits) in _DATE_FIELDS.items():
+        address = out.add(s.parts[0], at)
+        if at:
+            out.step_aside_if(out.compare("ne", load_element(out, "uint8", out.add(address, -1)), ord("-")))
+        fields[name] = sure(out, out.run(parsing.parse_digits, address, digits, writes=False))
+    return from_fields(out, DATE, fields)
 
 
 @method("fromisoformat", the_class(date), STR)

@@ -17,7 +17,7 @@ from colspark.compiler.model.values import UNKNOWN, Value, integer, none
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.dates import zones
 from colspark.compiler.rules.dates.arithmetic import MOMENT, PYTHON_TIME, days_of, field_of, from_fields
-from colspark.compiler.rules.dates.text import DIRECTIVES, NAMES, names_for
+from colspark.compiler.rules.dates.directives import DIRECTIVES, NAMES, names_for
 from colspark.compiler.rules.numbers.integers import floor_divide
 from colspark.compiler.rules.text.formatting import template_of
 from colspark.compiler.rules.text.views import between, concatenated, length_of, size_of, written
