@@ -126,13 +126,13 @@ def _build_some(values: Sequence[Any], mask: bytes, build: Callable[[Sequence[An
 
 
 def _build_one_class(values: Sequence[Any], depth: int) -> Built:
-    """In the first type that holds all the values, or else in the one that holds the most."""
+    """In the first type that holds nearly all the values, or else in the one that holds the most."""
     attempts: list[tuple[Any, int, Built]] = []
     for entry in TYPES:
         if not entry.takes(type(values[0])) or not entry.suits(values):
             continue
         if built := _build_commonest(entry, values, depth):
-            if built[1] is None:
+            if built[1] is None or np.count_nonzero(built[1]) <= len(values) // ROWS_PER_CUT:
                 return built
             attempts.append((np.count_nonzero(built[1]), len(attempts), built))
     return min(attempts)[-1] if attempts else None

@@ -8,6 +8,7 @@ from colspark.columns.layouts import ByteRuns, FixedWidth, ItemRuns, Shape, Unio
 from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import DATE, DATETIME
 from colspark.columns.types.decimals import DECIMAL, AnyDecimal, FixedDecimal
+from colspark.columns.types.hashed import Dict, Set
 from colspark.columns.types.lists import List, VariableTuple
 from colspark.columns.types.none import NONE, Nothing
 from colspark.columns.types.numbers import BOOL, FLOAT, INT, Scalar
@@ -30,10 +31,12 @@ __all__ = [
     "Array",
     "Binary",
     "FixedDecimal",
+    "Dict",
     "List",
     "Nothing",
     "NumpyScalar",
     "Scalar",
+    "Set",
     "Shape",
     "Struct",
     "Union",
@@ -56,7 +59,7 @@ def union(*shapes: Shape) -> Shape:
 
 def is_known(shape: Shape) -> bool:
     """Whether it is one of the shapes named here, whatever its children are."""
-    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Union)
+    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Set | Dict | Union)
 
 
 def carried_as(shape: Shape) -> Shape:
@@ -82,5 +85,6 @@ def describe(shape: Shape) -> str:
 
 def own_classes(shape: Shape) -> frozenset[type]:
     """The classes of the user's that its rows are made of."""
-    named = frozenset(value for value in shape.parameters.values() if isinstance(value, type))
+    parameters = () if isinstance(shape, Set | Dict) else shape.parameters.values()
+    named = frozenset(value for value in parameters if isinstance(value, type))
     return named.union(*map(own_classes, shape.children))

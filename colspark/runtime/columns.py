@@ -90,6 +90,14 @@ class ColumnSink(SinkState):
             self._buffers.begin(self._room(self._buffers))
         return True
 
+    def drop_last(self, outputs: int) -> None:
+        self._seal()
+        while outputs:
+            last = self._waiting.pop()
+            if last.length > outputs:
+                self._waiting.append(leading(last, last.length - outputs))
+            outputs = max(0, outputs - last.length)
+
     def leave_kernel(self, rows: int, has_tried: bool) -> None:
         self._seal()
 

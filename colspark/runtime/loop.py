@@ -10,7 +10,7 @@ from typing import Any
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode, row_reader
 from colspark.compiler.model.json_sample import offering
-from colspark.compiler.model.notes import DRAWS, LONG_LOOPS
+from colspark.compiler.model.notes import DRAWS, LONG_LOOPS, SHOWS_SET_ORDER
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.sinks import Sink
 from colspark.core.metrics import RowCounts
@@ -48,6 +48,10 @@ class SinkState:
     def take_back(self, frame: KernelFrame) -> None:
         """Take the state from the frame."""
 
+    def drop_last(self, outputs: int) -> None:
+        """Forget the kernel's last outputs, which are all of one row."""
+        raise NotImplementedError
+
     def leave_kernel(self, rows: int, has_tried: bool) -> None:
         """Prepare for the outputs of this many interpreted rows, which are all that the chunk has left."""
 
@@ -73,6 +77,8 @@ class StepLoop:
         self.interpret: Callable[[Iterable[Any]], Iterator[Any]] = interpreter.composed(
             steps.steps, partition
         )
+        # Does the same in a process whose sets keep their order from run to run, if there is one.
+        self.interpret_repeatably = self.interpret
         self._frames: dict[int, KernelFrame] = {}
         self._last: tuple[Any, Any, KernelFrame | None] = None, None, None
         self._stream: Stream | None = None
@@ -97,6 +103,8 @@ class StepLoop:
             self._stream = Stream()
             steps = [(kind, rebound(arguments, self._stream)) for kind, arguments in self.steps.steps]
             self.interpret = interpreter.composed(steps, self.partition)
+        if SHOWS_SET_ORDER in program.kernel.notes and self._stream is None:
+            self.interpret = self.interpret_repeatably
         # A few rows can be much work.
         self._may_loop_long |= LONG_LOOPS in program.kernel.notes
         if not (self._may_loop_long or self.host.is_worth_compiling(chunk.length)):
@@ -167,6 +175,10 @@ class StepLoop:
                 if emitted is None:
                     yield None
                     continue
+                if emitted and SHOWS_SET_ORDER in frame.kernel.notes:
+                    # CPython gives the row's outputs in another order, so it has to give them all.
+                    sink.drop_last(emitted)
+                    emitted = 0
                 read = read or row_reader(self.steps.projector.project(chunk, sink.reads_outputs))  # type: ignore[arg-type]
                 if most_late and frame.can_run_past and sink.takes_late_rows(frame) and sink.lend(frame, row):
                     done, late = frame.run_past(row, chunk.length, most_late)

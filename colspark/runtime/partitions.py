@@ -16,6 +16,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.reshape import cast, unify
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
+from colspark.compiler.model.notes import SHOWS_SET_ORDER
 from colspark.compiler.stage.kernel import HOLDS_ROWS
 from colspark.runtime.columns import ColumnSink, encoded
 from colspark.runtime.frame import KernelFrame
@@ -95,6 +96,12 @@ class _TakingTurns(ColumnSink):
         """Returns how many outputs it gave, if the kernel stepped aside."""
         holds_rows = HOLDS_ROWS in frame.kernel.notes
         held: list[Column] = []
+        # CPython could not go on from outputs that come in the order of a set, so those wait for the end.
+        waits, waiting, room = (
+            SHOWS_SET_ORDER in frame.kernel.notes,
+            list[Chunk](),
+            self.loop.host.memory // 2,
+        )
 
         def attach(chunk: Chunk | None) -> bool:
             frame[slots.ROW], frame[slots.BATCH_ROWS] = 0, len(chunk or ())
@@ -119,13 +126,22 @@ class _TakingTurns(ColumnSink):
         thread.start()
         try:
             while isinstance(message := self._requests.get(), Request):
-                if message is Request.FLUSH:
-                    yield from self.finish()
-                    self.begin_larger(frame)
-                self._answers.put(message is Request.FLUSH or attach(source.next()))
+                if message is not Request.FLUSH:
+                    self._answers.put(attach(source.next()))
+                    continue
+                chunks = self.finish()
+                if waits:
+                    waiting += chunks
+                    room -= sum(chunk.nbytes for chunk in chunks)
+                else:
+                    yield from chunks
+                self.begin_larger(frame)
+                self._answers.put(room >= 0)
         finally:
             self._answers.put(False)
             thread.join()
         _, emitted = frame.end(message)
-        yield from self.finish()
+        if waits and emitted is not None:
+            return 0
+        yield from [*waiting, *self.finish()]
         return emitted

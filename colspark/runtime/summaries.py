@@ -60,6 +60,9 @@ class Count(Summary):
     def take_back(self, frame: KernelFrame) -> None:
         self._count += frame[slots.COUNT]
 
+    def drop_last(self, outputs: int) -> None:
+        self._count -= outputs
+
     def needs_order(self) -> bool:
         return False
 

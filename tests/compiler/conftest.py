@@ -1,3 +1,4 @@
+import copy
 import os
 from dataclasses import dataclass, field
 
@@ -18,10 +19,26 @@ def kernels(request):
             yield Kernels(sc)
 
 
+def spell(value):
+    """As `repr`, but with the members of sets in order, and all of a Counter's items in theirs."""
+    if isinstance(value, set | frozenset):
+        return f"{type(value).__name__}({', '.join(sorted(map(spell, value)))})"
+    if isinstance(value, dict):
+        return f"{type(value).__name__}({getattr(value, 'default_factory', '')}{spell([*value.items()])})"
+    if type(value) in (list, tuple):
+        return f"{type(value).__name__}({', '.join(map(spell, value))})"
+    return repr(value)
+
+
+@pytest.fixture
+def spelled():
+    return spell
+
+
 def outcome(action):
     """The repr of what an action gives, which tells 1 from 1.0 and True, or the class of what it raises."""
     try:
-        return repr(action())
+        return spell(action())
     except Exception as error:
         return type(error.__cause__ or error)
 
@@ -50,10 +67,10 @@ class Kernels:
 
         Each row on which CPython raises must fail its job with the same class of exception.
         """
-        expected = [(row, outcome(lambda row=row: function(row))) for row in [*rows, *odd]]
+        expected = [(row, outcome(lambda row=row: function(copy.deepcopy(row)))) for row in [*rows, *odd]]
         good = [(row, result) for row, result in expected if isinstance(result, str)]
         results = self.run(self.sc.parallelize([row for row, _ in good], 1).map(function).collect)
-        assert [(row, repr(result)) for (row, _), result in zip(good, results, strict=True)] == good
+        assert [(row, spell(result)) for (row, _), result in zip(good, results, strict=True)] == good
         ordinary = sum(isinstance(result, str) for _, result in expected[: len(rows)])
         assert self.metrics.rows_compiled >= ordinary
         for row, error in [pair for pair in expected if not isinstance(pair[1], str)][:8]:

@@ -5,6 +5,11 @@ import datetime
 import decimal
 import functools
 import io
+import collections
+import datetime
+import decimal
+import functools
+import heapq
 import itertools
 import json
 import math
@@ -13,6 +18,7 @@ import random
 import re
 import zlib
 import zoneinfo
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +37,9 @@ MODULES = {
     "`csv`": csv,
     "`io`": io,
     "`json`": json,
+    "`collections`": collections,
+    "`heapq`": heapq,
+    "`statistics`": statistics,
     "`functools`": functools,
     "`itertools`": itertools,
     "`random`": random,

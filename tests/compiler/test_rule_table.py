@@ -13,12 +13,14 @@ from colspark.columns.types import pandas_times, times
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler import rules
 from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
-from colspark.compiler.emit.column_reads import ColumnList
+from colspark.compiler.emit.column_reads import ColumnHashed, ColumnList
+from colspark.compiler.emit.hashed import ScratchHashed
 from colspark.compiler.emit.missing_rules import PHRASES
 from colspark.compiler.emit.patterns import WHOLE, HostType, matches
 from colspark.compiler.emit.rule_table import RULES, Priority, Rule
 from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Value
 from colspark.compiler.python.objects import missing_value
+from colspark.compiler.rules.containers.dicts import DictView
 from colspark.core.accumulators import Accumulator
 
 pandas = importlib.import_module("pandas") if importlib.util.find_spec("pandas") else None
@@ -29,6 +31,7 @@ HOST_OBJECTS = [
     *({}, collections.OrderedDict(), collections.Counter(), collections.defaultdict(), set(), frozenset()),
     *(
         str,
+        dict,
         datetime.date,
         datetime.datetime,
         datetime.time,
@@ -51,11 +54,14 @@ def samples():
     types += [pandas_times.Timestamp("ns"), pandas_times.PandasTimedelta("ns")]
     for kind in "list", "tuple", "group", "view":
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
+    for cls in set, frozenset, dict, collections.Counter, collections.defaultdict:
+        types += [ColumnHashed(None, cls), ScratchHashed(None, cls)]
+    types += [DictView(None, "keys"), DictView(None, "items")]
     values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]
     values += [Value(HostType(held, None), const=held) for held in HOST_OBJECTS]
     values += [missing_value(NA), missing_value(NAT)]
     values += [Value(HostType(getattr(pandas, name), None)) for name in OF_PANDAS if pandas]
-    kinds = "tuple", "named", "row", "dict", "series", "list", "slice", "set", "view"
+    kinds = "tuple", "named", "row", "dict", "series", "list", "slice", "set", "pairs", "view"
     values += [Record([], kind) for kind in kinds]
     # The classes that rules define are told apart by class alone, so an empty instance will do.
     for cls in subclasses(OwnType) - {type(value.type) for value in values}:

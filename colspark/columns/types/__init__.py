@@ -7,6 +7,7 @@ from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import Date, Datetime
 from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
+from colspark.columns.types.hashed import Dict, Set
 from colspark.columns.types.lists import List, VariableTuple
 from colspark.columns.types.missing import NotATime, NotAvailable
 from colspark.columns.types.none import Nothing
@@ -26,6 +27,8 @@ TYPES: list[type[Shape]] = [
     Struct,
     List,
     VariableTuple,
+    Set,
+    Dict,
     Nothing,
     Bool,
     Bytes,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,11 @@ from colspark.columns.shapes import (
     NONE,
     Array,
     Binary,
+    Dict,
     List,
     NumpyScalar,
     Scalar,
+    Set,
     Shape,
     Struct,
     Union,
@@ -31,6 +34,7 @@ from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     CarriedType,
     Choice,
+    HashedType,
     SequenceType,
     Type,
     Value,
@@ -91,7 +95,7 @@ class ColumnPlace:
                     return Value(shape, [address])
                 elements = (out.add(address, size * i) for i in range(width))
                 return Value(shape, [load_element(out, dtype, at, always_valid) for at in elements])
-            case Binary() | List() | Array():
+            case Binary() | List() | Set() | Dict() | Array():
                 address = out.offset(self.buffer(out, 0), row, 8)
                 start, stop = (out.load("i64", out.add(address, at), always_valid) for at in (0, 8))
                 length = out.op("sub", stop, start)
@@ -99,6 +103,9 @@ class ColumnPlace:
                     return Value(ColumnList(self.child(0), shape.kind), [start, length])
                 if isinstance(shape, Array):
                     return _array_in(out, shape, out.add(self.buffer(out, 1), start), length, address)
+                if isinstance(shape, Set | Dict):
+                    own = ColumnHashed(self.child(0), shape.cls, getattr(shape, "factory", None))
+                    return Value(own, [start, length])
                 return Value(shape, [out.add(self.buffer(out, 1), start), length])
             case Struct():
                 items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
@@ -129,7 +136,7 @@ class ColumnList(SequenceType):
     kinds = ("i64", "i64")
 
     def item_type(self, out: Emitter) -> Type | None:
-        if self.place.shape == NONE and self.place.root == INPUT:
+        if self.place.shape == NONE and self.place.path:
             return None
         with out.at(out.graph.new_block()):
             return self.place.read(out, 0).type
@@ -138,9 +145,36 @@ class ColumnList(SequenceType):
         return value.parts[1]
 
     def item(self, out: Emitter, value: Value, index: Operand) -> Value:
-        if self.place.shape == NONE and self.place.root == INPUT:
+        if self.place.shape == NONE and self.place.path:
             raise out.step_aside()
         return self.place.read(out, out.add(index, value.parts[0]))
+
+
+@dataclass(frozen=True)
+class ColumnHashed(HashedType):
+    """A set or dict in a column. It has the parts of a `ColumnList`, and no index."""
+
+    place: ColumnPlace
+    cls: type
+    factory: Hashable = None
+    kinds = ("i64", "i64")
+
+    def item_type(self, out: Emitter) -> Type | None:
+        return ColumnList(self.place, "view").item_type(out)
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        return value.parts[1]
+
+
+def own_row_part(out: Emitter, items: ColumnPlace) -> None:
+    """Start again with the container of these items copied as its row is read, if it is the input's."""
+    facts = {copied_fact(items.path[:depth]) for depth in range(1, len(items.path) + 1)}
+    if items.root == INPUT and not facts <= out.knowledge.facts:
+        raise out.relearn(*facts)
+
+
+def copied_fact(path: slots.Path) -> Hashable:
+    return "the container of this input column is copied", path
 
 
 def load_element(out: Emitter, dtype: str, address: Operand, always_valid: bool = False) -> Operand:

@@ -80,6 +80,8 @@ class Emitter(Merger):
         self.zero_when: dict[Operand, Operand] = {}
         # Stands for the input's row, or a `flatMap`'s latest output. Other rows may share what is older.
         self.row = object()
+        # The site of each container that the code has read or changed, in order, with whether it changed it.
+        self.accesses: list[tuple[Hashable, bool]] = []
         self._homes: dict[Variable, int] = {}
         self._memo: dict[Hashable, Any] = {}
         # The entry block stays open for what `once` writes.

@@ -34,6 +34,9 @@ Body = Callable[[Value], object]
 MAX_UNROLLED = 4
 # The note that items were gathered before they were asked for, which is wrong if what they read changes.
 GATHERS_EARLY = "gathers early"
+# A set in braces, or a dict with keys other than constant strings, stays in registers, repeats and all, while
+# the code only looks things up in it. This is learned when it does more.
+NO_DISPLAYS = "displays are tables"
 
 
 class Cursor(Value):
@@ -111,7 +114,11 @@ class Stream(Value):
 
 def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
     """What iterating over a record gives."""
-    if record.type.kind in ("slice", "set"):
+    if record.type.kind in ("set", "pairs"):
+        if len(record.items) > 1:
+            raise out.relearn(NO_DISPLAYS)
+        return tuple(item.items[0] if record.type.kind == "pairs" else item for item in record.items)  # type: ignore[attr-defined]
+    if record.type.kind == "slice":
         raise Unsupported(
             f"iterating over {describe(record.type)}", "iterating over a `list` or `tuple` does"
         )
@@ -171,20 +178,7 @@ def _new_cursor(out: Emitter, value: Value) -> Cursor:
         items = items_of(out, value)
         return indexed(out, lambda: len(items), lambda index: pick_item(out, items, index))
     if isinstance(value, Stream | Choice):
-        effects = out.effects
-        _gatherings(out).append(list(out.loops))
-        try:
-            with out.uncaught():
-                gathered = gather(out, value)
-        finally:
-            _gatherings(out).pop()
-        if out.effects != effects:
-            raise Unsupported(
-                "a `for` statement over a generator that draws numbers or adds to an accumulator",
-                "one over a list of its items does",
-            )
-        out.notes.add(GATHERS_EARLY)
-        value = gathered
+        value = gather_early(out, value)
     if isinstance(own := value.type, SequenceType):
         may_grow = isinstance(own, sequences.ScratchList)
         return indexed(
@@ -194,6 +188,40 @@ def _new_cursor(out: Emitter, value: Value) -> Cursor:
     if isinstance(result, Cursor):
         result.loops = out.loops
     return cursor_of(out, result)
+
+
+def gather_early(out: Emitter, value: Value) -> Value:
+    """A list of the items, for code that CPython would give them to one at a time."""
+    effects, first_access = out.effects, len(out.accesses)
+    _gatherings(out).append(list(out.loops))
+    try:
+        with out.uncaught():
+            gathered = gather(out, value)
+    finally:
+        _gatherings(out).pop()
+    if out.effects != effects:
+        raise Unsupported(
+            "a `for` statement over a generator that draws numbers or adds to an accumulator",
+            "one over a list of its items does",
+        )
+    out.notes.add(GATHERS_EARLY)
+    out.once("early accesses", list).append((first_access, len(out.accesses)))
+    return gathered
+
+
+def check_gatherings(out: Emitter) -> None:
+    """The kernel is written. Refuse it if running a generator ahead of its loop could show."""
+    may_show = GATHERS_EARLY in out.notes and sequences.CHANGES_IN_PLACE in out.notes
+    for start, stop in out.once("early accesses", list):
+        early, later = set(out.accesses[start:stop]), set(out.accesses[stop:])
+        may_show |= any(
+            (site, True) in later or (changes and (site, False) in later) for site, changes in early
+        )
+    if may_show:
+        raise Unsupported(
+            "a `for` statement over a generator that may read what the code changes",
+            "one over a list of its items does",
+        )
 
 
 def for_each(out: Emitter, value: Value, body: Body) -> None:

@@ -138,6 +138,19 @@ class Key:
 def prepare(out: Emitter, value: Value) -> Key:
     """A NaN steps aside, since whether it equals another depends on which object it is."""
     check_key(value.type)
+    block, known = out.once("hashed keys", dict).get((value.type, value.parts), (None, None))
+    if known and out.graph.dominates(block, out.block):
+        return known
+    return remember(out, _hashed(out, value))
+
+
+def remember(out: Emitter, key: Key) -> Key:
+    """So that code which can only be reached through here need not hash its value again."""
+    out.once("hashed keys", dict)[key.value.type, key.value.parts] = out.block, key
+    return key
+
+
+def _hashed(out: Emitter, value: Value) -> Key:
     key = Key(_canonical(out, value))
     if value.type == INT:
         # Multiples of the golden ratio keep their distance, so a run of small ints has no collisions at all.

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import combinations
 from typing import Any
 
 from colspark.columns.shapes import DECIMAL, FixedDecimal
@@ -16,6 +18,8 @@ from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.values import (
     LOST,
     Choice,
+    ChoiceType,
+    MadeType,
     OwnType,
     Record,
     RecordType,
@@ -32,6 +36,9 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import TooLarge, Unsupported
 
+# Learned when the kernel changes a list in place. From then on, no list that it makes is fixed or a view.
+LISTS_CHANGE = "lists change"
+
 
 class Retry(Exception):
     """Something was learned that changes code already written, so the kernel is written again."""
@@ -46,6 +53,41 @@ class Knowledge:
     # By site: the type that a loop's variable, a list's items or a sink's state turned out to need.
     types: dict[Hashable, Type] = field(default_factory=dict)
     facts: set[Hashable] = field(default_factory=set)
+    # For each site whose containers meet another's, that other. They then share one type, and one code.
+    same_sites: dict[Hashable, Hashable] = field(default_factory=dict)
+
+    def unite(self, kept: MadeType, gone: MadeType) -> None:
+        def renamed(type: Any) -> Type:
+            if isinstance(type, RecordType):
+                return replace(type, items=tuple(map(renamed, type.items)))
+            if isinstance(type, ChoiceType):
+                return reduce(common_type, map(renamed, type.options))
+            return kept if type == gone else type
+
+        self.same_sites[gone.site] = kept.site
+        self.types = {site: renamed(type) for site, type in self.types.items()}
+        for ours, theirs in zip(kept.item_sites, gone.item_sites, strict=True):
+            if theirs in self.types:
+                self.types[ours] = common_type(self.types.get(ours), self.types.pop(theirs))
+
+
+def _rivals(type: Any) -> Iterator[tuple[Any, Any]]:
+    """Each two types that are options of one choice within this."""
+    if isinstance(type, ChoiceType):
+        yield from combinations(type.options, 2)
+    if isinstance(type, ChoiceType | RecordType):
+        for inner in type.options if isinstance(type, ChoiceType) else type.items:
+            yield from _rivals(inner)
+
+
+def _are_twins(a: Type, b: Type) -> bool:
+    return isinstance(a, MadeType) and isinstance(b, MadeType) and a.at(None) == b.at(None)
+
+
+def _may_be_growing(a: Type, b: Type) -> bool:
+    """Whether they are a list in registers, and another that the kernel makes."""
+    are_made = all(isinstance(t, RecordType | MadeType) and getattr(t, "kind", "") == "list" for t in (a, b))
+    return are_made and not _are_twins(a, b)
 
 
 class Merger(Builder):
@@ -56,6 +98,9 @@ class Merger(Builder):
         self.path: tuple[Hashable, ...] = ()
         # The types of the values that the loops so far carry from one round to the next.
         self.carried: list[Type] = []
+        # Whether a container has turned out to hold more than the code so far allows for. The rest is
+        # written all the same, to learn as much as possible before the next attempt.
+        self.is_stale = False
         self._sites: Counter[Hashable] = Counter()
 
     # Types that are found by trying
@@ -63,6 +108,13 @@ class Merger(Builder):
     def site(self) -> Hashable:
         self._sites[self.path] += 1
         return self.path, self._sites[self.path]
+
+    def container_site(self, site: Hashable = None) -> Hashable:
+        """The site, by default a new one, or the one that it has been united with."""
+        site = site or self.site()
+        while site in self.knowledge.same_sites:
+            site = self.knowledge.same_sites[site]
+        return site
 
     @contextmanager
     def within(self, place: Hashable) -> Iterator[None]:
@@ -76,7 +128,34 @@ class Merger(Builder):
         """Start again with a wider type at `site`, unless `held` already holds `type`."""
         if (wider := common_type(held, type)) != held:
             self.knowledge.types[site] = wider
+            if LISTS_CHANGE not in self.knowledge.facts and any(_may_be_growing(*r) for r in _rivals(wider)):
+                raise self.relearn(LISTS_CHANGE)
+            self._unite_twins()
             raise Retry
+
+    def widen_items(self, site: Hashable, type: Type) -> Type:
+        """The type of what a container holds, once that holds `type`."""
+        held = self.knowledge.types.get(site)
+        wider = self.knowledge.types[site] = common_type(held, type)
+        self.is_stale |= wider != held
+        if wider != held and self._unite_twins():
+            raise Retry
+        return wider
+
+    def _unite_twins(self) -> bool:
+        knowledge, has_united = self.knowledge, False
+        while twins := next(
+            (r for t in knowledge.types.values() for r in _rivals(t) if _are_twins(*r)), None
+        ):
+            knowledge.unite(*twins)
+            has_united = True
+        return has_united
+
+    def relearn(self, *facts: Hashable) -> Retry:
+        """As `learn`, for facts that give values other types than those that have been found."""
+        self.knowledge.facts.update(facts)
+        self.knowledge.types.clear()
+        return Retry()
 
     def learn(self, fact: Hashable) -> Retry:
         """Raise what this returns."""

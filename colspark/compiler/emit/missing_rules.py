@@ -36,6 +36,7 @@ PHRASES: dict[Hashable, str] = {
     operator.contains: "looking for {1} in {0}",
     operator.getitem: "indexing {0} by {1}",
     operator.setitem: "assigning to an item of {0}, by {1}",
+    operator.delitem: "deleting an item of {0}, by {1}",
     "with item": "assigning to an item of {0}, by {1}",
     "items": "iterating over {0}",
     "key words": "{0} as a key",
@@ -56,7 +57,7 @@ PHRASES |= {own: PHRASES[plain].replace("` of", "=` of") for own, plain in IN_PL
 _REMEDIES: dict[Hashable, str] = {
     "items": "iterating over a list, tuple, string, range, array, `dict` or generator does",
     "call": "calling a function or method does",
-    **dict.fromkeys(IN_PLACE, "`+=` on a list does, and making a new value with the plain operator"),
+    **dict.fromkeys(IN_PLACE, "it does on a list, set or `dict`, as does the plain operator"),
 }
 _MODULES = (
     "most of the built-ins and of `math`, `operator`, `datetime` and `numpy` do, as do your own functions"

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from colspark.compiler.emit import lengths
+from colspark.compiler.emit import lengths, reuse
+from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.merging import LISTS_CHANGE
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
+    MadeType,
+    Marker,
     Record,
     SequenceType,
     Type,
@@ -22,9 +26,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
-# Learned when the kernel changes a list in place. From then on, no list that it makes is fixed or a view.
-LISTS_CHANGE = "lists change"
-# The note that a list, or a variable that a closure sees, changes after it is made.
+# The note that something other than a container, such as a variable that a closure sees, changes in place.
 CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
@@ -33,8 +35,8 @@ _ITEMS, _LENGTH, _ROOM, _HEADER_BYTES = 0, 8, 16, 24
 
 
 @dataclass(frozen=True)
-class ScratchList(SequenceType):
-    """Its one part is the address of a header. The items' type is that of all that `site` is ever given."""
+class ScratchList(SequenceType, MadeType):
+    """Its one part is the address of a header."""
 
     site: Hashable
     kind: str = "list"
@@ -47,6 +49,7 @@ class ScratchList(SequenceType):
         return 8 * len(kinds_of(self.item_type(out)))
 
     def length(self, out: Emitter, value: Value) -> Operand:
+        out.accesses.append((self.site, False))
         return out.load("i64", out.add(value.word, _LENGTH))
 
     def address(self, out: Emitter, value: Value, index: Operand = 0) -> Operand:
@@ -59,12 +62,7 @@ class ScratchList(SequenceType):
 
     def admit(self, out: Emitter, item: Value) -> Value:
         """The item in the type of this list's items, which widens to hold it."""
-        out.widen(self.site, self.item_type(out), item.type)
-        if LOST in leaves_of(self.item_type(out)):
-            raise Unsupported(
-                f"a list of {describe(item.type)}", "one of numbers, text, dates, tuples or lists does"
-            )
-        return out.convert(item, self.item_type(out))
+        return admitted(out, self.site, item, "list")
 
     def set_item(self, out: Emitter, value: Value, index: Operand, item: Value) -> None:
         out.store_value(self.address(out, value, index), self.admit(out, item))
@@ -85,16 +83,26 @@ class ScratchList(SequenceType):
         self.set_length(out, value, out.add(length, 1))
 
 
-def new_list(out: Emitter, room: int = 16, kind: str = "list") -> Value:
+def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value:
+    """The item in the type that is known by `site`, which widens to hold it."""
+    type = out.widen_items(site, item.type)
+    if LOST in leaves_of(type) or isinstance(item.type, Marker):
+        raise Unsupported(
+            f"a {container} of {describe(item.type)}", "one of numbers, text, dates or containers does"
+        )
+    return out.convert(item, type)
+
+
+def new_list(out: Emitter, room: Operand = 16, kind: str = "list", site: Hashable = None) -> Value:
     """An empty list."""
-    own = ScratchList(out.site(), kind)
-    header = out.allocate(_HEADER_BYTES + room * own.stride(out))
+    own = ScratchList(out.container_site(site), kind)
+    header = out.allocate(out.add(out.op("mul", room, own.stride(out)), _HEADER_BYTES))
     return _headed(out, own, header, out.add(header, _HEADER_BYTES), 0, room)
 
 
 def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
     """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
-    own = ScratchList(out.site(), kind)
+    own = ScratchList(out.container_site(), kind)
     if out.knowledge.types.setdefault(own.site, item_type) == item_type:
         return _headed(out, own, out.allocate(_HEADER_BYTES), items, length, length)
     # Something else is put into it later, so its items are wider than the routine's.
@@ -108,7 +116,7 @@ def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind
 def _headed(out: Emitter, own: ScratchList, header: Operand, *words: Operand) -> Value:
     for at, word in zip((_ITEMS, _LENGTH, _ROOM), words, strict=True):
         out.store("i64", out.add(header, at), word)
-    return Value(own, [header])
+    return reuse.fresh(out, own, header)
 
 
 def list_of(out: Emitter, items: Sequence[Value]) -> Value:
@@ -134,10 +142,11 @@ class FixedList(Record):
 
 def changeable(out: Emitter, value: Value) -> ScratchList:
     """The type of a list that the user's code is about to change in place."""
-    out.notes.add(CHANGES_IN_PLACE)
     note_list_use(out, CHANGES_LIST)
     lengths.expect(out, value, lambda: None)
-    return growable(out, value)
+    own = growable(out, value)
+    out.accesses.append((own.site, True))
+    return own
 
 
 def note_list_use(out: Emitter, note: str) -> None:
@@ -152,6 +161,8 @@ def growable(out: Emitter, value: Value) -> ScratchList:
     if isinstance(value.type, ScratchList):
         return value.type
     if LISTS_CHANGE in out.knowledge.facts:
+        if isinstance(value.type, ColumnList):
+            own_row_part(out, value.type.place)
         # If this is one option of several, its rows step aside, and CPython makes the change.
         out.notes.add(MAY_MUTATE)
         raise Unsupported(
@@ -159,5 +170,5 @@ def growable(out: Emitter, value: Value) -> ScratchList:
         )
     if isinstance(value, FixedList) and not value.items:
         # An empty display has no other use, and is how comprehensions begin; other lists can stay fixed.
-        raise out.learn((value.site, "grows"))
-    raise out.learn(LISTS_CHANGE)
+        raise out.relearn((value.site, "grows"))
+    raise out.relearn(LISTS_CHANGE)

@@ -138,6 +138,19 @@ class Graph:
                 path.append((target, reversed(target.targets)))
         return [*reversed(order), self.aside]
 
+    def dominates(self, first: Block, later: Block) -> bool:
+        """Whether `later` can be reached, by the ways written so far, and only through `first`."""
+
+        def reaches(start: Block, avoided: Block | None) -> bool:
+            seen, pending = {avoided}, [start]
+            while pending:
+                if (block := pending.pop()) not in seen:
+                    seen.add(block)
+                    pending += block.targets
+            return later in seen
+
+        return first is later or (reaches(first, None) and not reaches(self.entry, first))
+
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks() for instruction in block.instructions)
 

@@ -9,3 +9,7 @@ READS_CONTAINER, MAY_MUTATE = "reads a captured container", "may mutate"
 CHANGES_OBJECTS, KEEPS_SHARED = "changes objects", "keeps a shared object"
 # It has a copy of an array's elements where NumPy may have a view of them.
 COPIES_A_VIEW = "copies a view"
+# It may show the order of a set, which is not CPython's.
+SHOWS_SET_ORDER = "shows a set's order"
+# It changes a list, set or dict that came in with a row.
+CHANGES_ROWS = "changes rows"

@@ -46,6 +46,8 @@ _CONTAINER_CLASSES: dict[str, type] = {
     "range": range,
     "slice": slice,
     "set": set,
+    # A dict display whose keys are not all constant strings: its items are (key, value) tuples.
+    "pairs": dict,
     "view": collections.abc.MappingView,
 }
 
@@ -176,6 +178,48 @@ class SequenceType(OwnType):
     def item(self, out: Emitter, value: Value, index: Operand) -> Value:
         """The item at an index that is known to be in range."""
         raise NotImplementedError
+
+
+class HashedType(OwnType):
+    """A set, or a dict whose keys vary. Its items are its members, or its (key, value) tuples."""
+
+    # `set`, `frozenset`, `dict`, `Counter` or `defaultdict`.
+    cls: type
+    # For a `defaultdict`: None, a class, or what stands for a function.
+    factory: Hashable
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+    @property
+    def name(self) -> str:
+        return self.cls.__name__
+
+    @property
+    def is_dict(self) -> bool:
+        return issubclass(self.cls, dict)
+
+    def item_type(self, out: Emitter) -> Type | None:
+        """None if it is always empty."""
+        raise NotImplementedError
+
+    def length(self, out: Emitter, value: Value) -> Operand:
+        raise NotImplementedError
+
+
+class MadeType(OwnType):
+    """A container that a kernel makes. What it holds has the type of all that its `site` is ever given."""
+
+    site: Hashable
+
+    @property
+    def item_sites(self) -> tuple[Hashable, ...]:
+        """Where the emitter's knowledge has the types of what it holds."""
+        return (self.site,)
+
+    def at(self, site: Hashable) -> MadeType:
+        return replace(self, site=site)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)
@@ -388,9 +432,10 @@ def type_of(shape: shapes.Shape) -> Type:
             return ArrayType(shape.dtype, (None,) * shape.ndim, shape.is_transposed)
         case shapes.VariableTuple():
             return StoredTuple(type_of(shape.item))
-        case shapes.List():
+        case shapes.List() | shapes.Set() | shapes.Dict():
             raise Unsupported(
-                "a `list` that is kept from row to row", "a number, text, date, array or tuple of those does"
+                f"a `{shape.python_class.__name__}` that is kept from row to row",
+                "a number, text, date, array or tuple of those does",
             )
     if shape in STATE_TYPES:
         return STATE_TYPES[shape]
@@ -411,9 +456,11 @@ def python_class(type: Type) -> type:
 def is_mutable(type: Type) -> bool:
     if isinstance(type, CarriedType):
         return type.shape.is_container
+    if isinstance(type, HashedType):
+        return type.cls is not frozenset
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
-    is_named = getattr(type, "name", None) in ("set", "dict")
-    return isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "series") or is_named
+    is_named = getattr(type, "name", None) == "dict"
+    return isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "pairs", "set", "series") or is_named
 
 
 def describe(type: Any) -> str:

@@ -86,6 +86,7 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
     "BINARY_SLICE": [("apply", (slice, 2)), ("apply", (operator.getitem, 2))],
     "STORE_SUBSCR": [("store_item", None)],
     "STORE_SLICE": [("apply", (slice, 2)), ("store_item", None)],
+    "DELETE_SUBSCR": [("delete_item", None)],
     "FORMAT_SIMPLE": [("apply", (format, 1))],
     "FORMAT_WITH_SPEC": [("apply", (format, 2))],
     "INTRINSIC_UNARY_POSITIVE": [("apply", (operator.pos, 1))],
@@ -102,7 +103,7 @@ _RENAMED = {
     "BUILD_CONST_KEY_MAP": "keyed_dict", "BUILD_STRING": "string", "LIST_APPEND": "append", "SET_ADD": "add",
     "LIST_EXTEND": "extend", "SET_UPDATE": "update", "DICT_UPDATE": "update",
     "UNPACK_SEQUENCE": "unpack", "RAISE_VARARGS": "raise", "JUMP_FORWARD": "jump", "JUMP_BACKWARD": "jump",
-    "JUMP_BACKWARD_NO_INTERRUPT": "jump", "DICT_MERGE": "merge_keywords",
+    "JUMP_BACKWARD_NO_INTERRUPT": "jump", "DICT_MERGE": "merge_keywords", "MAP_ADD": "put",
 }  # fmt: skip
 # What has no instruction here, with what to write instead.
 _WITH = "a `with` statement", "`try` and `finally` do"
@@ -110,8 +111,6 @@ _MATCH = "a `match` statement with this pattern", "`if` and `elif` do, and patte
 _CONSTRUCTS = {
     "IMPORT_NAME": ("an `import` inside a function", "one at the top of the file does"),
     "STORE_ATTR": ("assigning to an attribute", "returning a new tuple, `Row` or `dict` does"),
-    "MAP_ADD": ("a dict comprehension", "a list of pairs does, and a `dict` whose keys are constant strings"),
-    "DELETE_SUBSCR": ("deleting an item", "`list.pop` does, and making a new `dict`"),
     "LOAD_BUILD_CLASS": ("defining a class inside a function", "a named tuple defined outside it does"),
     "LOAD_SUPER_ATTR": ("`super`", "calling the base class's function by its name does"),
     **dict.fromkeys(["BEFORE_WITH", "LOAD_SPECIAL"], _WITH),

@@ -18,12 +18,9 @@ from colspark.compiler.python.own_variables import MAKERS, is_in_place, own_vari
 from colspark.compiler.refusals import Place
 from colspark.core.accumulators import Accumulator
 
-SET_ORDER = "a set whose order may show", "`in` and `len` of it do, and `sorted`"
-
 _CONSTRUCTORS = ("__init__", "__post_init__")
 # Instructions that kernels lack, by what they do.
 _READING = (
-    "MAP_ADD",
     "LOAD_SUPER_ATTR",
     "GET_LEN",
     "MATCH_SEQUENCE",
@@ -31,7 +28,6 @@ _READING = (
     "MATCH_KEYS",
     "MATCH_CLASS",
 )
-_CHANGING = ("DELETE_SUBSCR",)
 _ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL", "IMPORT_NAME")
 
 # Gives what a global or a cell of this name holds.
@@ -90,7 +86,7 @@ class CodeReader:
                     isinstance(held, set | frozenset) or name == "add" or (name == "set" and argument > 0)
                 )
                 if gives_set and not _is_search(run.instructions[i + 1 : i + 3]):
-                    self._doubt(*SET_ORDER)
+                    found.shows_set_order = True
                 previous = instruction
         self.place = None
 
@@ -114,9 +110,7 @@ class CodeReader:
         raw = _raw_instructions(code)[at.offset]
         if raw.opname == "STORE_ATTR" and code.co_name in _CONSTRUCTORS and subject == code.co_varnames[0]:
             return
-        if raw.opname in _CHANGING:
-            self.footprint.may_mutate = True
-        elif raw.opname == "LOAD_SUPER_ATTR":
+        if raw.opname == "LOAD_SUPER_ATTR":
             self._read_attribute(raw.argval, code)
         elif raw.opname not in _READING:
             if raw.opname in _ASSIGNING:
@@ -146,7 +140,7 @@ def _raw_instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
 def _may_mutate(name: str, argument: Any) -> bool:
     return (
         is_in_place(name, argument)
-        or name == "store_item"
+        or name in ("store_item", "delete_item")
         or (name == "attribute" and argument in harmless.MUTATORS)
     )
 

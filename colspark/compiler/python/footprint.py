@@ -28,6 +28,8 @@ class Footprint:
     containers: set[Hashable] = field(default_factory=set)
     reaches_array: bool = False
     reaches_set: bool = False
+    # Whether it may iterate over a set that it makes or names.
+    shows_set_order: bool = False
     # The names of the captured variables and attributes that it reads, and of those that it may assign.
     variables: set[str] = field(default_factory=set)
     assigned: set[str] = field(default_factory=set)

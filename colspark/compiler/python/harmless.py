@@ -31,7 +31,7 @@ REFLECTION = _names("exec eval globals vars setattr delattr __import__")
 
 # Each module whose functions and classes are harmless, with the exceptions.
 _EXCEPT = {
-    "builtins": REFLECTION | _names("hash id set frozenset open input compile getattr breakpoint memoryview"),
+    "builtins": REFLECTION | _names("hash id open input compile getattr breakpoint memoryview"),
     "operator": _names("methodcaller"),
     "decimal": _names("getcontext setcontext localcontext"),
     "csv": _names("register_dialect unregister_dialect field_size_limit"),

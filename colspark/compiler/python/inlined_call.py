@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from colspark.columns.shapes import NONE
-from colspark.compiler.emit import iteration, lengths, sequences
+from colspark.columns.shapes import NONE, STR
+from colspark.compiler.emit import displays, iteration, lengths, sequences
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
@@ -16,6 +16,7 @@ from colspark.compiler.model.values import (
     LOST,
     NULL,
     UNBOUND,
+    UNKNOWN,
     ChoiceType,
     Marker,
     OwnType,
@@ -166,16 +167,29 @@ class InlinedCall(Walker):
 
     def do_store_item(self, _: None) -> None:
         value, container, index = self.pop(3)
-        if isinstance(container, Borrowed) and self.ownership.can_change(container):
+        is_dict = isinstance(container, Record) and container.type.kind == "dict"
+        keeps_fields = not is_dict or self._is_field_name(index)
+        if isinstance(container, Borrowed) and self.ownership.can_change(container) and keeps_fields:
             self.ownership.change(container, self.run.loops)
             self.variables[container.name] = apply(self.out, "with item", container, index, value)
-        elif isinstance(container, Record) and container.type.kind == "dict":
-            raise Unsupported(
-                "assigning to a key of a `dict` that something else may hold",
-                "assigning to a copy, from `dict(...)`, does",
-            )
         else:
             apply(self.out, operator.setitem, container, index, value)
+
+    def _is_field_name(self, key: Value) -> bool:
+        return key.type == STR and self.out.constant(key) is not UNKNOWN
+
+    def do_delete_item(self, _: None) -> None:
+        apply(self.out, operator.delitem, *self.pop(2))
+
+    def do_put(self, depth: int) -> None:
+        """A step of a dict comprehension, or of a long display."""
+        key, value = self.pop(2)
+        held = self.stack[-depth]
+        if isinstance(held, Record) and not self.run.loops and self._is_field_name(key):
+            displays.forget(self.out, held)
+            self.stack[-depth] = apply(self.out, "with item", held, key, value)
+        else:
+            apply(self.out, operator.setitem, held, key, value)
 
     def do_tuple(self, count: int) -> None:
         self.push(Record(self.pop(count)))
@@ -206,10 +220,12 @@ class InlinedCall(Walker):
 
     def do_update(self, depth: int) -> None:
         more = self.stack.pop()
+        displays.forget(self.out, self.stack[-depth])
         self.stack[-depth] = apply(self.out, "display update", self.stack[-depth], more)
 
     def do_merge_keywords(self, depth: int) -> None:
         more = self.stack.pop()
+        displays.forget(self.out, self.stack[-depth])
         self.stack[-depth] = apply(self.out, "** in a call", self.stack[-depth], more)
 
     def do_append(self, depth: int) -> None:

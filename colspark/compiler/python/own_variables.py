@@ -31,7 +31,7 @@ def with_subjects(run: Run, makers: Collection[str]) -> Iterator[tuple[Instructi
     for instruction in run.instructions:
         name, argument = instruction[:2]
         stack = [None] * (3 - len(stack)) + stack
-        yield instruction, stack[-2 if name == "store_item" or is_in_place(name, argument) else -1]
+        yield instruction, stack[-2 if name.endswith("_item") or is_in_place(name, argument) else -1]
         given, fields = fields, []
         if name == "constant" and isinstance(argument, tuple):
             fields = [_NEW] * len(argument)

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from colspark.compiler.model.values import Record, Value
+from colspark.compiler.emit import displays
+from colspark.compiler.model.values import Record, Type, Value
 from colspark.compiler.refusals import Unsupported
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Ownership:
     """Which of one call's variables have their record to themselves."""
 
     def __init__(self, out: Emitter, arguments: dict[str, Value]) -> None:
+        self._out = out
         self.names = {
             name
             for name, value in arguments.items()
@@ -61,6 +63,7 @@ class Ownership:
         # For each variable, the values that may have shared its record, with the loops in which they did.
         self._shared: dict[str, dict[Value | None, set[int]]] = defaultdict(dict)
         self._changed_in: dict[str, set[int]] = defaultdict(set)
+        self._changed_types: dict[str, list[Type]] = defaultdict(list)
         for name in arguments.keys() - self.names:
             self._share(name, ())
 
@@ -98,12 +101,18 @@ class Ownership:
 
     def change(self, value: Borrowed, loops: tuple[int, ...]) -> None:
         self.give_back(value)
+        self._changed_types[value.name].append(value.type)
         if self._shared[value.name]:
-            raise Unsupported(_SHARED, _REMEDY)
+            raise self._refusal(value.name)
         self._changed_in[value.name].update(loops)
 
     def check_loops(self) -> None:
         """In a loop, sharing that is written after a change happens before it too."""
         for name, loops in self._changed_in.items():
             if any(loops & others for others in self._shared[name].values()):
-                raise Unsupported(_SHARED, _REMEDY)
+                raise self._refusal(name)
+
+    def _refusal(self, name: str) -> Unsupported:
+        """Unless the kernel can start again with the dict in memory, where all who hold it see the change."""
+        displays.want_tables(self._out, self._changed_types[name])
+        return Unsupported(_SHARED, _REMEDY)

@@ -1,7 +1,7 @@
 """Checks the code that a kernel leaves out: handlers, and branches that its rows' types never take.
 
 A row that steps aside runs that code on an executor's thread, with functions that all tasks share. So it must
-be proven to change nothing that outlasts the row, and not to depend on the process's hash seed.
+be proven to change nothing that outlasts the row.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ from colspark.columns.column import Column
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.notes import MAY_MUTATE, READS_CONTAINER
+from colspark.compiler.model.notes import MAY_MUTATE, READS_CONTAINER, SHOWS_SET_ORDER
 from colspark.compiler.model.values import Value
-from colspark.compiler.python.code_reader import SET_ORDER, CodeReader
+from colspark.compiler.python.code_reader import CodeReader
 from colspark.compiler.python.control_flow import Run
 from colspark.compiler.python.footprint import Doubt, Footprint
 from colspark.compiler.python.survey import footprint_of
@@ -36,12 +36,13 @@ class _Verdict(NamedTuple):
     reaches_container: bool
     reaches_array: bool
     reaches_set: bool
+    shows_set_order: bool
     may_mutate: bool
     may_write_array: bool
 
     @staticmethod
     def of(found: Footprint) -> _Verdict:
-        reaches = bool(found.containers), found.reaches_array, found.reaches_set
+        reaches = bool(found.containers), found.reaches_array, found.reaches_set, found.shows_set_order
         names = tuple(sorted(found.attributes))
         return _Verdict(found.unproven, names, *reaches, found.may_mutate, found.may_write_array)
 
@@ -125,7 +126,7 @@ def _follow(out: Emitter, held: list[Ref]) -> None:
                 ref = out.fetch(ref, captures.broadcast_value)
             verdict: _Verdict = out.fetch(ref, _verdict_on, attributes).object.value
             if verdict.reaches_set and place is not None:
-                verdict = verdict._replace(unproven=Doubt(SET_ORDER[0], None, SET_ORDER[1]))
+                verdict = verdict._replace(shows_set_order=True)
             _note(out, verdict, place)
 
 
@@ -141,6 +142,8 @@ def _note(out: Emitter, verdict: _Verdict, place: Place | None) -> None:
     state.reaches_array |= verdict.reaches_array
     if verdict.reaches_container:
         out.notes.add(READS_CONTAINER)
+    if verdict.shows_set_order:
+        out.notes.add(SHOWS_SET_ORDER)
     if verdict.may_mutate:
         out.notes.add(MAY_MUTATE)
 
@@ -148,6 +151,6 @@ def _note(out: Emitter, verdict: _Verdict, place: Place | None) -> None:
 def _holds_arrays(found: Any) -> bool:
     if isinstance(found, Column):
         return _holds_arrays(found.shape)
-    if isinstance(found, shapes.Struct | shapes.List | shapes.Union):
+    if isinstance(found, shapes.Struct | shapes.List | shapes.Dict | shapes.Union):
         return any(map(_holds_arrays, shapes.children(found)))
     return isinstance(found, np.ndarray | shapes.Vector | shapes.Array)

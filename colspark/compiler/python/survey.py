@@ -209,6 +209,7 @@ class _Survey(CodeReader):
         self.footprint.may_mutate |= name in harmless.MUTATORS and not isinstance(definition, np.ufunc)
         self.footprint.may_write_array |= name in harmless.ARRAY_WRITERS
         self.footprint.prints |= definition is print
+        self.footprint.shows_set_order |= definition is set or definition is frozenset
         if isinstance(definition, np.ufunc):
             # With an argument beyond its operands, it writes to that.
             self._unnamed.append((None, {call_with(definition.nin + 1): np.copyto}))

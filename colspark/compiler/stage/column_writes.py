@@ -20,9 +20,11 @@ from colspark.columns.shapes import (
     NONE,
     Array,
     Binary,
+    Dict,
     List,
     NumpyScalar,
     Scalar,
+    Set,
     Shape,
     Struct,
     Union,
@@ -33,6 +35,7 @@ from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.arrays import array_in, bytes_of, dense_at, fits_registers, plus
 from colspark.compiler.emit.column_reads import store_element
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.hashed import items_in
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import Operand
@@ -76,7 +79,7 @@ class Output:
                 own.append(Buffer(path, 0, dtype, width))
             case Union():
                 own.append(Buffer(path, 0, "uint8"))
-            case Binary() | List() | Array():
+            case Binary() | List() | Set() | Dict() | Array():
                 own.append(Buffer(path, 0, "int64", is_offsets=True))
                 level = self.inner[path] = len(self.levels)
                 self.levels.append([] if isinstance(shape, List) else [Buffer(path, 1, "uint8")])
@@ -176,18 +179,18 @@ class Writer:
                 store_element(out, "uint8", self._address(path, 0, row, 1), tag)
                 for i, option in enumerate(options):
                     self._write(value if i == tag else None, option, (*path, i), row, Effect.WRITE)
-            case Binary() | List() | Array():
+            case Binary() | List() | Set() | Dict() | Array():
                 level = self.output.inner[path]
                 if value and isinstance(shape, Binary):
                     start = self._reserve(level, value.parts[1])
                     out.run(copy_bytes, self._address(path, 1, start, 1), *value.parts)
                 elif value and isinstance(shape, Array):
                     self._write_array(value, shape, path)
-                elif value and isinstance(shape, List) and shape.item != NONE:
+                elif value and isinstance(shape, List | Set | Dict) and shape.item != NONE:
                     item = shape.item
                     for_each(
                         out,
-                        value,
+                        value if isinstance(shape, List) else items_in(out, value),
                         lambda v: self._write(v, item, (*path, 0), self._reserve(level, 1), Effect.WRITE),
                     )
                 out.store("i64", self._address(path, 0, out.add(row, 1), 8), out.get(self.filled(level)))

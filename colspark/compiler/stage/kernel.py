@@ -12,12 +12,12 @@ from typing import Any
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import NumpyScalar, Scalar, Shape, own_classes
 from colspark.compiler import rules
-from colspark.compiler.emit import sequences
+from colspark.compiler.emit import copies, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import GATHERS_EARLY, PartitionRows, for_each
+from colspark.compiler.emit.iteration import PartitionRows, check_gatherings, for_each
 from colspark.compiler.emit.merging import Knowledge, Retry
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.checker import InvalidGraph
@@ -27,12 +27,11 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
-from colspark.compiler.model.notes import DRAWS, READS_CONTAINER
+from colspark.compiler.model.notes import CHANGES_ROWS, DRAWS, READS_CONTAINER, SHOWS_SET_ORDER
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     INT_MAX,
     Record,
-    SequenceType,
     Value,
     assemble,
     integer,
@@ -46,7 +45,7 @@ from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
 from colspark.compiler.stage import handover
 from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
-from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Sink, SinkPlan
+from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
 from colspark.core.world.thawing import for_rows
 from colspark.plan.steps import Kind
@@ -148,6 +147,18 @@ class _Writer:
     def write(self) -> Kernel:
         out, kinds = self.out, self.spec.kinds
         expands = Kind.FLAT_MAP in kinds or Kind.MAP_PARTITIONS in kinds
+        try:
+            self._write(expands)
+        except Exception:
+            if not out.is_stale:
+                raise
+        if out.is_stale:
+            raise Retry
+        self._check()
+        return self._finish()
+
+    def _write(self, expands: bool) -> None:
+        out, kinds = self.out, self.spec.kinds
         self.step = len(kinds)
         functions = [self._function(i) for i in range(len(kinds), len(self.root.object))]
         self.plan = SinkPlan(functions, Kind.FILTER in kinds, expands)
@@ -159,8 +170,6 @@ class _Writer:
             self._whole_partition()
         else:
             self._row_by_row()
-        self._check_purity()
-        return self._finish()
 
     def refusal(self, error: Unsupported) -> Refusal:
         error.claim(self.out.source and self.out.source._replace(span=()))
@@ -225,7 +234,7 @@ class _Writer:
             try:
                 self._call_on_partition(reader, integer(out.argument(slots.PARTITION)))
             except Unsupported as refusal:
-                if self.step or isinstance(refusal, TooLarge):
+                if self.step or out.is_stale or isinstance(refusal, TooLarge):
                     raise
                 raise out.learn(_FIRST_APART) from None
 
@@ -271,12 +280,8 @@ class _Writer:
 
         def advance(done: Block) -> Value:
             nonlocal has_read
-            value, has_read = self._read(reach(done)), True
-            if holds_rows and any(isinstance(leaf, SequenceType) for leaf in leaves_of(value.type)):
-                raise Unsupported(
-                    "a function of a partition that keeps rows which hold lists",
-                    "one that keeps only numbers and text from them does",
-                )
+            # A list in a column is read from the batch that is current, so one that may be kept is copied.
+            value, has_read = self._read(reach(done), copies_containers=holds_rows), True
             return value
 
         return PartitionRows(advance, reach)
@@ -290,7 +295,7 @@ class _Writer:
         carries = any(kinds_of(leaf) and not isinstance(leaf, Scalar | NumpyScalar) for leaf in leaves)
         return carries or Request.SCRATCH in self.out.notes
 
-    def _read(self, row: Operand) -> Value:
+    def _read(self, row: Operand, copies_containers: bool = False) -> Value:
         out, source = self.out, self.spec.source
         if isinstance(source, TableLayout):
             table = Table(out, source)
@@ -306,7 +311,7 @@ class _Writer:
                 type, (out.argument(slots.Given(i), kind) for i, kind in enumerate(kinds_of(type)))
             )
         self._row = ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
-        return self._row
+        return copies.own_row(out, self._row, copies_containers)
 
     def _run(self, index: int, row: Value) -> None:
         """Write the steps from `index` on, and the sink."""
@@ -378,8 +383,20 @@ class _Writer:
         for working, committed in self.out.journal:
             self.out.set(committed, self.out.get(working))
 
+    def _check(self) -> None:
+        out = self.out
+        self._check_purity()
+        handover.check_sharing(out)
+        check_gatherings(out)
+        reuse.check(out)
+        if copies.changes_rows(out):
+            out.notes.add(CHANGES_ROWS)
+        if SHOWS_SET_ORDER in out.notes and self.plan.expands and self.spec.sink not in (Columns(), Count()):
+            # CPython gives an odd row's outputs in another order, so those in the sink must be taken back.
+            self.step = len(self.spec.kinds)
+            raise Unsupported("combining rows that come in the order of a `set`", "`sorted(...)` of it does")
+
     def _check_purity(self) -> None:
-        notes = self.out.notes
         check_purity(self.out)
         # Rows of other types get further than the kernel's, so all that lies beyond is left out.
         for index in range(self._furthest + 1, 0 if self.plan.is_reached else len(self.root.object)):
@@ -387,12 +404,6 @@ class _Writer:
             left_out.exists = True
             left_out.held.append([self._function(index)])
             check_purity(self.out)
-        handover.check_sharing(self.out)
-        if GATHERS_EARLY in notes and sequences.CHANGES_IN_PLACE in notes:
-            raise Unsupported(
-                "a `for` statement over a generator that may read what the code changes",
-                "one over a list of its items does",
-            )
 
     def _finish(self) -> Kernel:
         out, graph = self.out, self.out.graph

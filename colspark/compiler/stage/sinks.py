@@ -23,6 +23,7 @@ from colspark.compiler.model.notes import KEEPS_SHARED, READS_CONTAINER
 from colspark.compiler.model.values import (
     ArrayType,
     ChoiceType,
+    HashedType,
     Record,
     RecordType,
     SequenceType,
@@ -123,7 +124,7 @@ def _mutables(out: Emitter, type: Any) -> list[Any]:
             if item != type
             for found in _mutables(out, item)
         ]
-    elif isinstance(type, SequenceType) and not hasattr(type, "place"):
+    elif isinstance(type, SequenceType | HashedType) and not hasattr(type, "place"):
         inner = 2 * _mutables(out, type.item_type(out))
     # Arrays of different types may be views of each other.
     return [Vector if isinstance(type, Vector | ArrayType) else type] * is_mutable(type) + inner

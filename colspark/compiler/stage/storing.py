@@ -17,6 +17,9 @@ from colspark.columns.shapes import (
     Vector,
 )
 from colspark.compiler.emit import parsed_json, tuples
+from colspark.columns.types.hashed import FACTORIES
+from colspark.columns.types.none import ONLY_NONES
+from colspark.compiler.emit import displays
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
 from colspark.compiler.emit.emitter import Emitter
@@ -31,6 +34,7 @@ from colspark.compiler.model.values import (
     CarriedType,
     Choice,
     ChoiceType,
+    HashedType,
     Record,
     RecordType,
     SequenceType,
@@ -54,7 +58,10 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     elif isinstance(type, Parsed) and type.shape(out):
         found = type.shape(out)
     elif isinstance(type, ChoiceType):
-        found = unify_all(shape_for(out, option) for option in type.options)
+        if (found := unify_all(shape_for(out, option) for option in type.options)) is None:
+            displays.want_tables(out, [type])
+    elif isinstance(type, HashedType) or (isinstance(type, RecordType) and type.kind in ("set", "pairs")):
+        found = _hashed_shape(out, type)
     elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
         kind: Any = type.kind
         found = shapes.Struct(
@@ -67,6 +74,8 @@ def shape_for(out: Emitter, type: Any) -> Shape:
             else [t for t in [type.item_type(out)] if t is not None]
         )
         item = unify_all(shape_for(out, item) for item in items) if items else NONE
+        if item is None:
+            displays.want_tables(out, items)
         # A list of NONE is the shape of empty lists.
         if item is not None and not (items and item == NONE):
             is_tuple = type.kind == "tuple"
@@ -74,16 +83,33 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     if found is None:
         raise Unsupported(
             f"{describe(type)} as a result",
-            "numbers, text, dates, arrays, and tuples, lists and dicts of those do",
+            "numbers, text, dates, arrays, and tuples, lists, sets and dicts of those do",
         )
     return found
+
+
+def _hashed_shape(out: Emitter, type: HashedType | RecordType) -> Shape | None:
+    if isinstance(type, HashedType):
+        item, factory = type.item_type(out), type.factory
+    else:
+        if len(type.items) != 1:
+            # Its items may repeat.
+            displays.want_tables(out, [type])
+        item, factory = type.items[0], None
+    shape = NONE if item is None else ONLY_NONES if item == NONE else shape_for(out, item)
+    if not issubclass(type.python_class, dict):
+        return shapes.Set(shape, type.python_class)
+    return shapes.Dict(shape, type.python_class, factory) if factory in FACTORIES else None  # type: ignore[arg-type]
 
 
 def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None) -> Shape:
     """The shape, known by `name`, that holds `least` and every type that it is ever settled with."""
     known: Any = out.knowledge.types.setdefault(name, least or shape_for(out, type))
     wider = unify(known, shape_for(out, type))
+    settled = out.once(("settled", name), list)
+    settled.append(type)
     if wider is None:
+        displays.want_tables(out, settled)
         raise Unsupported(
             f"a result that is sometimes {describe(known)} and sometimes {describe(type)}",
             "one of one type, or `None`, does",

@@ -11,6 +11,7 @@ from colspark.columns.column import Chunk
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Shape
 from colspark.core.frozen import Frozen
+from colspark.core.metrics import RowCounts
 from colspark.executor.lines import Line
 from colspark.executor.operators import own_objects
 from colspark.executor.operators.flow import Flow, SplitFlow, Tail, computed
@@ -20,6 +21,7 @@ from colspark.plan.steps import Kind
 from colspark.runtime import partitions
 from colspark.runtime.columns import ColumnSink, first_rows
 from colspark.runtime.loop import StepLoop
+from colspark.runtime.rows import Rows
 from colspark.runtime.steps import FusedSteps
 from colspark.runtime.summaries import Summary
 
@@ -35,7 +37,16 @@ class Fused(Operator):
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         counts = task.counts(self.line)
         bound = [planned.step for planned in self.line.steps[: len(self.steps.kinds)]]
-        new_loop = partial(StepLoop, self.steps, task, counts, partition)
+
+        def in_worker(rows: Iterable[Any]) -> Iterator[Any]:
+            given = Flow(task, lambda: Rows(rows=rows).chunks(as_columns=False))
+            return iter(Rows(given.interpreted(bound, partition, RowCounts()).chunks()))
+
+        def new_loop() -> StepLoop:
+            loop = StepLoop(self.steps, task, counts, partition)
+            loop.interpret_repeatably = in_worker if bound else loop.interpret
+            return loop
+
         if self.steps.kinds[:1] == (Kind.MAP_PARTITIONS,):
             return self._on_partition(
                 new_loop, inputs[0], lambda flow: flow.interpreted(bound, partition, counts)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from colspark.columns.shapes import INT, Shape, Struct
+from colspark.compiler.model.notes import SHOWS_SET_ORDER
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.programs import Program
@@ -41,6 +42,9 @@ _SINKS = (*_SUMMARIES, Kind.TAKE, Kind.COMBINE)
 class Native(NamedTuple):
     operator: Operator
     program: Program | None = None
+
+    def has_note(self, note: str) -> bool:
+        return self.program is not None and note in self.program.kernel.notes
 
     @property
     def may_alias(self) -> bool:
@@ -82,6 +86,11 @@ def leading_operator(
         new_summary = partial(_SUMMARIES[sink.kind], *arguments)
         program, make = new_summary().program(kernel, shape), partial(FusedSummary, new_summary=new_summary)
     taken = [*row_steps, sink] if sink else row_steps
+    if isinstance(program, Refusal) and row_steps and program.step >= len(row_steps):
+        # Rows that come in the order of a set reach their sink by way of columns.
+        apart = leading_operator(row_steps, shape, drains, is_final) if sink else None
+        if isinstance(apart, Native) and apart.has_note(SHOWS_SET_ORDER) and Kind.FLAT_MAP in kernel.kinds:
+            return apart
     if isinstance(program, Refusal):
         return Refused(min(program.step, len(taken) - 1), program.reason)
     if program.kernel.layout.accumulators and not drains:

@@ -11,6 +11,7 @@ from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 from colspark.columns.types.parsed_json import holds_json
 from colspark.compiler.model.json_sample import offering
+from colspark.compiler.model.notes import CHANGES_ROWS
 from colspark.compiler.python.walker import LOOPS
 from colspark.core.errors import NotCompiled
 from colspark.executor.lines import Line, line_of_steps
@@ -173,6 +174,8 @@ class StepPlanner:
             outcome = self._leading(start, stop, shape)
             if isinstance(outcome, Refused):
                 return natives, Refused(start + outcome.step, outcome.reason)
+            if outcome.has_note(CHANGES_ROWS) and any(native.may_alias for native in natives):
+                return natives, Refused(start, "it changes a container that several rows may share")
             natives.append(outcome)
             start, shape = start + len(outcome.operator.line.steps), outcome.operator.line.shape
             # The types within JSON are guessed from the rows, so what follows is planned once there are some.
@@ -255,7 +258,7 @@ class StepPlanner:
             return FOLLOWS
         kept = [plan.output and plan.output.shape, plan.state, plan.table and plan.table.state]
         holds_rows = any(part.is_mutable for part in kept if part)
-        if shape.is_mutable and (holds_rows or sharing.may_change_rows(own, shape)):
+        if shape.is_mutable and (holds_rows or CHANGES_ROWS in notes or sharing.may_change_rows(own, shape)):
             return "it could tell the lists, dicts or arrays of an interpreted step from copies"
         if type(native.operator) is not Fused or not (later := self._from(own.stop)):
             return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.shapes import BOOL, INT
-from colspark.compiler.emit import keys, lengths, sequences
+from colspark.compiler.emit import keys, lengths, reuse, sequences
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import as_int
 from colspark.compiler.emit.emitter import Emitter
@@ -16,7 +16,16 @@ from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, literal
 from colspark.compiler.model.notes import LONG_LOOPS
-from colspark.compiler.model.values import Record, SequenceType, Type, Value, boolean, integer, none
+from colspark.compiler.model.values import (
+    HashedType,
+    Record,
+    SequenceType,
+    Type,
+    Value,
+    boolean,
+    integer,
+    none,
+)
 from colspark.compiler.rules.containers.records import position, same_item, slice_end
 from colspark.compiler.rules.numbers.integers import checked, compare
 
@@ -172,12 +181,12 @@ def _to_list(out: Emitter, source: Value | None = None, /) -> Value:
         return sequences.list_of(out, getattr(source, "items", ()))
     if isinstance(source.type, ColumnList) and sequences.LISTS_CHANGE not in out.knowledge.facts:
         return lengths.inherit(out, Value(ColumnList(source.type.place, "list"), source.parts), source)
-    return gather(out, source)
+    return (sequence("list")(source) and reuse.taken_over(out, source)) or gather(out, source)
 
 
 @rule(operator.add, LIST, LIST, priority=Priority.WIDE)
 def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
-    result = gather(out, a)
+    result = reuse.taken_over(out, a) or gather(out, a)
     for_each(out, b, lambda item: result.type.append(out, result, item))
     return result
 
@@ -200,7 +209,7 @@ def _extend(out: Emitter, value: Value, more: Value, /) -> Value:
 @rule(operator.iadd, LIST, ANY)
 def _extend_in_place(out: Emitter, value: Value, more: Value, /) -> Any:
     # NumPy's reflected addition would take over from the list's own.
-    is_plain = isinstance(more, Record | Cursor | Stream) or isinstance(more.type, SequenceType)
+    is_plain = isinstance(more, Record | Cursor | Stream) or isinstance(more.type, SequenceType | HashedType)
     if not is_plain or record("series")(more):
         return NotImplemented
     _extend(out, value, more)

@@ -1,4 +1,4 @@
-"""Lookups in captured or broadcast dicts and sets, which become indexed columns, and in set displays."""
+"""Lookups in captured or broadcast dicts and sets, which become indexed columns."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import Any
 
 from colspark.columns.column import Column
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, AnyDecimal, NumpyScalar, Struct
+from colspark.columns.types.hashed import in_fixed_order
 from colspark.compiler.emit import keys
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import apply, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, host, record
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, host
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
@@ -24,7 +25,6 @@ from colspark.compiler.model.captures import MISSING
 from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     UNKNOWN,
-    Marker,
     Record,
     RecordType,
     Type,
@@ -54,7 +54,7 @@ MAX_DISPLAY_ITEMS = 64
 
 @captures.conversion
 def _keys(container: Any, _: None) -> Column | None:
-    return objects.as_column(list(container))
+    return objects.as_column(list(container if isinstance(container, dict) else in_fixed_order(container)))
 
 
 @captures.conversion
@@ -119,7 +119,7 @@ def _look_up(
 ) -> Value:
     keys.check_key(key.type)
     ref = container.type.ref
-    if out.fetch(ref, _is_empty).object.value:
+    if is_empty(out, container):
         return absent()
     stored = _as_list(out, container, _keys)
     type = type_of(stored.type.place.shape)
@@ -127,7 +127,7 @@ def _look_up(
 
     def look(wanted: Value) -> Value:
         index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), index_of))
-        return probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
+        return _probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
 
     return with_key(out, key, type, look, absent)
 
@@ -155,7 +155,7 @@ def _among_decimals(out: Emitter, key: Value, type: Type) -> tuple[Operand, Valu
     )
 
 
-def probe(
+def _probe(
     out: Emitter,
     stored: Value,
     index: Operand,
@@ -228,12 +228,15 @@ def _item_or_default(out: Emitter, mapping: Value, key: Value, default: Value | 
 @rule(operator.contains, (DICT, SET), ANY)
 def _contains(out: Emitter, container: Value, key: Value, /) -> Value:
     if container.type.ref is None:
-        return _in_display(out, _with_constants(out, Record((), "set"), container), key)
+        keys.check_key(key.type)
+        return apply(out, operator.contains, members_of(out, container), key)
     return _look_up(out, container, key, lambda _: boolean(True), lambda: boolean(False))
 
 
 @rule(len, (DICT, SET))
 def _length(out: Emitter, container: Value, /) -> Value:
+    if container.type.ref is None:
+        return integer(len(container.type.object))
     out.notes.add(READS_CONTAINER)
     return objects.from_ref(out, out.fetch(container.type.ref, captures.size))
 
@@ -244,7 +247,7 @@ def _truth(out: Emitter, container: Value, /) -> Value:
 
 
 @dataclass(frozen=True)
-class _KeyView(ColumnList):
+class KeyView(ColumnList):
     mapping: HostType
 
 
@@ -256,22 +259,28 @@ class _ItemView(ColumnList):
 @rule("items", DICT)
 @method("keys", DICT)
 def _key_view(out: Emitter, mapping: Value, /) -> Value:
+    if is_empty(out, mapping):
+        return Record((), "view")
     listed = _as_list(out, mapping, _keys)
-    return Value(_KeyView(listed.type.place, "view", mapping.type), listed.parts)
+    return Value(KeyView(listed.type.place, "view", mapping.type), listed.parts)
 
 
-@rule(operator.contains, _KeyView, ANY, priority=Priority.SPECIAL)
+@rule(operator.contains, KeyView, ANY, priority=Priority.SPECIAL)
 def _among_keys(out: Emitter, view: Value, key: Value, /) -> Value:
     return _contains(out, Value(view.type.mapping), key)
 
 
 @method("values", DICT)
 def _value_view(out: Emitter, mapping: Value, /) -> Value:
+    if is_empty(out, mapping):
+        return Record((), "view")
     return _as_list(out, mapping, _values)
 
 
 @method("items", DICT)
 def _item_view(out: Emitter, mapping: Value, /) -> Value:
+    if is_empty(out, mapping):
+        return Record((), "view")
     listed = _as_list(out, mapping, _items)
     return Value(_ItemView(listed.type.place, "view", mapping.type), listed.parts)
 
@@ -290,73 +299,15 @@ def _among_items(out: Emitter, view: Value, pair: Value, /) -> Value:
     return _look_up(out, Value(view.type.mapping), key, found, lambda: boolean(False))
 
 
-class DictDisplay(Value):
-    """A dict that the code spells out, with keys that are not all constant strings."""
-
-    def __init__(self, pairs: list[tuple[Value, Value]]) -> None:
-        super().__init__(Marker("a dict whose keys are not all constant strings"))
-        self.pairs = pairs
-
-    def find(
-        self, out: Emitter, key: Value, found: Callable[[Value], Value], absent: Callable[[], Value]
-    ) -> Value:
-        keys.check_key(key.type)
-
-        # The last of equal keys wins.
-        def among(count: int) -> Value:
-            if not count:
-                return absent()
-            held, value = self.pairs[count - 1]
-            return out.branch(same_item(out, held, key), lambda: found(value), lambda: among(count - 1))
-
-        return among(len(self.pairs))
+def members_of(out: Emitter, container: Value) -> Value:
+    """Something to iterate over, for a constant or captured set."""
+    if container.type.ref is not None:
+        return Record(()) if is_empty(out, container) else _as_list(out, container, _keys)
+    if len(container.type.object) > MAX_DISPLAY_ITEMS:
+        raise Unsupported("a long set in braces", "a set that is made outside the function does")
+    return Record([objects.from_constant(out, item) for item in in_fixed_order(container.type.object)])
 
 
-@rule("dict display", ANY, ANY)
-def _dict_display(out: Emitter, given: Record, values: Record) -> Value:
-    keys.check_key(given.type)
-    return DictDisplay(list(zip(given.items, values.items, strict=True)))
-
-
-@rule(operator.getitem, DictDisplay, ANY)
-def _item_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
-    def absent() -> Value:
-        raise out.throw(KeyError)
-
-    return display.find(out, key, lambda value: value, absent)
-
-
-@method("get", DictDisplay, ANY, WHOLE)
-def _get_from_display(
-    out: Emitter, display: DictDisplay, key: Value, default: Value | None = None, /
-) -> Value:
-    return display.find(out, key, lambda value: value, lambda: default or none())
-
-
-@rule(operator.contains, DictDisplay, ANY)
-def _is_key_of_display(out: Emitter, display: DictDisplay, key: Value, /) -> Value:
-    return display.find(out, key, lambda _: boolean(True), lambda: boolean(False))
-
-
-@rule("set display", rest=ANY)
-def _set_display(out: Emitter, *items: Value) -> Value:
-    for item in items:
-        keys.check_key(item.type)
-    return Record(items, "set")
-
-
-@rule("display update", record("set"), HostType)
-def _with_constants(out: Emitter, held: Record, more: Value) -> Record:
-    if more.type.ref is not None or len(more.type.object) > MAX_DISPLAY_ITEMS:
-        raise Unsupported(
-            "a long set in braces, or `*` of a set in one", "a set that is made outside the function does"
-        )
-    # Sorted, as a set's own order changes from process to process, and with it the kernel's text.
-    constants = [objects.from_constant(out, item) for item in sorted(more.type.object, key=repr)]
-    return held.with_items([*held.items, *constants])
-
-
-@rule(operator.contains, record("set"), ANY)
-def _in_display(out: Emitter, items: Record, key: Value, /) -> Value:
-    keys.check_key(key.type)
-    return apply(out, operator.contains, Record(items.items), key)
+def is_empty(out: Emitter, container: Value) -> bool:
+    out.notes.add(READS_CONTAINER)
+    return bool(out.fetch(container.type.ref, _is_empty).object.value)

@@ -160,6 +160,30 @@ def _pop(out: Emitter, value: Value, index: Value | None = None, /) -> Value:
     return item
 
 
+@rule(operator.delitem, LIST, INT)
+def _delete(out: Emitter, value: Value, index: Value, /) -> Value:
+    _pop(out, value, index)
+    return none()
+
+
+@rule(operator.delitem, LIST, record("slice"), only="for a slice without a step")
+def _delete_part(out: Emitter, value: Value, bounds: Record, /) -> Any:
+    return _replace_part(out, value, bounds, Record(()))
+
+
+@rule(operator.setitem, LIST, record("slice"), ANY, only="for a slice without a step")
+def _replace_part(out: Emitter, value: Value, bounds: Record, source: Value, /) -> Any:
+    if bounds.items[2].type != NONE:
+        return NotImplemented
+    own, items = sequences.changeable(out, value), gather(out, source)
+    start, count, _ = slice_bounds(out, bounds, length := own.length(out, value))
+    with out.count(out.add(start, count), length) as i:
+        items.type.append(out, items, own.item(out, value, i))
+    own.set_length(out, value, start)
+    for_each(out, items, lambda item: own.append(out, value, item))
+    return none()
+
+
 @method("count", SEARCHABLE, ANY)
 def _count(out: Emitter, value: Value, item: Value, /) -> Value:
     total = out.variable(0)

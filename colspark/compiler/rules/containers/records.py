@@ -8,7 +8,7 @@ from typing import Any
 
 from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, NumpyScalar
-from colspark.compiler.emit import sequences
+from colspark.compiler.emit import displays, sequences
 from colspark.compiler.emit.dispatch import apply, as_int, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import items_of, pick_item
@@ -191,8 +191,8 @@ def _dicts_differ(out: Emitter, a: Record, b: Record, /) -> Value:
 # Making them
 
 
-def _dict(out: Emitter, fields: dict[str, Value]) -> Record:
-    return New(out, Record(list(fields.values()), "dict", tuple(fields)))
+def _dict(out: Emitter, fields: dict[str, Value]) -> Value:
+    return displays.record_or_table(out, New(out, Record(list(fields.values()), "dict", tuple(fields))))
 
 
 def _fields(value: Record) -> dict[str, Value]:
@@ -217,7 +217,8 @@ def _merge(out: Emitter, held: Record, more: Record, /) -> Value:
 def _merge_keywords(out: Emitter, held: Record, more: Record) -> Value:
     if not set(held.type.names).isdisjoint(more.type.names):
         raise out.throw(TypeError)
-    return _merge(out, held, more)
+    fields = _fields(held) | _fields(more)
+    return Record(list(fields.values()), "dict", tuple(fields))
 
 
 @rule(dict, DICT, rest=WHOLE)
@@ -228,9 +229,7 @@ def _to_dict(out: Emitter, source: Record | None = None, /, **fields: Value) -> 
 
 @rule("with item", DICT, STR, WHOLE)
 def _with_key(out: Emitter, value: Record, key: Value, item: Value) -> Value:
-    if (name := out.constant(key)) is UNKNOWN:
-        raise Unsupported("assigning to a key that is not a constant", "a constant string as the key does")
-    return _dict(out, _fields(value) | {name: item})
+    return _dict(out, _fields(value) | {out.constant(key): item})
 
 
 @rule("with item", record("list"), INT, WHOLE)

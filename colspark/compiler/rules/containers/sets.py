@@ -1,176 +1,375 @@
-"""Sets that a function makes. Their order is CPython's own, so nothing that would show it compiles."""
+"""Sets and frozen sets. A kernel's keep their members in order of arrival, which is not CPython's order."""
 
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from colspark.columns.shapes import INT, STR
-from colspark.compiler.emit import keys, sequences
+from colspark.columns.shapes import FLOAT, NumpyScalar
+from colspark.compiler.emit import keys, reuse
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.emit.patterns import ANY, WHOLE, record
+from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
+from colspark.compiler.emit.iteration import NO_DISPLAYS, cursor_of, for_each
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, record
 from colspark.compiler.emit.rule_table import Priority, method, rule
-from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.values import OwnType, Record, Value, boolean, none
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand
+from colspark.compiler.model.notes import SHOWS_SET_ORDER
+from colspark.compiler.model.values import HashedType, Record, Type, Value, boolean, leaves_of, none
+from colspark.compiler.python.attributes import Bound
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups
-from colspark.compiler.rules.containers.indexing import search
+from colspark.compiler.rules.containers.dicts import KEYS
+from colspark.compiler.rules.containers.hashed import (
+    changeable,
+    expected_items,
+    find_entry,
+    hashed,
+    missing_key,
+)
 
-# The index starts with this many cells, which is a power of two, and is kept at most half full.
-_FIRST_SLOTS = 32
-
-
-@dataclass(frozen=True)
-class ScratchSet(OwnType):
-    """Its parts are a list of the distinct items, and the address of two words: their index, and its size."""
-
-    members: sequences.ScratchList
-    kinds = ("i64", "i64")
-    name = "set"
-
-    @property
-    def python_class(self) -> type:
-        return set
+MUTABLE = (hashed(set), record("set"))
+SET = (hashed(set, frozenset), record("set"), lookups.SET)
+# What the operators take: a dict's keys act as a set there.
+OPERAND = (SET, KEYS, lookups.KeyView)
 
 
-_SET = (ScratchSet, lookups.SET, record("set"))
+def _is_set(value: Value) -> bool:
+    is_known = isinstance(value.type, HashedType | HostType) or isinstance(value, Record)
+    return is_known and value.type.python_class in (set, frozenset)
 
 
-def _members(value: Value) -> Value:
-    return Value(value.type.members, value.parts[:1])
+def _class_of(value: Value) -> type:
+    return value.type.python_class if _is_set(value) else set
 
 
-def _index(out: Emitter, value: Value) -> tuple[Operand, Operand]:
-    return out.load("i64", value.parts[1]), out.load("i64", out.add(value.parts[1], 8))
+def members(out: Emitter, value: Value) -> Value:
+    """Something to iterate over, for a caller to whom order and repeats do not matter."""
+    if not _is_set(value):
+        return value
+    return lookups.members_of(out, value) if isinstance(value.type, HostType) else items_in(out, value)
 
 
-def _clear_index(out: Emitter, value: Value, slots: Operand) -> None:
-    cells = out.allocate(out.op("mul", slots, 4))
-    with out.count(0, out.op("lshr", slots, 1)) as i:
-        out.store("i64", out.offset(cells, i, 8), 0)
-    out.store("i64", value.parts[1], cells)
-    out.store("i64", out.add(value.parts[1], 8), slots)
+def _each(out: Emitter, source: Value, body: Callable[[Value], object]) -> None:
+    def over(option: Value) -> Value:
+        for_each(out, members(out, option), body)
+        return none()
+
+    out.cases(source, over)
 
 
-@rule(set, WHOLE)
+def _has(out: Emitter, container: Value, item: Value) -> Operand:
+    return truth(out, apply(out, operator.contains, container, item))
+
+
+def _made_from(out: Emitter, cls: type, source: Value) -> Value:
+    table = HashTable(out, new_hashed(out, cls, expected=expected_items(out, source)))
+    _each(out, source, table.add)
+    return table.value
+
+
+def _copy(out: Emitter, source: Value, cls: type) -> Value:
+    is_alike = isinstance(source.type, ScratchHashed) and source.type.cls is cls
+    return (is_alike and reuse.taken_over(out, source)) or _made_from(out, cls, source)
+
+
+def _as_set(out: Emitter, source: Value) -> Value:
+    """An argument of a method, which may be any iterable, as something to search."""
+    return source if _is_set(source) else _made_from(out, set, source)
+
+
+# Making them
+
+
+@rule(set, ANY)
 def _new(out: Emitter, source: Value | None = None, /) -> Value:
-    members = sequences.new_list(out)
-    result = Value(ScratchSet(members.type), [members.word, out.allocate(16)])
-    _clear_index(out, result, _FIRST_SLOTS)
-    if source is not None:
-        for_each(out, source, lambda item: _insert(out, result, item))
+    return _copy(out, source, set) if source else new_hashed(out, set)
+
+
+@rule(frozenset, ANY)
+def _new_frozen(out: Emitter, source: Value | None = None, /) -> Value:
+    return _copy(out, source or Record(()), frozenset)
+
+
+@method("copy", SET)
+def _copy_of(out: Emitter, value: Value, /) -> Value:
+    return _copy(out, value, _class_of(value))
+
+
+@rule("set display", rest=WHOLE)
+def _display(out: Emitter, *items: Value) -> Value:
+    for item in items:
+        out.cases(item, lambda option: keys.check_key(option.type) or none())  # type: ignore[func-returns-value]
+    return _made_from(out, set, Record(items)) if NO_DISPLAYS in out.knowledge.facts else Record(items, "set")
+
+
+@rule("display update", MUTABLE, ANY)
+def _with_more(out: Emitter, held: Value, more: Value) -> Value:
+    if isinstance(held, Record) and _is_set(more) and isinstance(more.type, HostType) and not more.type.ref:
+        return _display(out, *held.items, *lookups.members_of(out, more).items)  # type: ignore[attr-defined]
+    result = _made_from(out, set, held) if isinstance(held, Record) else held
+    _each(out, more, HashTable(out, result).add)
     return result
 
 
-@rule("set comprehension", ScratchSet, WHOLE)
-def _insert(out: Emitter, value: Value, item: Value) -> Value:
-    members = _members(value)
-    item = members.type.admit(out, item)
-    length = members.type.length(out, members)
-
-    def enter(cell: Operand, place: Operand) -> None:
-        out.store("i32", cell, out.from_word("i32", out.add(place, 1)))
-
-    with out.when(out.compare("sge", out.add(length, length), _index(out, value)[1]), is_rare=True):
-        _clear_index(out, value, out.op("mul", length, 8))
-        with out.count(0, length) as i:
-            hash = keys.prepare(out, members.type.item(out, members, i)).hash
-            enter(search(out, hash, *_index(out, value), lambda _: None), i)
-
-    def absent(cell: Operand) -> Value:
-        enter(cell, length)
-        members.type.append(out, members, item)
-        return none()
-
-    return lookups.probe(out, members, *_index(out, value), item, lambda _: none(), absent)
+@rule("set comprehension", MUTABLE, WHOLE)
+def _collect(out: Emitter, value: Value, item: Value) -> Value:
+    if isinstance(value, Record):
+        raise out.relearn(NO_DISPLAYS)
+    HashTable(out, value).add(item)
+    return none()
 
 
-@method("add", ScratchSet, WHOLE)
-def _add(out: Emitter, value: Value, item: Value, /) -> Value:
-    out.notes.add(sequences.CHANGES_IN_PLACE)
-    return _insert(out, value, item)
+# Reading them
 
 
-@rule(operator.contains, ScratchSet, ANY)
-def _contains(out: Emitter, value: Value, key: Value, /) -> Value:
-    members = _members(value)
-    keys.check_key(key.type)
-    if (type := members.type.item_type(out)) is None:
-        return boolean(False)
-
-    def look(wanted: Value) -> Value:
-        cells, slots = _index(out, value)
-        return lookups.probe(
-            out, members, cells, slots, wanted, lambda _: boolean(True), lambda _: boolean(False)
-        )
-
-    return lookups.with_key(out, key, type, look, lambda: boolean(False))
-
-
-@rule(len, ScratchSet)
-def _length(out: Emitter, value: Value, /) -> Value:
-    return apply(out, len, _members(value))
-
-
-@rule(len, record("set"))
-def _length_of_display(out: Emitter, display: Record, /) -> Value:
-    return _length(out, _new(out, Record(display.items)))
-
-
-@rule(operator.truth, ScratchSet)
-def _truth(out: Emitter, value: Value, /) -> Value:
-    return apply(out, operator.truth, _members(value))
-
-
-def _define_operator(function: Any, name: str) -> None:
-    @rule(function, ScratchSet, _SET, only="for two sets that the function makes, of `int` or `str`")
-    @method(name, ScratchSet, _SET, only="for two sets that the function makes, of `int` or `str`")
-    def write(out: Emitter, a: Value, b: Value, /) -> Any:
-        if function is operator.or_:
-            if not isinstance(b.type, ScratchSet):
-                return NotImplemented
-            result = _new(out, _members(a))
-            for_each(out, _members(b), lambda item: _insert(out, result, item))
-            return result
-        # Of two equal items that differ, as 1 and 1.0 do, the sets' sizes decide which an intersection takes.
-        types = {side.type.members.item_type(out) for side in (a, b) if isinstance(side.type, ScratchSet)}
-        is_plain = types <= {None, STR} or (types <= {None, INT} and isinstance(b.type, ScratchSet))
-        if function is operator.and_ and not is_plain:
-            return NotImplemented
-        result = _new(out)
-
-        def sift(source: Value, other: Value) -> Value:
-            def visit(item: Value) -> None:
-                is_in = truth(out, apply(out, operator.contains, other, item))
-                with out.when(is_in if function is operator.and_ else out.negate(is_in)):
-                    _insert(out, result, item)
-
-            for_each(out, _members(source), visit)
-            return result
-
-        if function is operator.sub or not isinstance(b.type, ScratchSet):
-            return sift(a, b)
-        is_smaller = out.compare("sle", _length(out, a).word, _length(out, b).word)
-        return out.branch(is_smaller, lambda: sift(a, b), lambda: sift(b, a))
+@rule("items", (hashed(set, frozenset), lookups.SET))
+def _in_order(out: Emitter, value: Value, /) -> Value:
+    out.notes.add(SHOWS_SET_ORDER)
+    return cursor_of(out, members(out, value))
 
 
 def _define_unordered(function: Any) -> None:
-    @rule(function, ScratchSet, rest=WHOLE, priority=Priority.SPECIAL)
+    @rule(function, (hashed(set, frozenset), lookups.SET), rest=WHOLE, priority=Priority.SPECIAL)
     def write(out: Emitter, value: Value, /, **options: Value) -> Any:
-        members = _members(value)
-        if "key" in options:
-            raise Unsupported("ordering a `set` by a `key`", "ordering `sorted(...)` of it by that key does")
-        return apply(out, function, members, **options)
+        return NotImplemented if "key" in options else apply(out, function, members(out, value), **options)
 
 
-for _function, _name in (
-    (operator.and_, "intersection"),
-    (operator.or_, "union"),
-    (operator.sub, "difference"),
-):
-    _define_operator(_function, _name)
 for _unordered in (sorted, min, max):
     _define_unordered(_unordered)
+
+
+def _all(out: Emitter, source: Value, test: Callable[[Value], Operand]) -> Value:
+    holds = out.variable(FALSE, "i1")
+    with out.loop() as done:
+        _each(out, source, lambda item: out.jump_if(out.negate(test(item)), done))
+        out.set(holds, TRUE)
+        raise out.jump(done)
+    return boolean(out.get(holds))
+
+
+def _is_within(out: Emitter, a: Value, b: Value, sizes: Any = operator.le) -> Value:
+    """Whether `b` has every member of `a`, and their sizes compare so."""
+    if sizes is operator.le and isinstance(a, Record):
+        return _all(out, a, lambda item: _has(out, b, item))
+    fits = apply(out, sizes, apply(out, len, a), apply(out, len, b)).word
+    return out.branch(fits, lambda: _all(out, a, lambda item: _has(out, b, item)), lambda: boolean(False))
+
+
+def _define_comparison(function: Any, write: Callable[[Emitter, Value, Value], Value]) -> None:
+    rule(function, OPERAND, OPERAND)(lambda out, a, b, /: write(out, a, b))
+
+
+_define_comparison(operator.le, _is_within)
+_define_comparison(operator.lt, lambda out, a, b: _is_within(out, a, b, operator.lt))
+_define_comparison(operator.ge, lambda out, a, b: _is_within(out, b, a))
+_define_comparison(operator.gt, lambda out, a, b: _is_within(out, b, a, operator.lt))
+_define_comparison(operator.eq, lambda out, a, b: _is_within(out, a, b, operator.eq))
+_define_comparison(operator.ne, lambda out, a, b: apply(out, operator.not_, apply(out, operator.eq, a, b)))
+
+
+@method("issubset", SET, ANY)
+def _is_subset(out: Emitter, value: Value, other: Value, /) -> Value:
+    return _is_within(out, value, _as_set(out, other))
+
+
+@method("issuperset", SET, ANY)
+def _is_superset(out: Emitter, value: Value, other: Value, /) -> Value:
+    return _all(out, other, lambda item: _has(out, value, item))
+
+
+@method("isdisjoint", OPERAND, ANY)
+def _is_disjoint(out: Emitter, value: Value, other: Value, /) -> Value:
+    if isinstance(other.type, HostType) and _is_set(other):
+        value, other = other, value
+    return _all(out, other, lambda item: out.negate(_has(out, value, item)))
+
+
+# Combining them
+
+
+def _sifted(out: Emitter, table: HashTable, source: Value, other: Value, keeps_shared: bool) -> Value:
+    def visit(item: Value) -> None:
+        is_shared = _has(out, other, item)
+        with out.when(is_shared if keeps_shared else out.negate(is_shared)):
+            table.add(item)
+
+    _each(out, source, visit)
+    return table.value
+
+
+def _add_all(out: Emitter, table: HashTable, source: Value) -> None:
+    # A set that is given its own members does not change, but making room would look as if it did.
+    is_alike = source.type == table.type
+    with out.when(out.compare("ne", source.word, table.value.word) if is_alike else TRUE):
+        _each(out, source, table.add)
+
+
+@rule(operator.or_, OPERAND, OPERAND, priority=Priority.SPECIAL)
+@method("union", SET, rest=ANY)
+def _union(out: Emitter, value: Value, /, *others: Value) -> Value:
+    table = HashTable(out, _copy(out, value, _class_of(value)))
+    for other in others:
+        _each(out, other, table.add)
+    return table.value
+
+
+@rule("* in a call", Bound, ANY, priority=Priority.SPECIAL, only="for `union` and `update` of a set")
+def _union_of_all(out: Emitter, callee: Bound, sources: Value, /) -> Any:
+    """`set().union(*sets)`."""
+    if callee.name not in ("union", "update") or not _is_set(callee.receiver):
+        return NotImplemented
+    is_union = callee.name == "union"
+    table = HashTable(out, _union(out, callee.receiver)) if is_union else changeable(out, callee.receiver)
+    for_each(out, sources, lambda source: _each(out, source, table.add))
+    return table.value if is_union else none()
+
+
+def _member_type(out: Emitter, value: Value) -> Type | None:
+    listed = members(out, value) if isinstance(value.type, HostType) else value
+    return listed.type.item_type(out) if hasattr(listed.type, "item_type") else None
+
+
+def _may_differ(type: Type | None) -> bool:
+    """Whether two members of this type may be equal and yet differ, as 0.0 and -0.0 do."""
+    return any(leaf == FLOAT or isinstance(leaf, NumpyScalar) for leaf in leaves_of(type))
+
+
+def _shared(out: Emitter, a: Value, b: Value) -> Value:
+    table = HashTable(out, new_hashed(out, _class_of(a)))
+    if not _is_set(b):
+        return _sifted(out, table, b, a, True)
+    # Of two equal members that differ, as 1 and 1.0 do, CPython takes the one in the smaller set.
+    own = _member_type(out, a)
+    are_alike = own is not None and own == _member_type(out, b)
+    if are_alike and not _may_differ(own):
+        # Those are searched that have an index, and a captured one is never walked.
+        ranks = [isinstance(v.type, ScratchHashed) + 2 * isinstance(v.type, HostType) for v in (a, b)]
+        if ranks != [1, 1]:
+            return _sifted(out, table, *((a, b) if ranks[0] <= ranks[1] else (b, a)), True)
+    is_smaller = out.compare("slt", apply(out, len, a).word, apply(out, len, b).word)
+    return out.branch(
+        is_smaller, lambda: _sifted(out, table, a, b, True), lambda: _sifted(out, table, b, a, True)
+    )
+
+
+@rule(operator.and_, OPERAND, OPERAND)
+def _both(out: Emitter, a: Value, b: Value, /) -> Value:
+    if _is_set(a) and _is_set(b):
+        return _shared(out, a, b)
+    table = HashTable(out, new_hashed(out, set))
+    # Code that never runs, so that the table's keys are of the types of both.
+    with out.at(out.graph.new_block()):
+        _each(out, b, table.add)
+    _sifted(out, table, a, b, True)
+    if _may_differ(table.key_type):
+        raise Unsupported("`&` of a `dict`'s keys that are floats", "`&` of two sets does")
+    return table.value
+
+
+@method("intersection", SET, rest=ANY)
+def _intersection(out: Emitter, value: Value, /, *others: Value) -> Value:
+    for other in others:
+        value = _shared(out, value, other)
+    return value if others else _copy_of(out, value)
+
+
+@rule(operator.sub, OPERAND, OPERAND)
+@method("difference", SET, rest=ANY)
+def _difference(out: Emitter, value: Value, /, *others: Value) -> Value:
+    for other in others:
+        table = HashTable(out, new_hashed(out, _class_of(value), expected=expected_items(out, value)))
+        value = _sifted(out, table, value, _as_set(out, other), False)
+    return value if others else _copy_of(out, value)
+
+
+@rule(operator.xor, OPERAND, OPERAND)
+@method("symmetric_difference", SET, ANY)
+def _unshared(out: Emitter, value: Value, other: Value, /) -> Value:
+    table, other = HashTable(out, new_hashed(out, _class_of(value))), _as_set(out, other)
+    _sifted(out, table, value, other, False)
+    return _sifted(out, table, other, value, False)
+
+
+# Changing them
+
+
+@method("add", MUTABLE, WHOLE)
+def _add(out: Emitter, value: Value, item: Value, /) -> Value:
+    changeable(out, value).add(item)
+    return none()
+
+
+def _take_out(table: HashTable, item: Value, absent: Callable[[], Value] = none) -> Value:
+    def remove(entry: Operand) -> Value:
+        table.remove(entry)
+        return none()
+
+    return table.out.cases(item, lambda option: find_entry(table, option, remove, absent))
+
+
+@method("discard", MUTABLE, ANY)
+def _discard(out: Emitter, value: Value, item: Value, /) -> Value:
+    return _take_out(changeable(out, value), item)
+
+
+@method("remove", MUTABLE, ANY)
+def _remove(out: Emitter, value: Value, item: Value, /) -> Value:
+    return _take_out(changeable(out, value), item, lambda: missing_key(out))
+
+
+@method("pop", MUTABLE)
+def _pop(out: Emitter, value: Value, /) -> Value:
+    out.notes.add(SHOWS_SET_ORDER)
+    table = changeable(out, value)
+    out.raise_if(out.negate(truth(out, value)), KeyError)
+    item = table.key_at(entry := table.last_entry())
+    table.remove(entry)
+    return item
+
+
+@method("update", MUTABLE, rest=ANY)
+def _update(out: Emitter, value: Value, /, *others: Value) -> Value:
+    table = changeable(out, value)
+    for other in others:
+        _add_all(out, table, other)
+    return none()
+
+
+@method("difference_update", MUTABLE, rest=ANY)
+def _subtract(out: Emitter, value: Value, /, *others: Value) -> Value:
+    table = changeable(out, value)
+    for other in others:
+        _each(out, other, lambda item: _take_out(table, item))
+    return none()
+
+
+def _refill(out: Emitter, value: Value, make: Callable[[], Value]) -> Value:
+    table, result = changeable(out, value), make()
+    table.clear()
+    _each(out, result, table.add)
+    return none()
+
+
+@method("intersection_update", MUTABLE, ANY)
+def _keep_shared(out: Emitter, value: Value, other: Value, /) -> Value:
+    return _refill(out, value, lambda: _shared(out, value, other))
+
+
+@method("symmetric_difference_update", MUTABLE, ANY)
+def _keep_unshared(out: Emitter, value: Value, other: Value, /) -> Value:
+    return _refill(out, value, lambda: _unshared(out, value, other))
+
+
+def _define_in_place(function: Any, change: Callable[..., Value]) -> None:
+    @rule(function, MUTABLE, SET)
+    def write(out: Emitter, value: Value, other: Value, /) -> Value:
+        change(out, value, other)
+        return value
+
+
+_define_in_place(operator.ior, _update)
+_define_in_place(operator.isub, _subtract)
+_define_in_place(operator.iand, _keep_shared)
+_define_in_place(operator.ixor, _keep_unshared)

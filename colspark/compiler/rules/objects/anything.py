@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 import types
+from collections.abc import Set
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
     LOST,
     Choice,
+    HashedType,
     Marker,
     Record,
     SequenceType,
@@ -87,13 +89,15 @@ def _is_not(out: Emitter, a: Value, b: Value, /) -> Value:
     return boolean(out.negate(apply(out, operator.is_, a, b).word))
 
 
-_FAMILIES = (numbers.Number, tuple, datetime, timedelta)
+_FAMILIES = (numbers.Number, tuple, datetime, timedelta, dict, Set)
 
 
 def _family(value: Value) -> type | None:
     """Values of different families are never equal."""
-    is_plain = isinstance(value.type, Scalar | Binary | Nothing | SequenceType) or isinstance(value, Record)
-    if not is_plain or getattr(value.type, "kind", "") in ("series", "view", "set"):
+    is_plain = isinstance(value.type, Scalar | Binary | Nothing | SequenceType | HashedType) or isinstance(
+        value, Record
+    )
+    if not is_plain or getattr(value.type, "kind", "") in ("series", "view"):
         return None
     cls = python_class(value.type)
     return next((family for family in _FAMILIES if issubclass(cls, family)), cls)
