@@ -84,7 +84,7 @@ class Dict(ItemRuns):
 
     @classmethod
     def outline_of(cls, value: Any) -> Shape | None:
-        factory = value.default_factory if type(value) is defaultdict else None
+        factory: Any = value.default_factory if type(value) is defaultdict else None
         return cls(NONE, type(value), factory) if any(factory is known for known in FACTORIES) else None
 
     @classmethod

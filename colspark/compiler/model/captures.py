@@ -146,11 +146,6 @@ def pin(value: Any, _: None) -> Pinned:
     return Pinned(value)
 
 
-def given(_: Any, own: Any) -> Any:
-    """For an object of colspark's own, which is the same whatever it is fetched from."""
-    return own
-
-
 def global_name(function: Any, name: str) -> Any:
     return function.__globals__[name] if name in function.__globals__ else module_attribute(builtins, name)
 

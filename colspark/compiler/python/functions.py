@@ -179,9 +179,13 @@ def captured_function(out: Emitter, ref: Ref) -> Function:
 
 def inline(out: Emitter, function: Callable[..., Any], /, *arguments: Value, **keywords: Value) -> Value:
     """Call a rule that is written as plain Python. Whatever it raises steps aside."""
-    ref = out.fetch(out.knowledge.refs[0], _given, function)
     with out.uncaught():
-        return captured_function(out, ref).call(out, arguments, keywords)
+        return own_function(out, function).call(out, arguments, keywords)
+
+
+def own_function(out: Emitter, function: Callable[..., Any]) -> Function:
+    """A rule that is written as plain Python. What a call of it raises reaches the user's handlers."""
+    return captured_function(out, out.fetch(out.knowledge.refs[0], _given, function))
 
 
 def _given(_: Any, function: Any) -> Any:

@@ -14,7 +14,7 @@ _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor matm
 _IN_PLACE = {getattr(operator, f"__i{name}__") for name in _OPERATORS}
 # These give a new object, or one that cannot be changed, whatever they are given.
 _MAKING = {getattr(operator, f"__{name}__") for name in _OPERATORS} | {operator.neg, format}
-MAKERS = frozenset({"int", "float", "str", "len", "abs", "list", "dict", "sorted"})
+MAKERS = frozenset({"int", "float", "str", "len", "abs", "list", "dict", "set", "sorted"})
 # On the stack, beside variables' names: an object that nothing has captured, and one of `MAKERS`.
 _NEW, _MAKER = "a new object", "a maker"
 

@@ -99,7 +99,7 @@ def _hashed_shape(out: Emitter, type: HashedType | RecordType) -> Shape | None:
     shape = NONE if item is None else ONLY_NONES if item == NONE else shape_for(out, item)
     if not issubclass(type.python_class, dict):
         return shapes.Set(shape, type.python_class)
-    return shapes.Dict(shape, type.python_class, factory) if factory in FACTORIES else None  # type: ignore[arg-type]
+    return shapes.Dict(shape, type.python_class, factory) if factory in FACTORIES else None
 
 
 def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None) -> Shape:

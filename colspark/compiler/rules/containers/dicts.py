@@ -139,7 +139,7 @@ def _default_of(out: Emitter, factory: Hashable) -> Value:
             raise out.step_aside()
         return call(out, out.once("factories", dict)[factory])
     if factory in (int, float, bool):
-        return objects.from_constant(out, factory())  # type: ignore[operator]
+        return objects.from_constant(out, factory())
     return call(out, Value(factory) if isinstance(factory, HostType) else objects.from_constant(out, factory))
 
 

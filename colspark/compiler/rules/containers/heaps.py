@@ -12,7 +12,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import ANY, WHOLE
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.model.values import Value, boolean, none
-from colspark.compiler.python.recipes import inline
+from colspark.compiler.python.functions import inline, own_function
 from colspark.compiler.rules.containers.lists import LIST
 
 
@@ -66,8 +66,7 @@ def _define(function: Any, recipe: Any, needs_items: bool = False) -> None:
         if needs_items:
             out.raise_if(out.compare("eq", own.length(out, heap), 0), IndexError)
         # After a comparison that fails, only CPython knows how far the items have moved.
-        with out.uncaught():
-            return inline(out, recipe, heap, *item)
+        return inline(out, recipe, heap, *item)
 
     if recipe.__code__.co_argcount == 1:
         rule(function, LIST)(lambda out, heap, /: change(out, heap))

@@ -17,7 +17,7 @@ from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, double
 from colspark.compiler.model.values import Value, describe, integer, none, real
-from colspark.compiler.python.recipes import inline
+from colspark.compiler.python.functions import inline, own_function
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import ZERO, rounding_error
 from colspark.compiler.rules.numbers.integers import exact_float
@@ -142,7 +142,7 @@ def _mode(data: Iterable[Any]) -> Any:
 
 
 def _define(function: Any, recipe: Any) -> None:
-    rule(function, ANY)(lambda out, data: inline(out, recipe, data))
+    rule(function, ANY)(lambda out, data: own_function(out, recipe).call(out, [data], {}))
 
 
 _define(statistics.fmean, _float_mean)
