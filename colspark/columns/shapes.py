@@ -59,7 +59,9 @@ def union(*shapes: Shape) -> Shape:
 
 def is_known(shape: Shape) -> bool:
     """Whether it is one of the shapes named here, whatever its children are."""
-    return isinstance(shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Set | Dict | Union)
+    return isinstance(
+        shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Set | Dict | Union
+    )
 
 
 def carried_as(shape: Shape) -> Shape:

@@ -1,24 +1,21 @@
 import bisect
 import builtins
+import collections
 import csv
 import datetime
 import decimal
 import functools
-import io
-import collections
-import datetime
-import decimal
-import functools
 import heapq
+import io
 import itertools
 import json
 import math
 import operator
 import random
 import re
+import statistics
 import zlib
 import zoneinfo
-import statistics
 from pathlib import Path
 
 import numpy as np

@@ -50,7 +50,7 @@ def test_a_refusal_in_full(kernels):
     [
         (lambda r: os.getenv(r.name), "`os.getenv(r.name)`: `os.getenv` does not compile; most of"),
         (lambda r: WORD.scanner(r.name), "`re.Pattern.scanner` does not compile"),
-        (lambda r: heapq.heapify([r.qty]), "`heapq.heapify` does not"),
+        (lambda r: heapq.merge([r.qty]), "`heapq.merge` does not"),
         (lambda r: os.path.basename(r.name), "`os.path.basename` does not"),
         (lambda r: np.nanmedian([r.qty]), "`numpy.nanmedian` does not compile; from `numpy`, `nanmean`"),
         (lambda r: random.shuffle([r.qty]), "`random.shuffle` does not compile; from `random`, "),
@@ -65,10 +65,6 @@ def test_a_refusal_in_full(kernels):
         (lambda r: r.name.split(1), "`str.split` with `int` does not compile; with `str` or `None` in place"),
         (lambda r: math.gcd(r.qty, 2, 3), "it does with 2 arguments"),
         (lambda r: list(itertools.combinations("ab", r.qty)), "it does with a constant `r`"),
-        (
-            lambda r: {c: c * r.qty for c in "a"},
-            "a dict comprehension does not compile; a list of pairs does",
-        ),
         (lambda r: ("é", lambda: r), '`("é", lambda: r)`: a function as a result does not'),
         (lambda r: "é" + float(r.span if r.qty else r["span"]), "the column `span` holds"),
     ],

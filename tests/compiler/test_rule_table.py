@@ -67,7 +67,7 @@ def samples():
     for cls in subclasses(OwnType) - {type(value.type) for value in values}:
         values.append(Value(own := cls.__new__(cls)))
         vars(own).update(dict.fromkeys(getattr(cls, "__dataclass_fields__", ())))
-        vars(own).update(kind=getattr(cls, "kind", "view"))
+        vars(own).update(kind=getattr(cls, "kind", "view"), cls=object)
     for cls in subclasses(Value) - {Choice, Record, *subclasses(Record)}:
         values.append(value := cls.__new__(cls))
         Value.__init__(value, Marker(cls.__name__))

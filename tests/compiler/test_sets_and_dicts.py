@@ -110,6 +110,7 @@ def test_dicts_of_words(kernels, function):
         lambda xs: ({*xs} - {1, 2}, frozenset(xs) | {9}, 2.0 in set(xs), sorted(set(xs))),
         lambda xs: [(odd, sum(run)) for odd, run in itertools.groupby(xs, lambda x: x % 2)],
         lambda xs: (statistics.mean(xs), statistics.median(xs), statistics.mode(xs), statistics.fmean(xs)),
+        lambda xs: (sum({xs[0], xs[1]}), sorted([*{xs[0], xs[1]}])),
         sliding,
         shared,
         kept_apart,

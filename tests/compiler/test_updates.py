@@ -62,21 +62,20 @@ def rows():
     return [{"n": n} for n in [*range(9), 2**62]]
 
 
-@pytest.mark.parametrize("function", [enrich, copied])
+@pytest.mark.parametrize("function", [enrich, copied, aliased, kept_in_a_loop, both_names, through_a_method])
 def test_assigning_to_a_key(kernels, function):
     assert kernels.run(kernels.sc.parallelize(rows(), 1).map(function).collect) == list(map(function, rows()))
     assert kernels.metrics.rows_compiled >= 9
 
 
-@pytest.mark.parametrize("function", [aliased, kept_in_a_loop, both_names, of_a_table, through_a_method])
-def test_a_dict_that_something_else_holds_is_left_to_python(kernels, function):
+def test_a_captured_dict_is_left_to_python(kernels):
     with pytest.raises(JobFailed, match="something else may hold"):
-        kernels.sc.parallelize(rows(), 1).map(function).collect()
+        kernels.sc.parallelize(rows(), 1).map(of_a_table).collect()
 
 
-def test_a_dict_that_several_rows_share_is_left_to_python(kernels):
-    with pytest.raises(JobFailed, match="something else may hold"):
-        kernels.sc.parallelize(rows(), 1).flatMap(lambda row: [row, row]).map(enrich).collect()
+def test_rows_that_share_a_dict_see_its_changes(kernels):
+    twice = kernels.sc.parallelize([{"n": 5}], 1).flatMap(lambda row: [row, row]).map(enrich)
+    assert twice.map(lambda row: row["n"]).collect() == [10, 20]
 
 
 def test_a_list_that_may_be_a_captured_one_is_not_changed(kernels):
@@ -196,8 +195,6 @@ def none_or_function(items):
         rest_after_a_break,
         rebound_before_reading,
         none_or_function,
-        lambda xs: sum({xs[0], xs[1]}),
-        lambda xs: [*{xs[0], xs[1]}],
     ],
 )
 def test_what_a_kernel_would_get_wrong_is_refused(kernels, function):

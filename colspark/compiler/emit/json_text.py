@@ -8,6 +8,7 @@ from colspark.columns.shapes import STR
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.parsed_json import (
     JSON_CHANGES,
@@ -80,6 +81,10 @@ def for_storing(out: Emitter, value: Value) -> Value:
         return out.cases(value, lambda option: for_storing(out, option))
     if isinstance(own, Parsed) and (shape := own.shape(out)):
         return Value(STATE_TYPES[shape], [new_node(out, own.python_class, _current_text(out, value))])
+    if isinstance(own, ScratchHashed):
+        table = HashTable(out, new_hashed(out, own.cls, own.factory))
+        for_each(out, items_in(out, value), lambda pair: table.put(*for_storing(out, pair).items))  # type: ignore[attr-defined]
+        return table.value
     items = sequences.new_list(out, kind=own.kind)
     for_each(out, value, lambda item: items.type.append(out, items, for_storing(out, item)))
     return items
@@ -89,7 +94,7 @@ def _holds_json(out: Emitter, type: Type | None) -> bool:
     return any(
         leaf.access is not Access.KEPT
         if isinstance(leaf, Parsed)
-        else isinstance(leaf, SequenceType)
+        else isinstance(leaf, SequenceType | ScratchHashed)
         and not isinstance(leaf, ColumnList)
         and _holds_json(out, leaf.item_type(out))
         for leaf in leaves_of(type)

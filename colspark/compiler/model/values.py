@@ -460,7 +460,9 @@ def is_mutable(type: Type) -> bool:
         return type.cls is not frozenset
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
     is_named = getattr(type, "name", None) == "dict"
-    return isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "pairs", "set", "series") or is_named
+    return (
+        isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "pairs", "set", "series") or is_named
+    )
 
 
 def describe(type: Any) -> str:

@@ -16,10 +16,9 @@ from colspark.columns.shapes import (
     Shape,
     Vector,
 )
-from colspark.compiler.emit import parsed_json, tuples
 from colspark.columns.types.hashed import FACTORIES
 from colspark.columns.types.none import ONLY_NONES
-from colspark.compiler.emit import displays
+from colspark.compiler.emit import displays, parsed_json, tuples
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
 from colspark.compiler.emit.emitter import Emitter

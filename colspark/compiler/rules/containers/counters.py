@@ -17,7 +17,7 @@ from colspark.compiler.emit.patterns import ANY, host
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import Value, describe, integer, none, options_of
-from colspark.compiler.python.functions import inline, own_function
+from colspark.compiler.python.functions import inline
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.dicts import copy_of, each_item, is_mapping
 from colspark.compiler.rules.containers.hashed import changeable, expected_items, hashed

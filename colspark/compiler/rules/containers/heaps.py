@@ -12,7 +12,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import ANY, WHOLE
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.model.values import Value, boolean, none
-from colspark.compiler.python.functions import inline, own_function
+from colspark.compiler.python.functions import inline
 from colspark.compiler.rules.containers.lists import LIST
 
 
