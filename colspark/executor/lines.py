@@ -15,6 +15,10 @@ from colspark.plan.steps import BoundStep, Kind
 # What an aggregator's row counts are filed under, as it is no node's step.
 _AGGREGATOR_STEP = (-1, 0)
 
+FUSED, MERGING = "compiled and fused", "compiled, merging by key"
+# What is said in their place of a task whose kernel had no rows, as they were few or fit no column.
+_NOT_RUN = "compiles, but ran in Python"
+
 
 class PlannedStep(NamedTuple):
     step: BoundStep
@@ -39,6 +43,9 @@ class Line:
 
     def report(self, counts: OperatorMetrics, metrics: TaskMetrics) -> None:
         """Add to a task's metrics what the operator has counted."""
+        how, _, rest = counts.text.partition(": ")
+        if how in (FUSED, MERGING) and counts.rows_interpreted and not counts.rows_compiled:
+            counts.text = f"{_NOT_RUN}: {rest}"
         metrics.plan.append(counts)
         add_counts(metrics, counts)
         # Rows that stay in the worker are counted only as they enter the next operator.
@@ -50,7 +57,7 @@ class Line:
             add_counts(entry, counts)
 
 
-def line_of_steps(steps: Sequence[PlannedStep], shape: Shape | None, how: str = "compiled and fused") -> Line:
+def line_of_steps(steps: Sequence[PlannedStep], shape: Shape | None, how: str = FUSED) -> Line:
     """`how` is said of those that have no reason to be interpreted."""
     texts = []
     for reason, run in groupby(steps, lambda planned: planned.reason):

@@ -29,7 +29,7 @@ class Allowance:
         self._returned.append(nbytes)
 
 
-class Held:
+class HeldBatches:
     """What some pieces point into. Its part of the allowance is given back when it dies."""
 
     def __init__(self, allowance: Allowance | None) -> None:

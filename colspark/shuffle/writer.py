@@ -18,7 +18,7 @@ from colspark.columns.layouts import ByteRuns, Offsets, Shape
 from colspark.columns.runs import offsets_from
 from colspark.core.errors import DamagedFile
 from colspark.native import address_of, allow, call, words_of
-from colspark.shuffle.allowance import Allowance, Held
+from colspark.shuffle.allowance import Allowance, HeldBatches
 from colspark.shuffle.files import OpenFile
 from colspark.shuffle.pieces import Layout, Origin, Pieces, PieceTable, buffer_count, stack
 from colspark.shuffle.repeats import Repeats, strip_repeats
@@ -53,7 +53,7 @@ class Index:
     size: int
     table: np.ndarray
     layouts: list[Layout]
-    held: Held
+    held: HeldBatches
     held_pieces: int
 
 
@@ -74,7 +74,7 @@ class BucketWriter:
     ) -> None:
         self._new_path = new_path
         self.partitions = partitions
-        self._held = Held(allowance)
+        self._held = HeldBatches(allowance)
         self._held_pieces = 0
         self._waiting_bytes = waiting_bytes
         # Stored columns, their buckets, what they have in common, and how many more rows may join them.

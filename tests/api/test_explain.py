@@ -5,6 +5,7 @@ from operator import add
 
 import pytest
 
+from colspark import Row
 from colspark.events import JobStarted, TaskEnded
 
 
@@ -50,6 +51,36 @@ def test_it_names_each_function_that_does_not_compile(sc):
 def test_it_says_when_the_rows_or_the_setting_are_the_reason(make_sc):
     assert "no rows of a type that columns hold" in make_sc().parallelize([object()]).map(str).explain()
     assert "colspark.compile is never" in make_sc(**{"colspark.compile": "never"}).range(3).map(abs).explain()
+
+
+def test_it_names_each_callee_when_it_knows_no_types(sc):
+    rdd = sc.range(9).map(encoded).map(lambda _: os.getpid()).map(lambda _: os.getcwd())
+    first, second, reducer = lines_of(rdd.keyBy(abs).reduceByKey(add))[3:5] + lines_of(rdd.distinct())[-3:-2]
+    assert "`os.getpid` does not compile" in first and "`os.getcwd` does not compile" in second
+    assert "merging by key: whether it compiles depends" in reducer
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        (20_000, "compiled and fused: map -> int  [rows: 20,000 compiled]"),
+        (20, "compiles, but ran in Python: map -> int  [rows: 20 interpreted]"),
+    ],
+)
+def test_it_and_the_event_log_show_the_plan_that_ran(make_sc, tmp_path, rows, line):
+    sc = make_sc(**{"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(tmp_path)})
+    rdd = sc.range(rows, numSlices=1).map(lambda x: x + 1)
+    assert "When it last ran:" not in lines_of(rdd)
+    rdd.collect()
+    assert lines_of(rdd)[3:6] == ["When it last ran:", "range at here", line]
+    sc.stop()
+    assert line.partition("  [")[0] in next(tmp_path.iterdir()).read_text()
+
+
+def test_it_is_short_for_wide_rows_and_shows_as_text(sc):
+    text = sc.parallelize([Row(**{f"field_{i}": i for i in range(30)})]).filter(lambda r: r.field_9).explain()
+    assert "... 26 more)" in text and max(map(len, text.splitlines())) < 120
+    assert repr(text) == str(text)
 
 
 BUILT_INS = {

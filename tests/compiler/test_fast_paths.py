@@ -2,13 +2,35 @@
 
 import functools
 import random
+from collections import OrderedDict
 from operator import add
 
 import pytest
 
+from colspark.compiler.stage import programs
+from colspark.compiler.stage.row_picker import RowPicker
+from colspark.runtime.frame import KernelFrame
 from colspark.runtime.table import backlog, entries
 
 BIG = 2**40
+
+
+@pytest.fixture
+def results_of(monkeypatch):
+    """`results_of(cls, name)` lists what that method returns from then on. Kernels are written anew."""
+    monkeypatch.setattr(programs, "_known", OrderedDict())
+
+    def watch(cls, name):
+        method, results = getattr(cls, name), []
+        monkeypatch.setattr(cls, name, lambda *arguments: results.append(method(*arguments)) or results[-1])
+        return results
+
+    return watch
+
+
+def divides(r):
+    """No vector instruction does that, so this filter has no sieve."""
+    return r[0] < 2 and 10 // (r[0] + 1) > 5
 
 
 def folded(pairs, function):
@@ -26,11 +48,11 @@ def folded(pairs, function):
         lambda r: r[0] == 9 or not r[1] <= 0.9,
         lambda r: r[2] is not None and r[2] + 1 > 5,
         lambda r: r[0] + r[3] > 2**62,
-        lambda r: r[0] < 2 and 10 // (r[0] + 1) > 5,
+        divides,
     ],
 )
-def test_the_sieve_drops_only_rows_that_the_filter_drops(kernels, keeps, length):
-    rng = random.Random(length)
+def test_the_sieve_drops_only_rows_that_the_filter_drops(kernels, results_of, keeps, length):
+    rng, sieved = random.Random(length), results_of(RowPicker, "sieve")
     rows = [
         (rng.randrange(10), rng.choice([rng.random(), float("nan")]), rng.choice([None, 3, 8]), 0)
         for _ in range(length)
@@ -39,15 +61,14 @@ def test_the_sieve_drops_only_rows_that_the_filter_drops(kernels, keeps, length)
     kept = kernels.run(kernels.sc.parallelize(rows, 1).filter(keeps).collect)
     assert repr(kept) == repr(list(filter(keeps, rows)))
     assert kernels.metrics.rows_compiled >= length - 1
+    assert any(sieved) == (keeps is not divides)
 
 
 @pytest.mark.parametrize("make_key", [lambda i: i, lambda i: f"word number {i}", lambda i: (i % 7, i / 2)])
-def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_key):
+def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, results_of, make_key):
     monkeypatch.setattr(entries, "CACHED_BYTES", 0)
     monkeypatch.setattr(backlog, "BACKLOG_ROWS", 100)
-    folds = []
-    fold = backlog.BacklogFolder.fold
-    monkeypatch.setattr(backlog.BacklogFolder, "fold", lambda self: folds.append(fold(self)))
+    folds = results_of(backlog.BacklogFolder, "fold")
 
     def pairs(i):
         return [(make_key(i * j % 900), 2**62 if i % 5000 == 1 else i) for j in (1, 3)]
@@ -60,10 +81,10 @@ def test_a_backlog_folds_in_order_through_overflow(kernels, monkeypatch, make_ke
     assert len(folds) > 100
 
 
-def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels, monkeypatch):
+def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels, monkeypatch, results_of):
     monkeypatch.setattr(entries, "CACHED_BYTES", 0)
     monkeypatch.setattr(backlog, "TURN_BYTES", 0)
-    seen = kernels.sc.accumulator(0)
+    seen, by_turns = kernels.sc.accumulator(0), results_of(KernelFrame, "call_through")
 
     def pairs(i):
         seen.add(1)
@@ -78,6 +99,7 @@ def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels
     assert totals == folded([pair for i in range(66_000) for pair in pairs(i)], merge)
     assert rows == 66_000
     assert kernels.metrics.rows_compiled > 65_000
+    assert by_turns
 
 
 @pytest.mark.parametrize(
@@ -89,12 +111,14 @@ def test_turns_of_a_backlog_reuse_scratch_memory_and_count_each_row_once(kernels
         lambda x: x * x // 7 if x < BIG else 0.5,
     ],
 )
-def test_odd_rows_that_are_done_out_of_turn_end_up_in_their_places(kernels, function):
+def test_odd_rows_that_are_done_out_of_turn_end_up_in_their_places(kernels, results_of, function):
+    passes = results_of(KernelFrame, "run_past")
     rows = [BIG if i % 500 == 7 else i % 1000 for i in range(300_000)]
     expected = list(map(function, rows))
     mapped = kernels.sc.parallelize(rows, 1).map(function)
     assert repr(kernels.run(mapped.collect)) == repr(expected)
     assert kernels.metrics.rows_stepped_aside <= 600
+    assert sum(len(late) for _, late in passes) > kernels.metrics.rows_stepped_aside / 2 - 1
     assert repr(mapped.sum()) == repr(sum(expected))
     assert mapped.filter(lambda y: y % 2 < 1).count() == sum(y % 2 < 1 for y in expected)
     assert mapped.reduce(lambda a, b: a / 2 + b) == functools.reduce(lambda a, b: a / 2 + b, expected)

@@ -8,7 +8,7 @@ from colspark.columns.column import Column, LazyColumn
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
 from colspark.columns.shapes import INT, Struct
-from colspark.executor.operators.sampling import Between, ByKey
+from colspark.executor.operators.sampling import Between, FractionByKey
 
 
 def drawn(rdd, seed):
@@ -53,7 +53,7 @@ def test_a_key_without_a_fraction_fails_only_once_it_is_reached(any_sc):
         sampled.collect()
 
 
-@pytest.mark.parametrize("sampler", [Between(3, 0.0, np.float32(0.4)), ByKey(3, {0: 0.2, 1: 0.7})])
+@pytest.mark.parametrize("sampler", [Between(3, 0.0, np.float32(0.4)), FractionByKey(3, {0: 0.2, 1: 0.7})])
 def test_chunks_of_any_kind_share_one_stream(sampler):
     parts = [[(i % 2, i) for i in range(50)], [[i % 2, i] for i in range(50)], [(1, range(3))] * 50]
     chunks = sampler.of_chunks(2, [chunk for part in parts for chunk in encode(part)])

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from colspark.core.metrics import StepMetrics
+from colspark.core.metrics import OperatorMetrics, StepMetrics
 from colspark.ui import page as pages
 from colspark.ui import views
 
@@ -42,6 +42,18 @@ def test_users_text_stays_text(make_story, show, page, hover):
         expect(page.locator(part)).to_contain_text(text)
     expect(hover(0.2)).to_contain_text(text)
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 3)
+
+
+def test_a_stage_shows_the_plan_that_ran(story, show, page):
+    plan = [
+        OperatorMetrics(text="range"),
+        OperatorMetrics(7, 2, text="compiled and fused: <b>", position=(1, 0)),
+    ]
+    show(story.simple_job((0, 1, {"plan": plan}), (0, 1, {"plan": plan})))
+    page.get_by_text("The plan that ran").click()
+    expect(page.locator("#stage-0 details pre")).to_have_text(
+        "range\ncompiled and fused: <b>  [rows: 14 compiled, 4 stepped aside]"
+    )
 
 
 def test_a_crashed_application_shows_what_was_running(story, show, page, hover):

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from colspark.api.steps import samplers
-from colspark.executor.operators.sampling import Between, ByKey
+from colspark.executor.operators.sampling import Between, FractionByKey
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def sampleByKey(
             raise AssertionError(f"Negative fraction value: {fraction}")
     if withReplacement:
         return _sampled(self, partial(samplers.repeated_by_key, fractions, _or_random(seed)))
-    return _sampled(self, ByKey(_or_random(seed), fractions))
+    return _sampled(self, FractionByKey(_or_random(seed), fractions))
 
 
 def randomSplit(self: RDD[T], weights: Sequence[float], seed: int | None = None) -> list[RDD[T]]:

@@ -17,6 +17,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from colspark.columns.column import Column
 from colspark.columns.encode import shape_of
 from colspark.columns.shapes import Binary, Nothing, NumpyScalar, Scalar
@@ -73,6 +75,9 @@ def signature(value: Any) -> Hashable:
     if isinstance(value, types.FunctionType):
         # Code objects are equal whatever their files, but a refusal names the file.
         return value.__code__, value.__code__.co_filename
+    if isinstance(value, types.BuiltinFunctionType | np.ufunc):
+        # It has no rule, and its refusal names it.
+        return "callable", getattr(value, "__module__", None), value.__name__
     if isinstance(value, Pinned):
         return Pinned((type(value.value), repr(value.value)))
     if isinstance(value, Column):

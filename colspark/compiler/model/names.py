@@ -16,6 +16,8 @@ def module_of(found: Any) -> str:
         return ""
     if home == os.path.__name__:
         return "os.path"
+    if home == os.name:
+        return "os"
     # `heappush` is of `_heapq`, and `read_csv` of `pandas.io.parsers.readers`.
     name, parts = getattr(found, "__qualname__", "").partition(".")[0], home.lstrip("_").split(".")
     shorter = (".".join(parts[:count]) for count in range(1, len(parts) + 1))

@@ -35,7 +35,7 @@ from colspark.runtime.folding import Folder
 from colspark.runtime.loop import StepLoop
 from colspark.runtime.steps import FusedSteps
 from colspark.runtime.table.keyed import KeyedTable
-from colspark.runtime.table.merging import MergeKernels, Merger
+from colspark.runtime.table.merging import BucketMerger, MergeKernels
 from colspark.runtime.table.sink import KeyedSink
 from colspark.shuffle.tags import Role, Tag
 
@@ -109,7 +109,7 @@ class MergeAggregates(Operator):
         for table, fits in buckets.batches():
             done = 0
             if fits:
-                merger = merger or Merger(kernels, task, *buckets.likely_keys)
+                merger = merger or BucketMerger(kernels, task, *buckets.likely_keys)
                 rows, done = merger.merge(table, buckets.shift, buckets.roles, *buckets.columns(table))
                 counts.rows_compiled += rows_of(table[:done])
                 yield rows

@@ -76,7 +76,7 @@ class Between(Sampler):
 
 
 @dataclass(frozen=True)
-class ByKey(Sampler):
+class FractionByKey(Sampler):
     """Keeps the pairs whose draw is below their key's fraction."""
 
     fractions: Mapping[Any, float]

@@ -15,6 +15,7 @@ from colspark.executor.lines import line_of_steps
 from colspark.executor.operators.python import PythonSteps
 from colspark.executor.operators.scan import Scan
 from colspark.executor.planner.functions import functions_of
+from colspark.executor.planner.kernels import SHAPELESS
 from colspark.executor.planner.stage import COMPILE_ROWS, StagePlanner
 from colspark.executor.planner.steps import FOLLOWS, StepPlanner
 from colspark.plan.lineage import Node, ShuffleDependency
@@ -105,7 +106,10 @@ class Printer:
             self._scans += [operator] if isinstance(operator, Scan) else []
             line = operator.line_for(tuple(shapes))
             shape = line.shape
-            self._lines.append(line.text)
+            if aggregator and shapes == [None] and line.steps[0].reason == SHAPELESS:
+                self._lines.append(f"{node.name}, merging by key: {_UNKNOWN}")
+            else:
+                self._lines.append(line.text)
             if shape is None and isinstance(node.operation, Source):
                 self._shapeless.add(node.id)
         if node.storage_level:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from colspark.compiler.refusals import Refusal
 from colspark.core.settings import Settings
 from colspark.core.world.thawing import World
-from colspark.executor.lines import Line, line_of_steps
+from colspark.executor.lines import MERGING, Line, line_of_steps
 from colspark.executor.operators.cache import Cache
 from colspark.executor.operators.exchange import ShuffleRead, ShuffleWrite
 from colspark.executor.operators.flow import Flow
@@ -255,9 +255,7 @@ class _MergePlanner:
                     line = line_of_steps([planned(step, program.reason, pair[1])], None)
                     return MergePlan(line, check=check_required if self._mode == "require" else None)
                 shape = pairs_of(program)
-        return MergePlan(
-            line_of_steps([planned(step)], shape, how="compiled, merging by key"), steps, functions
-        )
+        return MergePlan(line_of_steps([planned(step)], shape, how=MERGING), steps, functions)
 
 
 def _steps_of(node: StageNode) -> list[BoundStep]:

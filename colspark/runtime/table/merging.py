@@ -92,7 +92,7 @@ class MergeKernels:
         return cls(layout, no_steps, programs)
 
 
-class Merger:
+class BucketMerger:
     """It serves one task, until a merge leaves something undone."""
 
     def __init__(self, kernels: MergeKernels, host: Host, most_keys: int, most_keys_of_map: int) -> None:

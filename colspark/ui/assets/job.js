@@ -119,6 +119,12 @@ function stepRow(step) {
   ];
 }
 
+/** As `explain` prints it. */
+function planLine({ text, rows_compiled: compiled, rows_stepped_aside: steppedAside, rows_interpreted: interpreted }) {
+  const counts = Object.entries({ compiled, "stepped aside": steppedAside, interpreted }).filter(([, rows]) => rows);
+  return counts.length ? `${text}  [rows: ${counts.map(([how, rows]) => `${formatCount(rows)} ${how}`).join(", ")}]` : text;
+}
+
 /** Python names the error last, after the frames of its traceback, which are indented. */
 function errorOf(failure) {
   const lines = failure.split("\n");
@@ -143,6 +149,7 @@ function stageSection(stage) {
       stageFacts(stage),
       table(["Step", "How it ran", "#Rows in kernels", "#Stepped aside", "#Interpreted"], stage.steps.map(stepRow)),
     ],
+    stage.plan.length > 0 && h("details", h("summary", "The plan that ran"), h("pre", stage.plan.map(planLine).join("\n"))),
     stage.failures.map(([message, count]) =>
       h("details", h("summary", `${plural(count, "task")} failed: `, h("b", errorOf(message))), h("pre", message)),
     ),

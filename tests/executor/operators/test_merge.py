@@ -9,7 +9,7 @@ import pytest
 
 from colspark import JobFailed
 from colspark.executor.operators import aggregate, exchange
-from colspark.runtime.table.merging import Merger
+from colspark.runtime.table.merging import BucketMerger
 
 MAPS = 7
 
@@ -22,14 +22,14 @@ def merges(monkeypatch):
     monkeypatch.setattr(aggregate, "MOST_KEYS", 200)
     monkeypatch.setattr(exchange, "FINE_OUTPUT_ROWS", 1)
     monkeypatch.setattr(exchange, "FINE_PIECE_ROWS", 0)
-    merge, noted = Merger.merge, []
+    merge, noted = BucketMerger.merge, []
 
     def merge_and_note(self, pieces, *rest):
         rows, done = merge(self, pieces, *rest)
         noted.append(done == len(pieces))
         return rows, done
 
-    monkeypatch.setattr(Merger, "merge", merge_and_note)
+    monkeypatch.setattr(BucketMerger, "merge", merge_and_note)
     return noted
 
 
