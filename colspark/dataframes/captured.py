@@ -42,7 +42,7 @@ class Captured:
                 # Reloading a module in a notebook replaces the code within its functions.
                 self._reads.append((getattr, result, "__code__", result.__code__))
             if not getattr(getter, "is_conversion", False):
-                if type(found[parent]) not in (tuple, *_ATOMS):
+                if parent and type(found[parent]) not in (tuple, *_ATOMS):
                     self._reads.append((getter, found[parent], key, result))
             elif getter.__module__ != purity.__name__ and _is_own(program, program.refs[parent]):
                 copied.append(found[parent])

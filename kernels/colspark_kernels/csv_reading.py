@@ -3,9 +3,9 @@
 A dialect is its delimiter, quote and escape, each an ASCII byte or `ABSENT`, and the bits of its options.
 """
 
-from colspark_kernels.memory import load_u8, store_i64, store_u8, trailing_zeros
+from colspark_kernels.memory import load_i64, load_u8, shift_right, store_i64, store_u8, trailing_zeros
 from colspark_kernels.routine import called_routine, routine
-from colspark_kernels.scanning import WINDOW, csv_mask, range_mask
+from colspark_kernels.scanning import WINDOW, line_break_mask, low_bits, range_mask
 from colspark_kernels.splitting import PIECE
 
 DOUBLE_QUOTE, SKIP_SPACES, STRICT, MARKS_UNQUOTED = 1, 2, 4, 8
@@ -32,14 +32,32 @@ _SPACE, _NEWLINE, _RETURN = b" \n\r"
 _LINE_END = -1
 
 
+@called_routine
+def _halve_quotes(piece: int, stop: int, quote: int, out: int) -> None:
+    """Copy the pieces that hold quotes to `out`, with one quote for each pair."""
+    while piece < stop:
+        address, length = load_i64(piece), load_i64(piece + 8)
+        if length > WINDOW or range_mask(address, length, quote, 1) != 0:
+            end, start, is_second = address + length, out, 0
+            while address < end:
+                byte = load_u8(address)
+                is_second = (byte == quote) & (1 - is_second)
+                store_u8(out, byte)
+                address, out = address + 1, out + 1 - is_second
+            store_i64(piece, start)
+            store_i64(piece + 8, out - start)
+        piece += PIECE
+
+
 @routine
-def _halve_quotes(address: int, stop: int, quote: int, out: int) -> int:
-    while address < stop:
-        byte = load_u8(address)
-        store_u8(out, byte)
-        out += 1
-        address += 1 + (byte == quote)
-    return out
+def _odd_so_far(bits: int) -> int:
+    """Bit i is set where an odd number of the bits up to i are."""
+    bits ^= bits << 1
+    bits ^= bits << 2
+    bits ^= bits << 4
+    bits ^= bits << 8
+    bits ^= bits << 16
+    return bits ^ (bits << 32)
 
 
 @routine
@@ -49,6 +67,7 @@ def split_tidy_line(
     """Write the fields as pieces, and give their number; or `UNTIDY`.
 
     A tidy line is a whole record without escapes, whose quotes are all around fields or doubled within them.
+    That is checked on masks of a window's bytes, so no branch depends on which fields have quotes.
     `spare` has room for `length` bytes.
     """
     end = address + length
@@ -56,42 +75,35 @@ def split_tidy_line(
         end -= 1
     if end == address:
         return 0
-    cursor, start, marks = out, address, csv_mask(address, end - address, delimiter, quote, escape)
-    # The quotes of the field so far, and the byte after the last of them, or else the field's first.
-    quotes, after_quote = 0, address
-    while True:
-        while marks == 0 and end - address > WINDOW:
-            address += WINDOW
-            marks = csv_mask(address, end - address, delimiter, quote, escape)
-        at = end
-        if marks != 0:
-            at = address + trailing_zeros(marks)
-            marks &= marks - 1
-            byte = load_u8(at)
-            if byte != delimiter:
-                if byte != quote or (quotes & 1 == 0 and at != after_quote):
-                    return UNTIDY
-                quotes, after_quote = quotes + 1, at + 1
-                continue
-            if quotes & 1 != 0:
-                continue
-        stop = at
-        if quotes != 0:
-            if quotes & 1 != 0 or at != after_quote or (quotes > 2 and options & DOUBLE_QUOTE == 0):
-                return UNTIDY
-            start, stop = start + 1, at - 1
-            if quotes > 2:
-                start, stop = spare, _halve_quotes(start, stop, quote, spare)
-                spare = stop
-        elif options & SKIP_SPACES != 0:
-            while start < stop and load_u8(start) == _SPACE:
+    cursor, start, wrong, doubled = out, address, 0, 0
+    # Of the byte before the window: all ones within quotes; whether it closes them; whether it ends a field.
+    was_inside, was_closing, was_end = 0, 0, 1
+    while address <= end:
+        left = end - address
+        quotes = range_mask(address, left, quote, 1)
+        inside = _odd_so_far(quotes) ^ was_inside
+        last = low_bits(left + 1) ^ low_bits(left)
+        ends = range_mask(address, left, delimiter, 1) & ~inside | last
+        opening, closing = quotes & inside, quotes & ~inside
+        after_closing = closing << 1 | was_closing
+        doubled |= opening & after_closing
+        wrong |= opening & ~(ends << 1 | was_end | after_closing) | after_closing & ~(ends | opening)
+        wrong |= last & inside | line_break_mask(address, left, escape) & ~(inside if escape == ABSENT else 0)
+        was_inside, was_closing, was_end = inside >> 63, shift_right(closing, 63), shift_right(ends, 63)
+        while ends != 0:
+            place = trailing_zeros(ends)
+            is_quoted, stop = shift_right(after_closing, place) & 1, address + place
+            while options & SKIP_SPACES != 0 and start < stop and load_u8(start) == _SPACE:
                 start += 1
-        store_i64(cursor, start)
-        store_i64(cursor + 8, stop - start)
-        cursor += PIECE
-        if at == end:
-            return (cursor - out) >> 4
-        quotes, start, after_quote = 0, at + 1, at + 1
+            store_i64(cursor, start + is_quoted)
+            store_i64(cursor + 8, stop - start - 2 * is_quoted)
+            cursor, start, ends = cursor + PIECE, stop + 1, ends & (ends - 1)
+        address += WINDOW
+    if wrong != 0 or (doubled != 0 and options & DOUBLE_QUOTE == 0):
+        return UNTIDY
+    if doubled != 0:
+        _halve_quotes(out, cursor, quote, spare)
+    return (cursor - out) >> 4
 
 
 @called_routine

@@ -200,16 +200,14 @@ def json_string_mask(address: int, length: int, low: int, count: int) -> int:
     """As `range_mask`, with the double quote and the backslash as well."""
 
 
-def _is_csv_mark(vector: str, width: int) -> str:
-    marks: tuple[int | str, ...] = "%delimiter", "%quote", "%escape", ord("\n"), ord("\r")
-    tests = "".join(_within(f"{vector}.is{i}", vector, width, mark, 1) for i, mark in enumerate(marks))
-    return f"""{tests}
-    {vector}.two = or <{width} x i1> {vector}.is0, {vector}.is1
-    {vector}.three = or <{width} x i1> {vector}.two, {vector}.is2
-    {vector}.ends = or <{width} x i1> {vector}.is3, {vector}.is4
-    {vector}.hits = or <{width} x i1> {vector}.three, {vector}.ends"""
+def _is_line_break(vector: str, width: int) -> str:
+    return f"""{_within(f"{vector}.feed", vector, width, 10, 1)}
+    {_within(f"{vector}.return", vector, width, 13, 1)}
+    {_within(f"{vector}.other", vector, width, "%other", 1)}
+    {vector}.breaks = or <{width} x i1> {vector}.feed, {vector}.return
+    {vector}.hits = or <{width} x i1> {vector}.breaks, {vector}.other"""
 
 
-@primitive(_window(_is_csv_mark))
-def csv_mask(address: int, length: int, delimiter: int, quote: int, escape: int) -> int:
-    """As `range_mask`, for these three bytes, line feed and carriage return."""
+@primitive(_window(_is_line_break))
+def line_break_mask(address: int, length: int, other: int) -> int:
+    """As `range_mask`, for one `other` byte, line feed and carriage return."""

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum
+from functools import cached_property
 from types import NoneType
 from typing import Any
 
@@ -66,7 +67,6 @@ class JsonSample:
         self._documents: list[Any] = []
         # All the dicts of the documents, however deep.
         self._dicts: list[dict[str, Any]] = []
-        self._decoder = json.JSONDecoder(object_hook=self._note, strict=False)
         self._lock = threading.Lock()
         self._matches: dict[re.Pattern[str], bool] = {}
 
@@ -117,9 +117,15 @@ class JsonSample:
         values = _values_at(self._documents, path) or _values_at(self._dicts, path)
         return _in_order(map(type, values))
 
-    def _note(self, found: dict[str, Any]) -> dict[str, Any]:
-        self._dicts.append(found)
-        return found
+    @cached_property
+    def _decoder(self) -> json.JSONDecoder:
+        dicts = self._dicts
+
+        def note(found: dict[str, Any]) -> dict[str, Any]:
+            dicts.append(found)
+            return found
+
+        return json.JSONDecoder(object_hook=note, strict=False)
 
     def _read(self, chunks: Iterable[Chunk]) -> None:
         known = len(self._dicts)
