@@ -13,6 +13,7 @@ from colspark.sql import Row
 from . import json_documents
 
 DOCUMENTS = int(os.environ.get("COLSPARK_TEST_DOCUMENTS", "20000"))
+PICKED = ["id", "city", "lines"]
 Point = namedtuple("Point", "x y")
 
 
@@ -159,9 +160,28 @@ def with_missing_caught(r):
         return "empty"
 
 
+def dig(value, path, default=None):
+    for key in path.split("."):
+        if not isinstance(value, dict) or value.get(key) is None:
+            return default
+        value = value[key]
+    return value
+
+
+def with_fields_picked(r):
+    picked = {}
+    for key in PICKED:
+        picked[key] = r[key]
+    return picked, [len(str(r.get(key))) for key in ("note", "price")]
+
+
 @pytest.mark.parametrize(
     "read",
     [
+        lambda r: (dig(r, "user.id").upper(), dig(r, "marks.d", 0) + 1, dig(r, "note.x")),
+        with_fields_picked,
+        lambda r: ({"city": 1, "first": r["id"], **r["user"]}, {**r, **r["user"]}),
+        lambda r: (Row(**r["user"]), "{id}".format(**r["user"]), {**r["user"], "day": date(2020, 1, 2)}),
         lambda r: (r["id"] + 1, r["price"] * 2, r["city"].lower(), r["user"]["id"][1:], not r["user"]["vip"]),
         lambda r: (r["user"], r["lines"], r.get("tags"), r.get("tags") or [], r.get("marks", {})),
         lambda r: (
@@ -200,6 +220,27 @@ def with_missing_caught(r):
 )
 def test_what_is_done_with_a_record(kernels, read):
     kernels.check(lambda line: read(json.loads(line)), ORDERS)
+
+
+def dated(r):
+    r["day"] = date.fromisoformat(r["day"])
+    return r
+
+
+def test_a_value_that_json_cannot_hold_makes_a_record_of_the_usual_keys(kernels):
+    lines = [json.dumps({"n": n, "day": f"2024-01-{n + 1:02d}"}) for n in range(30)]
+    odd = '{"day": "2024-02-02", "n": 1}'
+
+    def parse(line):
+        r = json.loads(line)
+        r["day"] = date.fromisoformat(r["day"])
+        return r
+
+    kernels.check(parse, lines, [odd])
+    parsed = kernels.sc.parallelize([*lines, odd], 1).map(json.loads)
+    for rows in parsed.map(dated), parsed.cache().map(dated):
+        assert repr(kernels.run(rows.collect)) == repr([parse(line) for line in [*lines, odd]])
+        assert kernels.metrics.rows_stepped_aside == 1
 
 
 def test_errors_are_cpythons(kernels):
@@ -264,7 +305,7 @@ def test_records_stay_native_through_caches_shuffles_and_states(kernels):
         totals = by_user.groupByKey().mapValues(lambda rows: sum(r["id"] for r in rows))
         assert totals.collectAsMap() == {user: sum(r["id"] for r in rows) for user, rows in groups.items()}
         joined = by_user.join(latest).map(lambda pair: pair[1][1]["id"] - pair[1][0]["id"])
-        assert joined.sum() == sum(groups[r["user"]["id"]][-1]["id"] - r["id"] for r in expected)
+        assert joined.reduce(add) == sum(groups[r["user"]["id"]][-1]["id"] - r["id"] for r in expected)
         assert parsed.max(key=lambda r: r["id"]) == expected[-1]
         assert parsed.top(2, key=lambda r: r["id"]) == expected[:-3:-1]
         assert parsed.map(with_totals).collect() == [with_totals(json.loads(order)) for order in ORDERS]

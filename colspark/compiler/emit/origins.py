@@ -31,6 +31,7 @@ MAX_POSSIBLE = 64
 _FUNCTIONS: dict[Hashable, Callable[..., Any]] = {
     **{f: f for f in (operator.add, operator.mod, operator.getitem, slice, format, str, len, re.escape)},
     **{f: f for f in (list, tuple, sorted)},
+    iter: tuple,
     map: lambda function, items: list(map(function, items)),
     "f-string": lambda *pieces: "".join(pieces),
 }

@@ -22,6 +22,7 @@ from colspark.compiler.model.values import (
     STATE_TYPES,
     ChoiceType,
     OwnType,
+    Record,
     SequenceType,
     Type,
     Value,
@@ -33,14 +34,18 @@ from colspark.compiler.model.values import (
 from colspark_kernels import decimals, parsing
 from colspark_kernels import json_reading as nodes
 from colspark_kernels.memory import copy_bytes
-from colspark_kernels.text import SLACK
+from colspark_kernels.text import SLACK, same
 
 # Learned when the kernel changes a parsed dict. From then on, the text of a node may be out of date.
 JSON_CHANGES = "parsed dicts change"
+# Learned when one is given a value that JSON cannot hold. From then on, documents are made into records.
+JSON_AS_RECORDS = "parsed dicts are records"
 # The start of the path of a row of `csv.DictReader`, whose values are all strings.
 CSV_ROW = "\0csv"
 # Lists within more lists than this stay text in columns, as each level takes a loop to write.
 _MOST_LIST_LEVELS = 3
+# Converting more fields than this would make too large a kernel.
+_MOST_FIELDS = 64
 
 _SCALARS: dict[type, Type] = {NoneType: NONE, bool: BOOL, int: INT, float: FLOAT, str: STR}
 # For each class, its first kind and the number of its kinds.
@@ -131,6 +136,10 @@ def _sampled(functions: Any, path: Path) -> Pinned:
     return Pinned(functions.sample.guess(path))
 
 
+def _usual_keys(functions: Any, path: Path) -> Pinned:
+    return Pinned(functions.sample.usual_keys(path))
+
+
 def assigned(out: Emitter) -> dict[Path, set[type]]:
     """The classes that the code has assigned so far, by the part of their paths from the key on."""
     found: dict[Path, set[type]] = out.once("assigned to JSON", lambda: defaultdict(set))
@@ -182,6 +191,10 @@ def text_at(out: Emitter, address: Operand) -> Value:
     return Value(BYTES, [word(out, address, nodes.ADDRESS), word(out, address, nodes.LENGTH)])
 
 
+def key_at(out: Emitter, member: Operand) -> Value:
+    return Value(STR, [word(out, member, nodes.KEY), word(out, member, nodes.KEY_LENGTH)])
+
+
 def new_node(out: Emitter, cls: type | None, text: Value, parent: Operand = 0) -> Operand:
     node = out.allocate(nodes.NODE_BYTES)
     out.run(nodes.start_node, node, nodes.ARRAY if cls is list else nodes.OBJECT, *text.parts, parent)
@@ -223,6 +236,12 @@ def from_column(out: Emitter, shape: ParsedJson, text: Value, is_row: bool) -> V
     return Value(own, [new_node(out, shape.python_class, text)])
 
 
+def as_wanted(out: Emitter, value: Value) -> Value:
+    """A whole document, in the form in which this kernel can change it."""
+    is_wanted = JSON_AS_RECORDS in out.knowledge.facts and isinstance(value.type, JsonDict)
+    return (is_wanted and as_record(out, value)) or value
+
+
 def kept(out: Emitter, value: Value, old: Value | None) -> Value:
     """A copy in the sink's memory, unless it is `old`, which is there."""
 
@@ -261,6 +280,23 @@ def value_of(
         )
 
     return from_class(0)
+
+
+def as_record(out: Emitter, value: Value) -> Record | None:
+    """A copy with constant keys, if nearly all the sample's dicts have the same. Any other steps aside."""
+    own = value.type
+    names = CSV_ROW not in own.path and out.fetch(out.knowledge.refs[0], _usual_keys, own.path).object.value
+    if not names or len(names) > _MOST_FIELDS:
+        return None
+    node, fields = opened(out, value), []
+    out.step_aside_if(out.compare("ne", word(out, node, nodes.COUNT), len(names)))
+    for i, name in enumerate(names):
+        member, (address, length), place = member_at(out, node, i), out.text(name).parts, inside(own, name)
+        out.step_aside_if(out.compare("ne", word(out, member, nodes.KEY_LENGTH), length))
+        is_same = out.run(same, word(out, member, nodes.KEY), address, length, writes=False)
+        out.step_aside_if(out.compare("eq", is_same, 0))
+        fields.append(value_of(out, member, guess(out, place.path), place, node))
+    return Record(fields, "dict", names)
 
 
 def _converted(out: Emitter, member: Operand, kind: Operand, type: Type, parent: Operand | None) -> Value:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -29,6 +30,8 @@ CLASSES = NoneType, bool, int, float, str, list, dict
 SAMPLED_ROWS = 256
 # Parsing this much of a column takes about two milliseconds. A longer row is always parsed, up to the limit.
 SAMPLED_BYTES, MOST_ROW_BYTES = 256 << 10, 16 << 20
+# Dicts are taken to have fixed keys if this share of them do. The others step aside.
+LEAST_SHARE_OF_USUAL_KEYS = 15 / 16
 # How many brackets of a line are tried as the start of a document.
 _MOST_TRIES = 8
 _BRACKET = re.compile(r"[\[{]")
@@ -97,6 +100,14 @@ class JsonSample:
                 self._matches[pattern] = not texts or any(map(pattern.search, texts))
             return self._matches[pattern]
 
+    def usual_keys(self, path: Path) -> tuple[str, ...] | None:
+        """The keys that nearly all the dicts at a path have, in their order."""
+        self.guess(path)
+        with self._lock:
+            counts = Counter(tuple(value) for value in self._values_at(path) if type(value) is dict)
+        least = LEAST_SHARE_OF_USUAL_KEYS * counts.total()
+        return next((keys for keys, count in counts.items() if count >= least), None)
+
     def widen(self, chunk: Chunk) -> None:
         """Take in rows that the guesses may not suit."""
         with self._lock:
@@ -113,9 +124,11 @@ class JsonSample:
     def _classes_at(self, path: Path) -> tuple[type, ...]:
         if self.is_blank:
             return (str,) if path else (dict,)
+        return _in_order(map(type, self._values_at(path)))
+
+    def _values_at(self, path: Path) -> list[Any]:
         # A part of a document may have become a row, or have lost its path where two branches met.
-        values = _values_at(self._documents, path) or _values_at(self._dicts, path)
-        return _in_order(map(type, values))
+        return _followed(self._documents, path) or _followed(self._dicts, path)
 
     @cached_property
     def _decoder(self) -> json.JSONDecoder:
@@ -162,7 +175,7 @@ def _in_order(classes: Iterable[type]) -> tuple[type, ...]:
     return tuple(sorted(set(classes), key=CLASSES.index))
 
 
-def _values_at(values: list[Any], path: Iterable[Hashable]) -> list[Any]:
+def _followed(values: list[Any], path: Iterable[Hashable]) -> list[Any]:
     for step in path:
         if step is Each.ITEM:
             values = [item for value in values if type(value) is list for item in value]

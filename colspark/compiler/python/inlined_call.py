@@ -27,7 +27,7 @@ from colspark.compiler.model.values import (
     none,
     options_of,
 )
-from colspark.compiler.python import objects
+from colspark.compiler.python import objects, unrolling
 from colspark.compiler.python.attributes import get_attribute
 from colspark.compiler.python.bytecode import Unknown
 from colspark.compiler.python.control_flow import cell_key, keeps_every_item
@@ -322,7 +322,7 @@ class InlinedCall(Walker):
         if isinstance(condition, Truth):
             if condition.value == jumps_if:
                 self.go(target, self.stack + [value] * keeps_value)
-                del self.unread[self.run.offset]
+                self.unread.pop(self.run.offset, None)
                 raise Diverged
             return
         yes, no = out.fork(condition)
@@ -340,9 +340,17 @@ class InlinedCall(Walker):
         if not isinstance(cursor, iteration.Cursor):
             raise Unsupported("a loop over one of several iterators", "a loop in each branch does")
         done = out.graph.new_block()
+        if (expected := self.rounds.get(self.run.offset)) is not None:
+            # If the items end early, control comes to a block that leads nowhere, and so steps aside.
+            self.push(unrolling.checked(out, cursor.next(out, done), expected))
+            return
         with out.at(done):
             self.go(target, self.stack[:-1] if change < 0 else [*self.stack, Value(NULL)])
-        self.push(cursor.next(out, done))
+        item = cursor.next(out, done)
+        if self.run.offset in self.rounds:
+            self.unread.pop(self.run.offset, None)
+            raise out.step_aside()
+        self.push(unrolling.note_item(out, item, self.run, cursor))
 
     def _yield(self, value: Value) -> None:
         assert self.on_yield is not None

@@ -206,7 +206,9 @@ class _Survey(CodeReader):
 
     def _require_harmless(self, definition: Any) -> None:
         name = getattr(definition, "__name__", "")
-        self.footprint.may_mutate |= name in harmless.MUTATORS and not isinstance(definition, np.ufunc)
+        # These two share the name of a set's method.
+        is_sum = isinstance(definition, np.ufunc) or definition is operator.add
+        self.footprint.may_mutate |= name in harmless.MUTATORS and not is_sum
         self.footprint.may_write_array |= name in harmless.ARRAY_WRITERS
         self.footprint.prints |= definition is print
         self.footprint.shows_set_order |= definition is set or definition is frozenset

@@ -14,6 +14,7 @@ from colspark.compiler.ir.graph import Block, Phi
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.notes import LONG_LOOPS, LOOPS
 from colspark.compiler.model.values import NULL, UNBOUND, Raised, Value, common_type, kinds_of
+from colspark.compiler.python import unrolling
 from colspark.compiler.python.control_flow import Run, runs_of
 from colspark.compiler.python.ownership import Ownership
 from colspark.compiler.refusals import TooLarge, Unsupported
@@ -71,6 +72,8 @@ class Walker:
         # The offset of the instruction being written, and the place of the one before.
         self.offset = 0
         self.previous: Hashable = None
+        # For each open loop that is unrolled: the item of this round, or None after the last.
+        self.rounds: dict[int, str | None] = {}
         self._site = out.site()
         self._arrivals: dict[int, list[tuple[Block, dict[str, Value], list[Value]]]] = defaultdict(list)
         self._returns: list[tuple[Block, dict[str, Value], list[Value]]] = []
@@ -101,16 +104,31 @@ class Walker:
         self._arrivals[0].append((out.block, self.variables, []))
         self.note_source()
         try:
-            for self.run in self.runs.values():  # noqa: B020
-                if arrivals := self._arrivals.pop(self.run.offset, None):
-                    out.loops = (*outer[1], *((self, head) for head in self.run.loops))
-                    self._enter(arrivals, self.run.live)
-                    self._execute(self.run)
+            self._walk(list(self.runs.values()), outer[1])
         finally:
             out.path, out.loops, out.handlers, out.live_values = outer
         self.ownership.check_loops()
         self._enter(self._returns, set())
         return self.stack[0]
+
+    def _walk(self, runs: list[Run], outer_loops: tuple[object, ...]) -> None:
+        for run in runs:
+            if not (arrivals := self._arrivals.get(run.offset)):
+                continue
+            if run.offset not in self.rounds and (items := unrolling.rounds(self.out, run, arrivals[0][2])):
+                self._unroll(run, items, outer_loops)
+                continue
+            self.run, self.out.loops = run, (*outer_loops, *((self, head) for head in run.loops))
+            self._enter(self._arrivals.pop(run.offset), run.live)
+            self._execute(run)
+
+    def _unroll(self, head: Run, items: tuple[str, ...], outer_loops: tuple[object, ...]) -> None:
+        runs = [run for run in self.runs.values() if head.offset in run.loops]
+        for self.rounds[head.offset] in (*items, None):
+            self._walk(runs, outer_loops)
+            for run in runs:
+                self._loops.pop(run.offset, None)
+        del self.rounds[head.offset]
 
     def _enter(self, arrivals: list[tuple[Block, dict[str, Value], list[Value]]], live: set[str]) -> None:
         # A closure may read a cell at any time, so cells are always live.
@@ -130,7 +148,7 @@ class Walker:
         instruction, self.previous = run.instructions[0], None
         stack: tuple[Value, ...] = ()
         try:
-            if run.assigned is not None:
+            if run.assigned is not None and run.offset not in self.rounds:
                 self._begin_loop(run.assigned | (self.ownership.names if self.sets_items else set()))
             for instruction in run.instructions:
                 self.offset, stack = instruction.offset, tuple(self.stack)
@@ -139,7 +157,7 @@ class Walker:
                 self.previous = self._site, instruction.offset
             if run.following is not None:
                 self.go(run.following)
-            del self.unread[run.offset]
+            self.unread.pop(run.offset, None)
         except Diverged:
             pass
         except Unsupported as refusal:

@@ -19,6 +19,7 @@ from colspark.compiler.emit.dispatch import call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import PartitionRows, check_gatherings, for_each
 from colspark.compiler.emit.merging import Knowledge, Retry
+from colspark.compiler.emit.parsed_json import as_wanted
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.checker import InvalidGraph
 from colspark.compiler.ir.graph import Block
@@ -310,7 +311,7 @@ class _Writer:
             return assemble(
                 type, (out.argument(slots.Given(i), kind) for i, kind in enumerate(kinds_of(type)))
             )
-        self._row = ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True)
+        self._row = as_wanted(out, ColumnPlace(source, INPUT, ()).read(out, row, always_valid=True))
         return copies.own_row(out, self._row, copies_containers)
 
     def _run(self, index: int, row: Value) -> None:

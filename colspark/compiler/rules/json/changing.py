@@ -23,12 +23,13 @@ from colspark.compiler.emit.parsed_json import (
 from colspark.compiler.emit.patterns import WHOLE, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.json_sample import Each
+from colspark.compiler.model.json_sample import Each, Path
 from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     Record,
     RecordType,
     SequenceType,
+    Type,
     Value,
     describe,
     none,
@@ -82,38 +83,51 @@ def _move_members(out: Emitter, source: Operand, target: Operand, room: Operand)
     set_words(out, target, {nodes.MEMBERS: members, nodes.ROOM: room})
 
 
-def _as_member(out: Emitter, item: Value, step: str | Each) -> Value:
+def _classes_in(out: Emitter, type: Type) -> dict[Path, set[type]] | None:
+    """The classes of a value and of its items, if a member can hold it."""
+    found: dict[Path, set[type]] = {(): set(), (Each.ITEM,): set()}
+    for own in options_of(type):
+        if isinstance(own, RecordType | SequenceType) and own.kind == "list":
+            held = own.items if isinstance(own, RecordType) else [own.item_type(out) or STR]
+            items = {option for item in held for option in options_of(item)}
+            if not items <= {*SCALAR}:
+                return None
+            found[Each.ITEM,].update(map(python_class, items))
+        elif own not in SCALAR:
+            return None
+        found[()].add(python_class(own))
+    return found
+
+
+def _as_member(out: Emitter, item: Value) -> Value:
     """The kind and the text of a member that holds the item."""
     own = item.type
-    if own in SCALAR:
-        parsed_json.assigned(out)[step,].add(python_class(own))
-    elif isinstance(own, RecordType | SequenceType) and own.kind == "list":
-        held = own.items if isinstance(own, RecordType) else [own.item_type(out) or STR]
-        options = {option for type in held for option in options_of(type)}
-        if not options <= {*SCALAR}:
-            raise _cannot_hold(item)
+    if own not in SCALAR:
         sequences.note_list_use(out, sequences.COPIES_LIST)
-        if isinstance(own, JsonList):
-            history(out).copy()
-        parsed_json.assigned(out)[step,].add(list)
-        parsed_json.assigned(out)[step, Each.ITEM].update(map(python_class, options))
-    else:
-        raise _cannot_hold(item)
+    if isinstance(own, JsonList):
+        history(out).copy()
     kinds: dict[Any, Operand] = {STR: nodes.STRING, INT: nodes.INT, FLOAT: nodes.FLOAT, NONE: nodes.NULL}
     kind = out.select(item.word, nodes.TRUE, nodes.FALSE) if own == BOOL else kinds.get(own, nodes.ARRAY)
     return Record([Value(INT, [kind]), item if own == STR else Dumper(out, Style()).text(item)])
 
 
-def _cannot_hold(item: Value) -> Unsupported:
-    return Unsupported(
-        f"putting {describe(item.type)} in a `dict` from `json.loads`",
-        "putting text, a number, `None` or a list of those does",
-    )
-
-
 def _put(out: Emitter, node: Operand, key: Value, item: Value) -> None:
-    step = step_for(out, key)
-    kind, address, length = out.cases(item, lambda option: _as_member(out, option, step)).parts
+    if (classes := _classes_in(out, item.type)) is None:
+        if JSON_AS_RECORDS not in out.knowledge.facts:
+            raise out.learn(JSON_AS_RECORDS)
+        raise Unsupported(
+            f"putting {describe(item.type)} in a parsed `dict` that is nested or whose keys vary",
+            "putting text, a number, `None` or a list of those does",
+        )
+    for path, own in classes.items():
+        parsed_json.assigned(out)[step_for(out, key), *path].update(own)
+    kind, address, length = out.cases(item, lambda option: _as_member(out, option)).parts
+    words = {nodes.KIND: kind, nodes.ADDRESS: address, nodes.LENGTH: length, nodes.NODE: 0}
+    set_words(out, _member_for(out, node, key), words)
+
+
+def _member_for(out: Emitter, node: Operand, key: Value) -> Operand:
+    """The key's member, which is added if there is none."""
     found = out.variable(find(out, node, key))
     with out.when(out.compare("eq", out.get(found), 0)):
         count = word(out, node, nodes.COUNT)
@@ -122,8 +136,7 @@ def _put(out: Emitter, node: Operand, key: Value, item: Value) -> None:
         out.set(found, parsed_json.member_at(out, node, count))
         set_words(out, out.get(found), dict(zip((nodes.KEY, nodes.KEY_LENGTH), key.parts, strict=True)))
         _note_edit(out, node, 1)
-    words = {nodes.KIND: kind, nodes.ADDRESS: address, nodes.LENGTH: length, nodes.NODE: 0}
-    set_words(out, out.get(found), words)
+    return out.get(found)
 
 
 @rule(operator.setitem, JsonDict, STR, WHOLE)
@@ -132,10 +145,17 @@ def _set_item(out: Emitter, value: Value, key: Value, item: Value, /) -> Value:
     return none()
 
 
-@method("update", JsonDict, DICT, rest=WHOLE)
-def _update(out: Emitter, value: Value, source: Record | None = None, /, **fields: Value) -> Value:
+@method("update", JsonDict, (DICT, JsonDict), rest=WHOLE)
+def _update(out: Emitter, value: Value, source: Value | None = None, /, **fields: Value) -> Value:
     node = _changeable(out, value)
-    given = zip(source.type.names, source.items, strict=True) if source else ()
+    if source and not isinstance(source, Record):
+        history(out).copy()
+        theirs = opened(out, source)
+        with out.count(0, word(out, theirs, nodes.COUNT)) as i:
+            member = parsed_json.member_at(out, theirs, i)
+            ours = _member_for(out, node, parsed_json.key_at(out, member))
+            out.run(copy_bytes, ours, member, nodes.MEMBER_BYTES)
+    given = zip(source.type.names, source.items, strict=True) if isinstance(source, Record) else ()
     for name, item in [*given, *fields.items()]:
         _put(out, node, out.text(name), item)
     return none()
@@ -207,14 +227,35 @@ def _copy(out: Emitter, value: Value, /, **fields: Value) -> Value:
     return copy
 
 
-@rule("display update", EMPTY_DICT, JsonDict)
-def _unpacked_first(out: Emitter, _: Value, value: Value, /) -> Value:
-    return _copy(out, value)
-
-
+@rule("display update", (JsonDict, DICT), JsonDict)
 @rule("display update", JsonDict, DICT)
+@rule(operator.or_, (JsonDict, DICT), JsonDict)
 @rule(operator.or_, JsonDict, DICT)
-def _merged(out: Emitter, value: Value, more: Record, /) -> Value:
-    copy = apply(out, dict, value)
-    _update(out, copy, more)
-    return copy
+def _merged(out: Emitter, value: Value, more: Value, /) -> Value:
+    if EMPTY_DICT(value):
+        return _copy(out, more)
+    fields = [item for side in (value, more) if isinstance(side, Record) for item in side.items]
+    if any(_classes_in(out, item.type) is None for item in fields):
+        return apply(out, operator.or_, *(_with_fixed_keys(out, side) for side in (value, more)))
+    if isinstance(value, Record):
+        own = JsonDict(loops=len(out.loops), path=more.type.path)
+        merged = Value(own, [parsed_json.new_node(out, dict, out.text("{}"))])
+        _update(out, merged, value)
+    else:
+        merged = _copy(out, value)
+    _update(out, merged, more)
+    return merged
+
+
+def _with_fixed_keys(out: Emitter, value: Value) -> Record:
+    fields = value if isinstance(value, Record) else parsed_json.as_record(out, value)
+    if fields is None:
+        raise Unsupported(
+            "`**` of a parsed `dict` whose keys vary", "naming its fields, as in `d.get(...)`, does"
+        )
+    return fields
+
+
+@rule("** in a call", DICT, JsonDict)
+def _as_keywords(out: Emitter, held: Value, more: Value) -> Value:
+    return apply(out, "** in a call", held, _with_fixed_keys(out, more))

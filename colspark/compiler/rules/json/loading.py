@@ -9,7 +9,8 @@ from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.parsed_json import JsonDict
 from colspark.compiler.emit.rule_table import rule
-from colspark.compiler.model.values import Value
+from colspark.compiler.model.values import Record, Value
+from colspark.compiler.python.ownership import New
 from colspark_kernels import json_reading as nodes
 from colspark_kernels import text
 
@@ -26,7 +27,9 @@ def _loads(out: Emitter, s: Value, *, strict: Value | None = None) -> Value:
     out.step_aside_if(out.compare("slt", end, 0))
     out.release(end)
     parsed_json.note_read(out, node)
-    return parsed_json.value_of(out, node, parsed_json.guess(out, ()), JsonDict(loops=len(out.loops)), None)
+    parsed = parsed_json.value_of(out, node, parsed_json.guess(out, ()), JsonDict(loops=len(out.loops)), None)
+    wanted = parsed_json.as_wanted(out, parsed)
+    return New(out, wanted) if isinstance(wanted, Record) else wanted
 
 
 @rule(json.loads, (NONE, INT, FLOAT))

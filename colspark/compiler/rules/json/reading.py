@@ -27,6 +27,7 @@ from colspark.compiler.model.values import (
     integer,
     none,
 )
+from colspark.compiler.python import unrolling
 from colspark_kernels import json_reading as nodes
 
 SCALAR = STR, INT, FLOAT, BOOL, NONE
@@ -36,7 +37,8 @@ MOST_SEARCHED_KEYS = 4096
 
 
 def step_for(out: Emitter, key: Value) -> str | Each:
-    name = out.constant(key)
+    if (name := out.constant(key)) is UNKNOWN:
+        unrolling.want_constant(out, key)
     return Each.VALUE if name is UNKNOWN else name
 
 
@@ -155,7 +157,7 @@ class View(SequenceType):
     def item(self, out: Emitter, value: Value, index: Operand) -> Value:
         node = value.parts[0]
         member = member_at(out, node, index)
-        key = Value(STR, [word(out, member, nodes.KEY), word(out, member, nodes.KEY_LENGTH)])
+        key = parsed_json.key_at(out, member)
         if self.of == "keys":
             return key
         held = value_at(out, self.owner, node, member, Each.VALUE)

@@ -74,6 +74,8 @@ def _of_type(s: Value, piece: Value) -> Value:
 def split(out: Emitter, s: Value, /, sep: Value | None = None, maxsplit: Value | None = None) -> Value:
     if sep is None or sep.type == NONE:
         return _words(out, s, maxsplit)
+    if s.const is not UNKNOWN and sep.const not in (UNKNOWN, s.const[:0]) and maxsplit is None:
+        return sequences.list_of(out, list(map(out.text, s.const.split(sep.const))))
     if sep.ref and maxsplit is None and (constant := out.constant(sep)) is not UNKNOWN:
         # A job's separator seldom changes, and knowing that it is one byte long pays.
         sep = out.text(constant)
