@@ -19,7 +19,7 @@ from colspark.dataframes import short_calls
 from colspark.dataframes.answers import Answers
 from colspark.dataframes.arguments import Values, column_of, part_of, python_values
 from colspark.dataframes.captured import Captured
-from colspark.dataframes.map_kernel import WATCHES_UNDERFLOW, MapKernel, compile_map
+from colspark.dataframes.map_kernel import NO_JSON_SEEN, WATCHES_UNDERFLOW, MapKernel, compile_map
 from colspark.dataframes.short_calls import ShortCall
 
 # CPython does a row in the time that checking this many captured items for changes takes.
@@ -93,14 +93,15 @@ class BoundCall:
             return [part_of(values, start, min(start + BATCH_ROWS, count)) for values in columns]
 
         shape = self._flat_shape(columns)
-        kernel = self.kernel_for(shape, count) if shape and len(starts) > 1 else None
-        if not shape or not isinstance(kernel, MapKernel):
-            return [self._run_part(part(start), start) for start in starts]
 
         def rows(start: int) -> Column:
+            assert shape is not None
             # Lazy, so that the threads share the work of converting too.
             return LazyColumn(shape, min(BATCH_ROWS, count - start), lambda: _flat_rows(part(start), shape))
 
+        kernel = self.kernel_for(shape, count, rows(0)) if shape and len(starts) > 1 else None
+        if not isinstance(kernel, MapKernel):
+            return [self._run_part(part(start), start) for start in starts]
         batches = kernel.run_in_threads(map(rows, starts))
         for start, answers in zip(starts, batches, strict=True):
             if len(answers.odd_rows):
@@ -109,7 +110,7 @@ class BoundCall:
 
     def _run_part(self, part: Part, first_row: int) -> Answers | list[Any]:
         rows = self.rows_of(part)
-        kernel = None if rows is None else self.kernel_for(rows.shape, rows.length)
+        kernel = None if rows is None else self.kernel_for(rows.shape, rows.length, rows)
         if rows is None or not isinstance(kernel, MapKernel):
             return self._interpret(part, None, first_row)
         self._prepare_short(rows.shape)
@@ -118,7 +119,7 @@ class BoundCall:
             answers.odd_values = self._interpret(part, answers.odd_rows, first_row)
         return answers
 
-    def kernel_for(self, shape: Shape, rows: int) -> MapKernel | str:
+    def kernel_for(self, shape: Shape, rows: int, first_rows: Column | None = None) -> MapKernel | str:
         """The kernel that would take so many rows of this shape now, or why CPython would."""
         found = self._kernels.get(shape)
         if isinstance(found, _Compiled):
@@ -127,9 +128,10 @@ class BoundCall:
             if not found.captured.is_current():
                 found = None
         if found is None:
-            kernel = compile_map(self._f, shape)
+            kernel = compile_map(self._f, shape, first_rows)
             found = kernel if isinstance(kernel, str) else _Compiled(kernel, Captured(kernel.program))
-            self._kernels[shape] = found
+            if found is not NO_JSON_SEEN:
+                self._kernels[shape] = found
         if isinstance(found, str):
             return found
         return WATCHES_UNDERFLOW if found.kernel.would_miss_underflow else found.kernel

@@ -19,6 +19,7 @@ import numpy as np
 from colspark.columns.column import Column
 from colspark.columns.gather import select
 from colspark.columns.shapes import NumpyScalar, Shape, Vector
+from colspark.compiler.model.json_sample import offering
 from colspark.compiler.model.notes import DRAWS, LONG_LOOPS
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.refusals import Refusal
@@ -32,12 +33,17 @@ from colspark.runtime.output_buffers import OutputBuffers
 from colspark.runtime.steps import FusedSteps
 
 _NO_ROWS = np.zeros(0, np.int64)
+NO_JSON_SEEN = "no rows have shown the types in the JSON that the function parses"
 WATCHES_UNDERFLOW = "`np.errstate` asks to hear of underflow, which kernels do not notice"
 
 
-def compile_map(f: Callable[[Any], Any], shape: Shape) -> MapKernel | str:
+def compile_map(f: Callable[[Any], Any], shape: Shape, first_rows: Column | None) -> MapKernel | str:
     """The kernel for `f` as it stands now, or why there is none."""
-    program = FusedSteps([(Kind.MAP, (f,))]).program(shape, Columns())
+    steps = FusedSteps([(Kind.MAP, (f,))])
+    with offering(lambda: [first_rows] if first_rows else []):
+        program = steps.program(shape, Columns())
+    if steps.sample.is_used and steps.sample.is_blank:
+        return NO_JSON_SEEN
     if isinstance(program, Refusal):
         return program.reason
     if DRAWS in program.kernel.notes:

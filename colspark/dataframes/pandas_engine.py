@@ -178,7 +178,7 @@ def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
 
 
 def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
-    kernel = compile_map(f, rows.shape)
+    kernel = compile_map(f, rows.shape, rows.slice(0, MIN_ROWS))
     if isinstance(kernel, str):
         raise _LeftToPandas(kernel)
     if kernel.would_miss_underflow:

@@ -88,7 +88,7 @@ class Udf:
                 f"{self.__name__}: not compiled: the values of a column are of no one type that kernels read"
             )
         signature = f"{self.__name__}({', '.join(shape.describe() for shape in rows.shape.children)})"
-        kernel = call.kernel_for(rows.shape, _length(columns) or sys.maxsize)
+        kernel = call.kernel_for(rows.shape, _length(columns) or sys.maxsize, rows)
         if isinstance(kernel, str):
             return f"{signature}: not compiled: {kernel}"
         text = f"{signature} -> {kernel.output_shape.describe()}: compiled"

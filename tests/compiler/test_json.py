@@ -5,8 +5,10 @@ from collections import namedtuple
 from datetime import date
 from operator import add
 
+import pyarrow as pa
 import pytest
 
+import colspark
 from colspark.core.errors import NotCompiled
 from colspark.sql import Row
 
@@ -315,6 +317,12 @@ def test_records_stay_native_through_caches_shuffles_and_states(kernels):
     assert kernels.metrics.rows_interpreted == kernels.metrics.rows_stepped_aside == 0
     assert "-> JSON dict" in parsed.explain()
     assert "tuple[str, int]" in parsed.map(lambda r: (r["city"], r["id"])).explain()
+
+
+def test_a_udf_guesses_from_its_first_rows():
+    total = colspark.udf(lambda line: json.loads(line)["id"] * 2)
+    assert total(pa.array(ORDERS)).to_pylist() == list(range(0, 2 * len(ORDERS), 2))
+    assert total.explain(pa.array(ORDERS)).endswith("-> int: compiled")
 
 
 def test_a_change_that_an_earlier_row_would_show_does_not_compile(kernels):

@@ -7,7 +7,7 @@ like that, so it gets the generator's items in a list, which is the same as long
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from colspark.columns.shapes import Vector
 from colspark.compiler.emit import lengths, origins, sequences
@@ -76,9 +76,24 @@ class Adapter(Cursor):
 class PartitionRows(Cursor):
     """A partition's rows. `skip(done)` passes over one, which unlike reading it keeps nothing in memory."""
 
-    def __init__(self, advance: Callable[[Block], Value], skip: Callable[[Block], object]) -> None:
+    def __init__(
+        self,
+        advance: Callable[[Block], Value],
+        skip: Callable[[Block], object],
+        forgetting: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        """Within `forgetting()`, code may read rows and allocate, but keeps nothing of either."""
         super().__init__(advance)
-        self._skip = skip
+        self._skip, self._forgetting = skip, forgetting
+
+    def made_into(self, advance: Callable[[Block], Value]) -> PartitionRows:
+        """An iterator of what is made of these rows alone, whose items can be passed over likewise."""
+
+        def skip(done: Block) -> None:
+            with self._forgetting():
+                advance(done)
+
+        return PartitionRows(advance, skip, self._forgetting)
 
     def unread(self, out: Emitter) -> Cursor:
         """The same iterator with None for each row, for a caller that will not look at them."""

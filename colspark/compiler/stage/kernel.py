@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -285,7 +285,14 @@ class _Writer:
             value, has_read = self._read(reach(done), copies_containers=holds_rows), True
             return value
 
-        return PartitionRows(advance, reach)
+        @contextmanager
+        def forgetting() -> Iterator[None]:
+            nonlocal has_read
+            had_read, unnoted = has_read, {Request.SCRATCH} - out.notes
+            yield
+            has_read, out.notes = had_read, out.notes - unnoted
+
+        return PartitionRows(advance, reach, forgetting)
 
     def _holds_memory(self) -> bool:
         """Whether anything may point into earlier rows or scratch memory at the first place that reads a row.

@@ -12,6 +12,7 @@ from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.json_text import Style, history
 from colspark.compiler.emit.parsed_json import (
+    JSON_AS_RECORDS,
     JSON_CHANGES,
     Access,
     JsonDict,

@@ -10,7 +10,7 @@ from colspark.columns.shapes import NONE, STR
 from colspark.compiler.emit import parsed_json, sequences
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import Cursor, cursor_of, for_each
+from colspark.compiler.emit.iteration import Cursor, PartitionRows, cursor_of, for_each
 from colspark.compiler.emit.json_text import BUILDS_NODES
 from colspark.compiler.emit.parsed_json import CSV_ROW, JsonDict, set_words
 from colspark.compiler.emit.patterns import ANY, WHOLE, HostType
@@ -209,7 +209,13 @@ def _cursor(out: Emitter, advance: Any) -> Cursor:
 @rule(csv.reader, WHOLE, ANY, rest=WHOLE)
 def _reader(out: Emitter, source: Value, /, dialect: Value | None = None, **options: Value) -> Cursor:
     own, lines = _dialect(out, dialect, options), cursor_of(out, source)
-    return _cursor(out, lambda done: _Record(out, own).read(lines, done))
+
+    def advance(done: Block) -> Value:
+        return _Record(out, own).read(lines, done)
+
+    rows = lines.made_into(advance) if isinstance(lines, PartitionRows) else Cursor(advance)
+    rows.loops = out.loops
+    return rows
 
 
 @rule(csv.DictReader, WHOLE, ANY, WHOLE, WHOLE, ANY, rest=WHOLE)
