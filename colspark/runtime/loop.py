@@ -128,7 +128,7 @@ class StepLoop:
             if row == chunk.length:
                 return
             chunk = chunk.slice(row, chunk.length)
-        if self._guesses_again(chunk):
+        if self.guesses_again(chunk):
             sink.leave_kernel(0, has_tried=False)
             yield from self.run(chunk, sink)
             return
@@ -142,7 +142,7 @@ class StepLoop:
         """Lets cancelling break into users' functions that might never return."""
         return self.host.cancel.interrupting() if self._may_loop_long else _UNWATCHED
 
-    def _guesses_again(self, chunk: Chunk) -> bool:
+    def guesses_again(self, chunk: Chunk) -> bool:
         """Whether rows that were left to CPython show JSON of other types than the kernel was written for."""
         sample = self.steps.sample
         if not (sample.is_used and isinstance(chunk, Column) and self.host.is_worth_compiling(0)):

@@ -3,6 +3,7 @@
 Such a kernel cannot return between rows, as the function's variables are in its registers. So it runs on a
 thread of its own, and takes turns with the caller's thread, which fetches its input and hands on its output.
 If it steps aside, CPython starts the function again and skips the outputs that have been handed on.
+So does a new kernel, if the row shows that a guess about JSON was too narrow.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from queue import SimpleQueue
 
 from colspark.columns.column import Chunk, Column
@@ -28,14 +30,20 @@ def outputs(
     loop: StepLoop, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]]
 ) -> Iterator[Chunk]:
     """`restart` gives the chunks again, in case they do not all fit in memory."""
-    source, sink = _Input(chunks, restart, loop.host.memory // 2), _TakingTurns(loop)
-    first = source.next()
-    given: int | None = 0
-    if isinstance(first, Column) and (frame := sink.frame_for(loop, first)) and frame.sink_plan.output:
-        given = yield from sink.run(frame, first, source)
-    if given is None:
-        loop.counts.rows_compiled += source.rows
-        return
+    source, given = _Input(chunks, restart, loop.host.memory // 2), 0
+    while isinstance(first := source.next(), Column):
+        sink = _TakingTurns(loop)
+        if not (frame := sink.frame_for(loop, first)) or not frame.sink_plan.output:
+            break
+        emitted = yield from _after(given, sink.run(frame, first, source))
+        if emitted is None:
+            loop.counts.rows_compiled += source.rows
+            return
+        given, row = max(given, emitted), frame[slots.ROW]
+        # The row that was read last may hold JSON of a type that was not guessed.
+        if not (row and isinstance(source.latest, Column) and loop.guesses_again(source.latest.slice(row - 1, row))):
+            break
+        source = _Input(source.again(), restart, loop.host.memory // 2)
 
     def counted() -> Iterator[Chunk]:
         for chunk in source.again():
@@ -45,6 +53,21 @@ def outputs(
     yield from encoded(loop, itertools.islice(loop.interpret(Rows(counted())), given, None))
 
 
+def _after(count: int, chunks: Generator[Chunk, None, int | None]) -> Generator[Chunk, None, int | None]:
+    """The generator without its first rows."""
+    with closing(chunks):
+        while count:
+            try:
+                chunk = next(chunks)
+            except StopIteration as end:
+                return end.value
+            if chunk.length > count:
+                assert isinstance(chunk, Column)
+                yield chunk.slice(count, chunk.length)
+            count = max(0, count - chunk.length)
+        return (yield from chunks)
+
+
 class _Input:
     """The chunks, remembered for a second reading as long as they fit in memory."""
 
@@ -52,6 +75,7 @@ class _Input:
         self._chunks, self._restart, self._room = chunks, restart, room
         self.seen: list[Chunk] | None = []
         self.rows = 0
+        self.latest: Chunk | None = None
         # What reading raised. The function may catch it, so it is raised again in the second reading.
         self.error: Exception | None = None
 
@@ -62,7 +86,7 @@ class _Input:
             self.error = error
             return None
         if chunk is not None:
-            self.rows += chunk.length
+            self.rows, self.latest = self.rows + chunk.length, chunk
             # The size is a guess, as asking a lazy column for it would read that.
             self._room -= chunk.length * 16 * max(1, len(getattr(chunk, "children", ())))
             self._room -= sum(buffer.nbytes for buffer in getattr(chunk, "buffers", ())[1:])

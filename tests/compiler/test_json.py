@@ -292,6 +292,17 @@ def test_guesses_widen_when_the_rows_change(kernels, tmp_path):
     assert kernels.metrics.rows_compiled > 5700
 
 
+def test_a_function_of_a_partition_starts_again_with_a_wider_guess(kernels):
+    def values(lines):
+        for line in lines:
+            yield json.loads(line).get("v")
+
+    expected = [*range(5000), "rare", *range(5000), 0.5]
+    lines = kernels.sc.parallelize([json.dumps({"v": value}) for value in expected], 8).coalesce(1)
+    assert repr(kernels.run(lines.mapPartitions(values).collect)) == repr(expected)
+    assert kernels.metrics.rows_compiled == len(expected)
+
+
 def test_records_stay_native_through_caches_shuffles_and_states(kernels):
     expected = list(map(json.loads, ORDERS))
     parsed = kernels.sc.parallelize(ORDERS, 2).map(json.loads).cache()

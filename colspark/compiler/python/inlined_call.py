@@ -176,7 +176,9 @@ class InlinedCall(Walker):
             apply(self.out, operator.setitem, container, index, value)
 
     def _is_field_name(self, key: Value) -> bool:
-        return key.type == STR and self.out.constant(key) is not UNKNOWN
+        """In an unrolled loop that branches, each round could double a record's possible sets of keys."""
+        is_straight = all(unrolling.is_straight(self.runs, head) for head in self.rounds)
+        return is_straight and key.type == STR and self.out.constant(key) is not UNKNOWN
 
     def do_delete_item(self, _: None) -> None:
         apply(self.out, operator.delitem, *self.pop(2))
@@ -185,7 +187,7 @@ class InlinedCall(Walker):
         """A step of a dict comprehension, or of a long display."""
         key, value = self.pop(2)
         held = self.stack[-depth]
-        if isinstance(held, Record) and not self.run.loops and self._is_field_name(key):
+        if isinstance(held, Record) and {*self.run.loops} <= self.rounds.keys() and self._is_field_name(key):
             displays.forget(self.out, held)
             self.stack[-depth] = apply(self.out, "with item", held, key, value)
         else:

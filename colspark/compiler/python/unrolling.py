@@ -1,7 +1,7 @@
 """Writing a loop over a few known strings once for each, as in `for key in ("id", "name")`.
 
-The fields of parsed JSON each have their own types, which a loop's variable would mix. So a rule may ask for a
-loop to be unrolled. The strings are a guess of `origins`', and each is checked as it comes.
+The fields of parsed JSON each have their own types, which a loop's variable would mix. So a rule may ask for
+a loop to be unrolled. The strings are a guess from `origins`, and each is checked as it comes.
 """
 
 from __future__ import annotations
