@@ -41,7 +41,11 @@ def outputs(
             return
         given, row = max(given, emitted), frame[slots.ROW]
         # The row that was read last may hold JSON of a type that was not guessed.
-        if not (row and isinstance(source.latest, Column) and loop.guesses_again(source.latest.slice(row - 1, row))):
+        if not (
+            row
+            and isinstance(source.latest, Column)
+            and loop.guesses_again(source.latest.slice(row - 1, row))
+        ):
             break
         source = _Input(source.again(), restart, loop.host.memory // 2)
 

@@ -1,7 +1,7 @@
 import json
 import os
 import random
-from collections import namedtuple
+from collections import Counter, defaultdict, namedtuple
 from datetime import date
 from operator import add
 
@@ -170,6 +170,12 @@ def dig(value, path, default=None):
     return value
 
 
+def with_containers_put_in(r):
+    user = r.pop("user")
+    r["buyer"], r["meta"] = user, {"ids": [r["id"]], "v": 2}
+    return r, r["buyer"]["id"], r["meta"]["ids"][0]
+
+
 def with_fields_picked(r):
     picked = {}
     for key in PICKED:
@@ -182,6 +188,14 @@ def with_fields_picked(r):
     [
         lambda r: (dig(r, "user.id").upper(), dig(r, "marks.d", 0) + 1, dig(r, "note.x")),
         with_fields_picked,
+        with_containers_put_in,
+        lambda r: ({k: r[k] for k in PICKED}, {k: r[k] for k in ("id", "tags", "marks") if k in r}),
+        lambda r: (r.get("marks") or {}, {k: v for k, v in r.items() if v is not None}),
+        lambda r: (
+            r["user"] == {"id": "u1", "vip": False},
+            Counter(r.get("marks", {})),
+            defaultdict(int, r["user"]),
+        ),
         lambda r: ({"city": 1, "first": r["id"], **r["user"]}, {**r, **r["user"]}),
         lambda r: (Row(**r["user"]), "{id}".format(**r["user"]), {**r["user"], "day": date(2020, 1, 2)}),
         lambda r: (r["id"] + 1, r["price"] * 2, r["city"].lower(), r["user"]["id"][1:], not r["user"]["vip"]),
@@ -268,6 +282,16 @@ def test_documents_may_be_anywhere_in_a_row(kernels):
     kernels.check(json.loads, ["[1, 2.5]", "[]", "[[1], 2]"])
 
 
+def test_libraries_may_be_imported_in_the_function(kernels):
+    def parse(line):
+        import json as own
+        from datetime import date
+
+        return date.fromordinal(1 + own.loads(line)["id"])
+
+    kernels.check(parse, ORDERS, ["{"])
+
+
 def test_nesting_past_the_limit_steps_aside(kernels):
     lines = ['{"a":' * depth + "1" + "}" * depth for depth in (1, 64, 65, 300)]
     assert kernels.run(kernels.sc.parallelize(lines, 1).map(json.loads).collect) == list(
@@ -352,6 +376,8 @@ def test_a_change_that_an_earlier_row_would_show_does_not_compile(kernels):
     "write",
     [
         lambda r: json.dumps(r),
+        lambda r: json.dumps([{r[1]: r[0], None: 1}, {1.5: True}, Counter(r[0])]),
+        lambda r: json.dumps({word: len(word) for word in r[0].split()}, sort_keys=True, indent=1),
         lambda r: json.dumps({"b": r[0], "a": [r[1], None, True], "é": {}, "c": ()}, sort_keys=True),
         lambda r: json.dumps([Point(r[1], r[2]), Row(a=r[0]), r[0].split()], separators=[";", "="]),
         lambda r: json.dumps({"words": r[0].split(), "n": {"x": r[2]}}, indent="\t", ensure_ascii=False),

@@ -2,31 +2,45 @@
 
 from __future__ import annotations
 
+import json
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
-from colspark.columns.shapes import STR
+from colspark.columns.shapes import NONE, STR
+from colspark.columns.types.parsed_json import JSON_DICT, JSON_LIST
 from colspark.compiler.emit import sequences
 from colspark.compiler.emit.column_reads import ColumnList
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.parsed_json import (
     JSON_CHANGES,
+    SCALAR,
     Access,
+    JsonDict,
+    JsonList,
     Parsed,
     new_node,
     set_words,
     text_at,
     word,
 )
+from colspark.compiler.model.json_sample import Each, Path
 from colspark.compiler.model.values import (
     STATE_TYPES,
     Choice,
+    ChoiceType,
     Record,
+    RecordType,
     SequenceType,
     Type,
     Value,
     leaves_of,
+    options_of,
+    python_class,
 )
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels import json_reading as nodes
@@ -78,7 +92,8 @@ def for_storing(out: Emitter, value: Value) -> Value:
     if isinstance(value, Record):
         return value.with_items([for_storing(out, item) for item in value.items])
     if isinstance(value, Choice):
-        return out.cases(value, lambda option: for_storing(out, option))
+        is_mixed = _mixes_containers(out, value.type)
+        return out.cases(value, lambda option: (_as_text if is_mixed else for_storing)(out, option))
     if isinstance(own, Parsed) and (shape := own.shape(out)):
         return Value(STATE_TYPES[shape], [new_node(out, own.python_class, _current_text(out, value))])
     if isinstance(own, ScratchHashed):
@@ -88,6 +103,46 @@ def for_storing(out: Emitter, value: Value) -> Value:
     items = sequences.new_list(out, kind=own.kind)
     for_each(out, value, lambda item: items.type.append(out, items, for_storing(out, item)))
     return items
+
+
+def classes_in(out: Emitter, type: Type, path: Path = ()) -> dict[Path, set[type]] | None:
+    """The classes at each path within a value, if `json.loads` would give the same value from its text.
+
+    A parsed dict within it would not do, as that may change later.
+    """
+    found: dict[Path, set[Any]] = defaultdict(set)
+    for own in options_of(type):
+        inner: list[tuple[Any, Any]] = []
+        if isinstance(own, RecordType) and own.kind in ("dict", "list"):
+            inner = list(zip(own.names or repeat(Each.ITEM), own.items, strict=False))
+        elif isinstance(own, SequenceType) and own.kind == "list":
+            inner = [] if isinstance(own, JsonList) else [(Each.ITEM, own.item_type(out) or STR)]
+        elif own not in SCALAR and (path or not isinstance(own, JsonDict)):
+            return None
+        found[path].add(python_class(own))
+        for step, item in inner:
+            if (within := classes_in(out, item, (*path, step))) is None:
+                return None
+            for place, classes in within.items():
+                found[place] |= classes
+    return found
+
+
+def _mixes_containers(out: Emitter, type: ChoiceType) -> bool:
+    """Whether it may be parsed JSON or something else, which one column can hold only as JSON's text."""
+    others = [own for own in type.options if own != NONE]
+    are_lists = all(getattr(own, "kind", None) == "list" for own in others)
+    are_plain_lists = are_lists and not any(isinstance(own, Parsed) and own.shape(out) for own in others)
+    return any(isinstance(own, Parsed) for own in others) and not are_plain_lists
+
+
+def _as_text(out: Emitter, value: Value) -> Value:
+    is_kept = isinstance(value.type, Parsed) and value.type.access is Access.KEPT
+    if is_kept or value.type in SCALAR or classes_in(out, value.type) is None:
+        return for_storing(out, value)
+    cls = python_class(value.type)
+    text = _current_text(out, value) if isinstance(value.type, Parsed) else apply(out, json.dumps, value)
+    return Value(STATE_TYPES[JSON_DICT if cls is dict else JSON_LIST], [new_node(out, cls, text)])
 
 
 def _holds_json(out: Emitter, type: Type | None) -> bool:

@@ -47,6 +47,7 @@ _MOST_LIST_LEVELS = 3
 # Converting more fields than this would make too large a kernel.
 _MOST_FIELDS = 64
 
+SCALAR = STR, INT, FLOAT, BOOL, NONE
 _SCALARS: dict[type, Type] = {NoneType: NONE, bool: BOOL, int: INT, float: FLOAT, str: STR}
 # For each class, its first kind and the number of its kinds.
 _KINDS: dict[type, tuple[int, int]] = {

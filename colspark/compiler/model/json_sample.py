@@ -127,8 +127,10 @@ class JsonSample:
         return _in_order(map(type, self._values_at(path)))
 
     def _values_at(self, path: Path) -> list[Any]:
-        # A part of a document may have become a row, or have lost its path where two branches met.
-        return _followed(self._documents, path) or _followed(self._dicts, path)
+        # A part of a document may have become a row, or have been put in another under a new key.
+        ends = (path[i:] for i, step in enumerate(path) if not i or isinstance(step, str))
+        elsewhere = filter(None, (_followed(self._dicts, end) for end in ends))
+        return _followed(self._documents, path) or next(elsewhere, [])
 
     @cached_property
     def _decoder(self) -> json.JSONDecoder:

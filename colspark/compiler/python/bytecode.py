@@ -109,7 +109,6 @@ _RENAMED = {
 _WITH = "a `with` statement", "`try` and `finally` do"
 _MATCH = "a `match` statement with this pattern", "`if` and `elif` do, and patterns that are constants"
 _CONSTRUCTS = {
-    "IMPORT_NAME": ("an `import` inside a function", "one at the top of the file does"),
     "STORE_ATTR": ("assigning to an attribute", "returning a new tuple, `Row` or `dict` does"),
     "LOAD_BUILD_CLASS": ("defining a class inside a function", "a named tuple defined outside it does"),
     "LOAD_SUPER_ATTR": ("`super`", "calling the base class's function by its name does"),
@@ -203,6 +202,10 @@ def _translate_rest(
         case "CONTAINS_OP":
             yield from [("swap", 2), ("apply", (operator.contains, 2)), ("apply", (operator.truth, 1))]
             yield from [("apply", (operator.not_, 1))] * number
+        case "IMPORT_NAME":
+            yield "import", value
+        case "IMPORT_FROM":
+            yield from [("copy", 1), ("attribute", value)]
         case "BUILD_SLICE":
             yield "apply", (slice, number)
         case "UNPACK_EX":

@@ -28,7 +28,7 @@ _READING = (
     "MATCH_KEYS",
     "MATCH_CLASS",
 )
-_ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL", "IMPORT_NAME")
+_ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL")
 
 # Gives what a global or a cell of this name holds.
 Lookup = Callable[[str], Any]
@@ -64,6 +64,9 @@ class CodeReader:
                 elif name == "load" and argument in code.co_freevars:
                     # It is being handed to an inner function.
                     cells(argument)
+                elif name == "import":
+                    found.assigned.add(as_imported(argument))
+                    self._doubt("an `import` inside a function", "one at the top of the file does")
                 elif name == "refuse":
                     self._read_unknown(code, instruction, subject, own)
                 elif _may_mutate(name, argument) and subject not in own:
@@ -114,7 +117,7 @@ class CodeReader:
             self._read_attribute(raw.argval, code)
         elif raw.opname not in _READING:
             if raw.opname in _ASSIGNING:
-                self.footprint.assigned.add(as_imported(raw.argval) if "IMPORT" in raw.opname else raw.argval)
+                self.footprint.assigned.add(raw.argval)
             self._doubt(at.argument.construct, at.argument.remedy)
 
 

@@ -12,6 +12,7 @@ from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import TRUE, Truth
+from colspark.compiler.model.captures import MISSING
 from colspark.compiler.model.values import (
     LOST,
     NULL,
@@ -27,13 +28,14 @@ from colspark.compiler.model.values import (
     none,
     options_of,
 )
-from colspark.compiler.python import objects, unrolling
+from colspark.compiler.python import harmless, objects, unrolling
 from colspark.compiler.python.attributes import get_attribute
 from colspark.compiler.python.bytecode import Unknown
 from colspark.compiler.python.control_flow import cell_key, keeps_every_item
 from colspark.compiler.python.ownership import Borrowed
 from colspark.compiler.python.walker import InlinedFunction, Walker
 from colspark.compiler.refusals import Unsupported
+from colspark.core.world import modules
 
 
 class CellRef(Value):
@@ -51,6 +53,13 @@ class CellRef(Value):
 def _is_error_class(value: Value) -> bool:
     found = value.type.object if isinstance(value.type, HostType) else None
     return isinstance(found, type) and issubclass(found, BaseException)
+
+
+def _imported(_: Any, wanted: tuple[str, tuple[str, ...] | None]) -> Any:
+    try:
+        return __import__(wanted[0], fromlist=wanted[1] or ())
+    except ImportError:
+        return MISSING
 
 
 class InlinedCall(Walker):
@@ -139,6 +148,17 @@ class InlinedCall(Walker):
 
     def do_store_global(self, name: str) -> None:
         self._rebind(name, self.function.global_name(self.out, name))
+
+    def do_import(self, name: str) -> None:
+        out = self.out
+        level, names = map(out.constant, self.pop(2))
+        is_known = level == 0 and modules.is_library(name) and harmless.is_listed(name, "")
+        module = out.fetch(out.knowledge.refs[0], _imported, (name, names)) if is_known else None
+        if module is None or module.object is MISSING:
+            raise Unsupported(
+                f"importing `{name}` inside a function", "importing it at the top of the file does"
+            )
+        self.push(objects.from_ref(out, module))
 
     def _rebind(self, name: str, held: Value) -> None:
         """`accumulator += 1` assigns the object that the variable already holds, which changes nothing."""

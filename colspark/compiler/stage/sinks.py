@@ -86,7 +86,8 @@ class Columns(Sink):
     is_limited: bool = False
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        shape = settle(out, "output", row.type)
+        stored = for_storing(out, row)
+        shape = settle(out, "output", stored.type)
         if plan.output is None:
             plan.output = Output(shape)
             if not (plan.drops or plan.expands or self.is_limited or JSON_CHANGES in out.knowledge.facts):
@@ -95,7 +96,6 @@ class Columns(Sink):
         mutables = _mutables(out, row.type)
         is_shared = plan.expands or READS_CONTAINER in out.notes
         plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
-        row = for_storing(out, row)
         # With room for every input row, a row can be written before it is known to stay.
         writer = Writer(
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE
@@ -110,7 +110,7 @@ class Columns(Sink):
                 out.ask(
                     Request.FLUSH, 0, [variable for level in levels for variable in writer.variables(level)]
                 )
-        writer.append(row)
+        writer.append(stored)
         if self.is_limited:
             out.jump_if(is_full(), out.done)
 

@@ -15,6 +15,7 @@ from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
 from colspark.compiler.emit.iteration import NO_DISPLAYS, Adapter, cursor_of, for_each, unpack
+from colspark.compiler.emit.parsed_json import JsonDict
 from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort, record, the_class
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
@@ -37,7 +38,7 @@ TABLE = hashed(dict, Counter, defaultdict)
 VARYING = (TABLE, record("pairs"))
 # Those that may turn out to be changeable, and all that can be read.
 OWN = (VARYING, record("dict"))
-MAPPING = (OWN, lookups.DICT)
+MAPPING = (OWN, lookups.DICT, JsonDict)
 _UNCOUNTED = (hashed(dict, defaultdict), record("pairs", "dict"))
 
 
@@ -62,7 +63,7 @@ KEYS = Sort(
 
 
 def is_mapping(value: Value) -> bool:
-    is_known = isinstance(value.type, HashedType | HostType) or isinstance(value, Record)
+    is_known = isinstance(value.type, HashedType | HostType | JsonDict) or isinstance(value, Record)
     return is_known and issubclass(value.type.python_class, dict)
 
 

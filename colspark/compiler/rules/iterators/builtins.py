@@ -16,7 +16,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Adapter, Cursor, Stream, cursor_of, for_each, for_some, items_of
 from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.emit.patterns import ANY, WHOLE
-from colspark.compiler.emit.rule_table import rule
+from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE
@@ -49,6 +49,11 @@ def _next(out: Emitter, source: Value, default: Value | None = None, /) -> Value
     except Diverged:
         pass
     return out.meet(arrivals)[0]
+
+
+@method("__next__", (Cursor, Stream))
+def _next_by_name(out: Emitter, source: Value, /) -> Value:
+    return _next(out, source)
 
 
 @rule(enumerate, WHOLE, INT)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
-from typing import Any
+from types import NoneType
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
+from colspark.columns.shapes import BOOL, BYTES, STR
 from colspark.compiler.emit import parsed_json, sequences
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.json_text import Style, history
+from colspark.compiler.emit.json_text import Style, classes_in, history
 from colspark.compiler.emit.parsed_json import (
     JSON_AS_RECORDS,
     JSON_CHANGES,
+    SCALAR,
     Access,
     JsonDict,
-    JsonList,
+    Parsed,
     opened,
     set_words,
     word,
@@ -24,24 +25,19 @@ from colspark.compiler.emit.parsed_json import (
 from colspark.compiler.emit.patterns import WHOLE, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.json_sample import Each, Path
 from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     Record,
-    RecordType,
-    SequenceType,
-    Type,
     Value,
     describe,
+    integer,
     none,
-    options_of,
     python_class,
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.json.dumping import Dumper
 from colspark.compiler.rules.json.reading import (
     EMPTY_DICT,
-    SCALAR,
     distinct_count,
     find,
     looked_up,
@@ -52,6 +48,14 @@ from colspark_kernels import json_reading as nodes
 from colspark_kernels.memory import copy_bytes
 
 DICT = record("dict")
+_KINDS = {
+    NoneType: nodes.NULL,
+    int: nodes.INT,
+    float: nodes.FLOAT,
+    str: nodes.STRING,
+    list: nodes.ARRAY,
+    dict: nodes.OBJECT,
+}
 
 
 def _changeable(out: Emitter, value: Value) -> Operand:
@@ -84,46 +88,33 @@ def _move_members(out: Emitter, source: Operand, target: Operand, room: Operand)
     set_words(out, target, {nodes.MEMBERS: members, nodes.ROOM: room})
 
 
-def _classes_in(out: Emitter, type: Type) -> dict[Path, set[type]] | None:
-    """The classes of a value and of its items, if a member can hold it."""
-    found: dict[Path, set[type]] = {(): set(), (Each.ITEM,): set()}
-    for own in options_of(type):
-        if isinstance(own, RecordType | SequenceType) and own.kind == "list":
-            held = own.items if isinstance(own, RecordType) else [own.item_type(out) or STR]
-            items = {option for item in held for option in options_of(item)}
-            if not items <= {*SCALAR}:
-                return None
-            found[Each.ITEM,].update(map(python_class, items))
-        elif own not in SCALAR:
-            return None
-        found[()].add(python_class(own))
-    return found
-
-
 def _as_member(out: Emitter, item: Value) -> Value:
-    """The kind and the text of a member that holds the item."""
+    """The kind, the text and the node of a member that holds the item."""
     own = item.type
     if own not in SCALAR:
-        sequences.note_list_use(out, sequences.COPIES_LIST)
-    if isinstance(own, JsonList):
         history(out).copy()
-    kinds: dict[Any, Operand] = {STR: nodes.STRING, INT: nodes.INT, FLOAT: nodes.FLOAT, NONE: nodes.NULL}
-    kind = out.select(item.word, nodes.TRUE, nodes.FALSE) if own == BOOL else kinds.get(own, nodes.ARRAY)
-    return Record([Value(INT, [kind]), item if own == STR else Dumper(out, Style()).text(item)])
+    if isinstance(own, Parsed):
+        node = opened(out, item)
+        return Record([integer(word(out, node, nodes.KIND)), parsed_json.text_at(out, node), integer(node)])
+    if own not in SCALAR:
+        sequences.note_list_use(out, sequences.COPIES_LIST)
+    kind = out.select(item.word, nodes.TRUE, nodes.FALSE) if own == BOOL else _KINDS[python_class(own)]
+    text = item if own == STR else Dumper(out, Style()).text(item)
+    return Record([integer(kind), Value(BYTES, text.parts), integer(0)])
 
 
 def _put(out: Emitter, node: Operand, key: Value, item: Value) -> None:
-    if (classes := _classes_in(out, item.type)) is None:
+    if (classes := classes_in(out, item.type)) is None:
         if JSON_AS_RECORDS not in out.knowledge.facts:
             raise out.learn(JSON_AS_RECORDS)
         raise Unsupported(
             f"putting {describe(item.type)} in a parsed `dict` that is nested or whose keys vary",
-            "putting text, a number, `None` or a list of those does",
+            "putting text, a number, `None`, or a list or dict of those does",
         )
-    for path, own in classes.items():
-        parsed_json.assigned(out)[step_for(out, key), *path].update(own)
-    kind, address, length = out.cases(item, lambda option: _as_member(out, option)).parts
-    words = {nodes.KIND: kind, nodes.ADDRESS: address, nodes.LENGTH: length, nodes.NODE: 0}
+    for path, found in classes.items():
+        parsed_json.assigned(out)[step_for(out, key), *path].update(found)
+    kind, address, length, own = out.cases(item, lambda option: _as_member(out, option)).parts
+    words = {nodes.KIND: kind, nodes.ADDRESS: address, nodes.LENGTH: length, nodes.NODE: own}
     set_words(out, _member_for(out, node, key), words)
 
 
@@ -236,7 +227,7 @@ def _merged(out: Emitter, value: Value, more: Value, /) -> Value:
     if EMPTY_DICT(value):
         return _copy(out, more)
     fields = [item for side in (value, more) if isinstance(side, Record) for item in side.items]
-    if any(_classes_in(out, item.type) is None for item in fields):
+    if any(classes_in(out, item.type) is None for item in fields):
         return apply(out, operator.or_, *(_with_fixed_keys(out, side) for side in (value, more)))
     if isinstance(value, Record):
         own = JsonDict(loops=len(out.loops), path=more.type.path)

@@ -127,7 +127,7 @@ class Dumper:
     def _dict(self, value: Value, depth: int) -> list[Value | str]:
         out, is_sorted = self.out, self.style.options & SORT_KEYS
         pairs: Value
-        if isinstance(value, Record):
+        if isinstance(value, Record) and value.type.kind == "dict":
             fields = list(zip(value.type.names, value.items, strict=True))
             fields = sorted(fields, key=lambda field: field[0]) if is_sorted else fields
             pairs = Record([Record([out.text(name), item]) for name, item in fields])

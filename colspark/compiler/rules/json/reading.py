@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
+from colspark.columns.shapes import STR
 from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import cursor_of
-from colspark.compiler.emit.parsed_json import Access, JsonDict, inside, member_at, opened, word
+from colspark.compiler.emit.parsed_json import SCALAR, Access, JsonDict, inside, member_at, opened, word
 from colspark.compiler.emit.patterns import WHOLE, Sort, record, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
@@ -30,7 +30,6 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import unrolling
 from colspark_kernels import json_reading as nodes
 
-SCALAR = STR, INT, FLOAT, BOOL, NONE
 EMPTY_DICT = Sort(("`{}`",), lambda value: record("dict")(value) and not value.type.items)
 # Looking for each key of a larger dict in turn would take far longer than CPython's hashing.
 MOST_SEARCHED_KEYS = 4096
