@@ -9,10 +9,12 @@ from colspark.compiler.regex.characters import EVERY, single
 from colspark.compiler.regex.tree import (
     Alternatives,
     Atomic,
+    Boundary,
     End,
     Greed,
     Group,
     Literal,
+    Look,
     Loop,
     Node,
     Nodes,
@@ -97,4 +99,10 @@ def leading_run(nodes: Nodes) -> Run | None:
     first = first_node(nodes)
     if not isinstance(first, Run) or first.most is not None or first.greed is Greed.LAZY:
         return None
-    return None if any(isinstance(node, Reference) for node in walk(nodes)) else first
+    has_references = any(isinstance(node, Reference) for node in walk(nodes))
+    return None if has_references or may_be_empty(nodes) else first
+
+
+def first_node_with_width(nodes: Nodes) -> Node | None:
+    """As `first_node`, past those that only look at the text."""
+    return first_node(tuple(node for node in nodes if not isinstance(node, Boundary | Look | Start)))

@@ -20,8 +20,9 @@ BEYOND = 1 << TABLE_CHARS
 EVERY = 2 * BEYOND - 1
 ASCII = (1 << 0x80) - 1
 ALL_BYTES = (1 << 0x100) - 1
-# The bytes of UTF-8 that begin a character of several.
+# The bytes of UTF-8 that begin a character of several, and those that go on with one.
 LEAD_BYTES = ALL_BYTES >> 0xC0 << 0xC0
+INNER_BYTES = ALL_BYTES ^ ASCII ^ LEAD_BYTES
 # The last character that is another case of an ASCII letter.
 _KELVIN_SIGN = 0x212A
 

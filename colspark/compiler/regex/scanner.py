@@ -10,11 +10,11 @@ from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import Value
 from colspark.compiler.regex import analysis, tree
-from colspark.compiler.regex.characters import ALL_BYTES, EVERY, first_bytes
+from colspark.compiler.regex.characters import EVERY
 from colspark.compiler.regex.matcher import UNSET, Matcher
+from colspark.compiler.regex.seeker import Seeker
 from colspark.compiler.regex.stack import Stack
 from colspark.compiler.regex.subject import Subject
-from colspark_kernels import text
 
 # Learned when the code asks a match which of its groups ended last.
 TRACKS_LAST_GROUP = "tracks the last group"
@@ -38,6 +38,7 @@ class Scanner:
         self._start = out.variable(out.add(s.parts[0], offset))
         # Where the previous match was, if that was empty. The next one may start there, but not end there.
         self._emptied = out.variable(UNSET)
+        self._seeker = None if analysis.may_be_empty(self._nodes) else Seeker(self._subject, self._nodes)
 
     def release(self) -> None:
         """Give back its memory, if nothing else has been allocated since it was made."""
@@ -93,36 +94,15 @@ class Scanner:
         top, failed = out.graph.new_block(), out.graph.new_block()
         out.jump(top)
         out.block = top
-        may_be_empty = analysis.may_be_empty(self._nodes)
-        if not may_be_empty:
-            self._skip_to_candidate(missing)
+        if self._seeker:
+            out.set(self._start, self._seeker.seek(out.get(self._start), missing))
         retry = self._attempt(matcher, EVERY, failed)
         with out.at(failed):
             out.poll()
             start = out.get(self._start)
-            if may_be_empty:
-                out.jump_if(out.compare("sge", start, subject.end), missing)
-                out.increase(
-                    self._start, out.run(text.char_width, start, writes=False) if subject.is_text else 1
-                )
-            else:
-                out.set(
-                    self._start, out.intrinsic("smax", "i64", out.add(start, 1), out.get(matcher.run_stop))
-                )
+            out.jump_if(out.compare("sge", start, subject.end), missing)
+            out.set(
+                self._start, out.intrinsic("smax", "i64", subject.after(start), out.get(matcher.run_stop))
+            )
             out.jump(top)
         return retry
-
-    def _skip_to_candidate(self, missing: Block) -> None:
-        """Go on to where a match may begin, which is never within a character."""
-        out, subject, first = self._out, self._subject, analysis.first_node(self._nodes)
-        start = out.get(self._start)
-        if isinstance(first, tree.Literal) and len(first.data) > 1:
-            rest = start, out.op("sub", subject.end, start)
-            offset = out.run(text.find, *rest, *out.text(first.data).parts, writes=False)
-            out.jump_if(out.compare("slt", offset, 0), missing)
-            out.increase(self._start, offset)
-            return
-        subject.move_to(start)
-        subject.skip_bytes(ALL_BYTES ^ first_bytes(analysis.next_characters(self._nodes, 0), subject.is_text))
-        out.set(self._start, subject.at)
-        subject.require_bytes(1, missing)

@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import re
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from colspark.columns.shapes import STR
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.graph import Block
+from colspark.compiler.ir.graph import Block, Variable
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.values import Value
 from colspark.compiler.regex.characters import ALL_BYTES, ASCII, Characters, ranges_of, table_of
 from colspark.compiler.regex.tree import Boundary, End, Start
 from colspark_kernels import matching, text
 
-# The bytes that are tested at once.
-VECTOR = 16
+# The bytes that are tested at once, and those that one word has a bit for.
+VECTOR = 32
+WINDOW = 2 * VECTOR
 # Each range costs a vector test three instructions. With more, a table is asked about one byte at a time.
 MAX_VECTOR_RANGES = 10
 # For one byte, more ranges than this cost more than a look in a table.
@@ -31,6 +32,13 @@ _NOT_ASCII = ALL_BYTES ^ ASCII
 _NON_BOUNDARY_MATCHES_EMPTY = bool(re.match(r"\B", ""))
 
 
+class Window(NamedTuple):
+    """What a search has found out about the `WINDOW` bytes from `start` on: a mask for each of some sets."""
+
+    start: Variable
+    masks: dict[int, Variable]
+
+
 class Subject:
     def __init__(self, out: Emitter, s: Value) -> None:
         self.out = out
@@ -38,6 +46,7 @@ class Subject:
         self.begin, self._size = s.parts
         self.end = out.add(*s.parts)
         self._at = out.variable(self.begin)
+        self.window: Window | None = None
         # Two blocks between which `_last_vector` is worked out, if it turns out to be needed.
         self._setup = out.graph.new_block(), out.graph.new_block()
         self._last: Operand | None = None
@@ -73,23 +82,48 @@ class Subject:
         out = self.out
         if byte_set == ALL_BYTES:
             self.move_to(self.end)
-        elif len(ranges := ranges_of(byte_set)) > MAX_VECTOR_RANGES:
+        elif len(ranges_of(byte_set)) > MAX_VECTOR_RANGES:
             with out.loop() as done:
                 self.require_bytes(1, done)
                 out.jump_if(out.negate(self.is_among(self.byte(self.at), byte_set)), done)
                 self.advance(1)
-        elif ranges:
-            last = self._last_vector()
-            with out.loop() as done:
-                at = self.at
-                # Near the end, the last bytes are loaded, and those already passed are shifted out.
-                passed = out.op("sub", at, out.add(self.end, -VECTOR))
-                is_near_end = out.compare("sgt", passed, 0)
-                hits = self._vector_test(out.emit("blend", "i64", is_near_end, last, at), ranges)
-                hits = out.op("lshr", hits, out.intrinsic("smax", "i64", passed, 0))
-                count = out.intrinsic("cttz", "i64", out.op("xor", hits, -1))
-                self.move_to(out.add(at, count))
+        elif byte_set:
+            done = out.graph.new_block()
+            if self.window and byte_set in self.window.masks:
+                self._skip_within_window(self.window, byte_set, done)
+            with out.loop():
+                count = self._count_leading(self.mask(self.at, byte_set))
+                self.advance(count)
                 out.jump_if(out.compare("ne", count, VECTOR), done)
+            out.block = done
+
+    def _skip_within_window(self, window: Window, byte_set: int, done: Block) -> None:
+        out = self.out
+        passed = out.op("sub", self.at, out.get(window.start))
+        with out.when(out.compare("ult", passed, WINDOW)):
+            count = self._count_leading(out.op("lshr", out.get(window.masks[byte_set]), passed))
+            self.advance(count)
+            out.jump_unless(out.compare("eq", out.add(passed, count), WINDOW), done)
+
+    def _count_leading(self, mask: Operand) -> Operand:
+        return self.out.intrinsic("cttz", "i64", self.out.op("xor", mask, -1))
+
+    def mask(self, position: Operand, byte_set: int) -> Operand:
+        """A bit for each of the `VECTOR` bytes from a position on that is there, and is in the set."""
+        out = self.out
+        if not byte_set:
+            return 0
+        # Near the end, the last bytes are loaded, and those before the position are shifted out.
+        passed = out.op("sub", position, out.add(self.end, -VECTOR))
+        address = out.emit("blend", "i64", out.compare("sgt", passed, 0), self._last_vector(), position)
+        ranges = [(0, 128), (128, 128)] if byte_set == ALL_BYTES else ranges_of(byte_set)
+        return out.op("lshr", self._vector_test(address, ranges), out.intrinsic("smax", "i64", passed, 0))
+
+    def wide_mask(self, position: Operand, byte_set: int) -> Operand:
+        """The same for `WINDOW` bytes."""
+        out = self.out
+        later = self.mask(out.intrinsic("smin", "i64", out.add(position, VECTOR), self.end), byte_set)
+        return out.op("or", self.mask(position, byte_set), out.op("shl", later, VECTOR))
 
     def _vector_test(self, address: Operand, ranges: list[tuple[int, int]]) -> Operand:
         """A bit for each of the bytes there that is in one of the ranges."""
@@ -184,6 +218,15 @@ class Subject:
             ):
                 operands = self.at, self.end, self._data(characters.bitmap)
                 self.move_to(self._known(out.run(matching.skip_members, *operands, writes=False)))
+
+    def after(self, position: Operand) -> Operand:
+        """Where the character at a position ends."""
+        out = self.out
+        stop = out.variable(out.add(position, 1))
+        if self.is_text:
+            with out.when(out.compare("uge", self.byte(position), 0x80), is_rare=True):
+                out.set(stop, out.add(position, out.run(text.char_width, position, writes=False)))
+        return out.get(stop)
 
     def step_back(self, count: int, fail: Block) -> None:
         out = self.out

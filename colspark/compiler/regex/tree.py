@@ -13,7 +13,7 @@ from re import _constants as sre  # type: ignore[attr-defined]
 from typing import Any
 
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.regex.characters import Characters, characters_of, single
+from colspark.compiler.regex.characters import BEYOND, EVERY, Characters, characters_of, single
 
 
 class Node:
@@ -203,7 +203,7 @@ class _Reader:
                 self._closed_groups.add(number)
                 return (Group(body, number),) if number else body
             case sre.BRANCH:
-                return (Alternatives(tuple(self.read(option, flags) for option in argument[1])),)
+                return self._alternatives([list(option) for option in argument[1]], flags)
             case sre.ATOMIC_GROUP:
                 return (Atomic(self.read(argument, flags)),)
             case sre.ASSERT | sre.ASSERT_NOT:
@@ -244,6 +244,26 @@ class _Reader:
         if (least, most) == (0, 1):
             return (Alternatives(((), body) if greed is Greed.LAZY else (body, ())),)
         return (Loop(body, least, most, greed is Greed.LAZY),)
+
+    def _alternatives(self, options: list[list[Any]], flags: int) -> Nodes:
+        """Words that begin alike share their first letter, so that a long list of them is tried as a trie."""
+        families: list[tuple[int, list[list[Any]]]] = []
+        for option in options:
+            is_word = option and option[0][0] is sre.LITERAL
+            first = self._characters(sre.LITERAL, option[0][1], flags).possible if is_word else EVERY
+            # An option may go before those that cannot match where it does.
+            rival = next((family for family in reversed(families) if family[0] & first), None)
+            if rival and rival[0] == first and first < BEYOND:
+                rival[1].append(option)
+            else:
+                families.append((first, [option]))
+        joined = [
+            [own[0][0], (sre.BRANCH, (None, [option[1:] for option in own]))] if len(own) > 1 else own[0]
+            for _, own in families
+        ]
+        if len(joined) == 1:
+            return self.read(joined[0], flags)
+        return (Alternatives(tuple(self.read(option, flags) for option in joined)),)
 
     def _anchor(self, place: Any, flags: int) -> Node:
         is_multiline = bool(flags & re.MULTILINE)

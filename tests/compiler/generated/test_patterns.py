@@ -6,7 +6,10 @@ import random
 import re
 import warnings
 
+import llvmlite.binding as llvm
 import pytest
+
+from colspark.native import jit
 
 # Many patterns share a kernel, which saves most of the cost of a job.
 PATTERNS_IN_A_KERNEL = 8
@@ -73,9 +76,12 @@ class PatternAuthor:
             return self.repeated(f"(?:\\{choose(self.closed)})")
         if self.closed and dice < 0.46:
             return f"(?({choose(self.closed)}){self.sequence(0)}|{self.sequence(0)})"
-        if dice > 0.96:
+        if dice > 0.98:
+            words = ("".join(self.random.choices("abA", k=choose([0, 1, 2, 2, 3]))) for _ in range(6))
+            return f"(?:{'|'.join(words)})"
+        if dice > 0.94:
             return f"(?<{choose('=!')}{self.character()}{choose(['', self.character()])})"
-        return choose(ANCHORS) if dice > 0.88 else self.repeated(self.character())
+        return choose(ANCHORS) if dice > 0.86 else self.repeated(self.character())
 
     def sequence(self, depth):
         return "".join(self.item(depth) for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2, 2, 3])))
@@ -94,12 +100,19 @@ class PatternAuthor:
 
 
 def subjects(seed, is_text):
-    """Long ones repeat little, so that no pattern takes CPython long."""
+    """Short texts, and ones as long as a vector or a window, or about."""
     chance, wide = random.Random(seed), WIDE_LETTERS if is_text else "éÉ\xff"
     alphabets = ["ab", "abc", "aAbB ", "a01 ", LETTERS, LETTERS, LETTERS + wide, "ab" + wide]
     texts = ["", *("".join(chance.choices(own, k=k)) for own in alphabets for k in (1, 2, 3, 4, 5, 6, 7))]
-    texts += ["".join(chance.choices(own, k=k)) for own in alphabets[-3:-1] for k in (15, 16, 17)]
+    texts += ["".join(chance.choices(own, k=k)) for own in alphabets[-3:-1] for k in (31, 32, 33, 64, 65, 99)]
+    texts += [chance.choice(LETTERS) * k + chance.choice(texts[:30]) for k in (30, 61, 62, 63, 64)]
     return texts if is_text else [text.encode("latin-1") for text in texts]
+
+
+def is_quick(source, text):
+    """Whether CPython is sure not to backtrack for long."""
+    spelled = source if isinstance(source, str) else source.decode("latin-1")
+    return len(text) < 9 or (not re.search(r"\)[*+{]", spelled) and len(re.findall("[*+]|,}", spelled)) <= 3)
 
 
 def function_for(cases):
@@ -145,6 +158,21 @@ def without_warnings_of_future_syntax():
         yield
 
 
+@pytest.fixture(autouse=True)
+def unoptimised_if_asked(monkeypatch):
+    """LLVM's optimiser takes most of the time of a long run."""
+    if os.environ.get("COLSPARK_TEST_UNOPTIMISED"):
+        tuning, host = llvm.create_pipeline_tuning_options, jit.host()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        machine = llvm.Target.from_triple(host.triple).create_target_machine(
+            cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
+        )
+        monkeypatch.setattr(llvm, "create_pipeline_tuning_options", lambda speed_level: tuning(speed_level=0))
+        monkeypatch.setattr(jit, "to_object", lambda module, _: machine.emit_object(module))
+        monkeypatch.setenv("COLSPARK_CHECK_IR", "0")
+
+
 def test_generated_patterns_match_as_in_cpython(kernels, seeds):
     chosen, compiled = seeds(64), 0
     for first in chosen[::PATTERNS_IN_A_KERNEL]:
@@ -152,9 +180,9 @@ def test_generated_patterns_match_as_in_cpython(kernels, seeds):
         for seed in range(first, min(first + PATTERNS_IN_A_KERNEL, chosen.stop)):
             author = PatternAuthor(seed, is_text)
             cases.append((*author.pattern(), author.random.choice(USES)))
-        compiled += compare(
-            kernels, cases, [(i, s) for s in subjects(first, is_text) for i in range(len(cases))]
-        )
+        texts = subjects(first, is_text)
+        rows = [(i, s) for s in texts for i, (source, *_) in enumerate(cases) if is_quick(source, s)]
+        compiled += compare(kernels, cases, rows)
     print(f"{compiled} of {len(chosen)} patterns compile")
     assert compiled >= 0.95 * len(chosen)
 
