@@ -1,5 +1,8 @@
 """The exceptions that programs may want to catch."""
 
+import importlib
+from typing import Any
+
 from colspark.api.unsupported import NotOffered
 from colspark.core.errors import (
     ColsparkError,
@@ -31,3 +34,11 @@ __all__ = [
     "PythonException",
     "WorkerDied",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """With the `sql` extra, the exceptions of DataFrames too, such as `AnalysisException`."""
+    if name.endswith("Exception"):
+        errors = importlib.import_module("colspark.sql._client").module("pyspark.errors", name)
+        return getattr(errors, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

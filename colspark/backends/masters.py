@@ -19,6 +19,11 @@ def is_offered(master: str) -> bool:
     return any(pattern.fullmatch(master) for pattern in (_LOCAL, _LOCAL_CLUSTER, _DASK))
 
 
+def is_local(master: str) -> bool:
+    """Whether tasks run in the driver's own process."""
+    return bool(_LOCAL.fullmatch(master))
+
+
 def open_backend(settings: Settings) -> tuple[Backend, Settings]:
     """The backend that `spark.master` names, and the settings as that master amends them."""
     master = settings["spark.master"]

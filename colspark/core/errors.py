@@ -6,6 +6,9 @@ from __future__ import annotations
 class ColsparkError(Exception):
     """The base of every exception of colspark's own."""
 
+    # With the layout of `Exception`, it can be made the base of the PySpark client's exceptions too.
+    __slots__ = ()
+
 
 class PythonException(ColsparkError):
     """PySpark's name for what a failed job raises."""

@@ -1,21 +1,26 @@
-"""The door through which most scripts reach RDDs."""
+"""The door through which most scripts reach RDDs, and with the `sql` extra, DataFrames."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
+import importlib
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, NoReturn, Self
 
 from colspark.api.conf import SparkConf
 from colspark.api.context.context import SparkContext
-from colspark.api.context.inputs import Path
-from colspark.api.rdd.rdd import RDD
-from colspark.core.row import Row
-from colspark.plan.steps import Kind
-from colspark.sql._absent import missing_attribute
-from colspark.sql._text_rows import as_value_row
+from colspark.api.unsupported import AbsentAttribute
+from colspark.core import sql_extra
+from colspark.core.errors import ColsparkError
+from colspark.sql import _client
+from colspark.sql._text_reader import TextReader
 
 __all__ = ["SparkSession"]
+
+# The settings that are Sail's.
+_OF_SQL = "spark.sql."
 
 
 class Builder:
@@ -25,7 +30,7 @@ class Builder:
         self._conf = SparkConf(loadDefaults=False)
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise missing_attribute("SparkSession.builder", name)
+        raise AbsentAttribute(f"colspark does not offer SparkSession.builder.{name}.")
 
     def config(
         self,
@@ -56,7 +61,9 @@ class Builder:
     def getOrCreate(self) -> SparkSession:
         """The session of the running context. Only if none is running do the settings start a new one."""
         context = SparkContext.getOrCreate(self._conf)
-        return SparkSession.getActiveSession() or SparkSession(context)
+        session = SparkSession.getActiveSession() or SparkSession(context)
+        session.conf.setAll(pair for pair in self._conf.getAll() if pair[0].startswith(_OF_SQL))
+        return session
 
 
 class _FreshBuilder:
@@ -64,8 +71,43 @@ class _FreshBuilder:
         return Builder()
 
 
+class SessionConf(SparkConf):
+    """A copy of the context's settings. Those of SQL are passed on to Sail, which also has their defaults."""
+
+    def __init__(self, session: SparkSession) -> None:
+        super().__init__(loadDefaults=False)
+        self._session = session
+        self._values.update(session.sparkContext.getConf().getAll())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparkConf, (False,), {"_values": self._values}
+
+    def set(self, key: str, value: Any) -> SparkConf:
+        is_of_sql = key.startswith(_OF_SQL)
+        super().set(key, str(value).lower() if is_of_sql and isinstance(value, bool) else value)
+        if is_of_sql and self._session._connected:
+            self._session._connected.conf.set(key, self._values[key])
+        return self
+
+    def unset(self, key: str) -> None:
+        self._values.pop(key, None)
+        if key.startswith(_OF_SQL) and self._session._connected:
+            self._session._connected.conf.unset(key)
+
+    def get(self, key: str, defaultValue: Any = None) -> Any:
+        is_sails = self._session._connected or (key not in self._values and sql_extra.client_folder())
+        if not (is_sails and key.startswith(_OF_SQL)):
+            return super().get(key, defaultValue)
+        if defaultValue is not None:
+            found = self._session._connect().conf.get(key, None)
+            return defaultValue if found is None else found
+        with suppress(ColsparkError):
+            return self._session._connect().conf.get(key)
+        return None
+
+
 class SparkSession:
-    """Holds a `sparkContext`, and can read text. It has no DataFrames or SQL.
+    """Holds a `sparkContext`, and can read text. With the `sql` extra, it has all that PySpark's has.
 
     >>> spark = SparkSession.builder.appName("survey").getOrCreate()
     >>> spark.sparkContext.range(4).sum()
@@ -79,12 +121,33 @@ class SparkSession:
     def __init__(self, sparkContext: SparkContext) -> None:
         # Scripts often use PySpark's private name for it.
         self.sparkContext = self._sc = sparkContext
-        # For scripts that read a setting. Changing one here changes nothing in the context.
-        self.conf = sparkContext.getConf()
+        # The client's session, from the first use of a DataFrame on.
+        self._connected: Any = None
+        self._connecting = threading.RLock()
+        self.conf = SessionConf(self)
         SparkSession._latest = self
+        sparkContext._session = self
+        if "pyspark.sql.functions" in sys.modules and sql_extra.client_folder():
+            # The program has imported the client by itself, and may make a udf before any DataFrame.
+            _client.module("pyspark.sql", "SparkSession")
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing_attribute("SparkSession", name)
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_jvm", "_jsc"):
+            return getattr(self.sparkContext, name)
+        # The client's own code may ask for its private names. A notebook's probing should not start Sail.
+        if name.startswith("_") and not vars(self).get("_connected"):
+            raise AbsentAttribute(f"colspark does not offer SparkSession.{name}.")
+        if sql_extra.client_folder() is None:
+            raise AbsentAttribute(sql_extra.not_offered(f"SparkSession.{name}"))
+        return getattr(self._connect(), name)
+
+    def _connect(self) -> Any:
+        with self._connecting:
+            if self._connected is None:
+                self.sparkContext._require_running()
+                settings = {key: value for key, value in self.conf.getAll() if key.startswith(_OF_SQL)}
+                self._connected = importlib.import_module("colspark.sql._bridge.sail").connect(self, settings)
+            return self._connected
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +165,29 @@ class SparkSession:
         session = SparkSession._latest
         return session if session and session.sparkContext is SparkContext._active_spark_context else None
 
+    @classmethod
+    def active(cls) -> SparkSession:
+        """As `getActiveSession`, but an error if there is none.
+
+        >>> SparkSession(sc) is SparkSession.active()
+        True
+        """
+        if (session := cls.getActiveSession()) is None:
+            raise RuntimeError(
+                "[NO_ACTIVE_OR_DEFAULT_SESSION] There is no session. Start one with its builder."
+            )
+        return session
+
+    def newSession(self) -> SparkSession:
+        """A session on the same context, with temporary views, functions and SQL settings of its own.
+
+        >>> SparkSession(sc).newSession().sparkContext is sc
+        True
+        """
+        active, other = SparkSession._latest, SparkSession(self.sparkContext)
+        SparkSession._latest = active
+        return other
+
     @property
     def version(self) -> str:
         """The context's `version`.
@@ -112,46 +198,20 @@ class SparkSession:
         return self.sparkContext.version
 
     @property
-    def read(self) -> Reader:
-        """A reader, whose only format is text.
+    def read(self) -> Any:
+        """A reader of files. Without the `sql` extra, its only format is text.
 
         >>> _ = (folder / "trees.txt").write_text("oak\\nash\\n")
         >>> SparkSession(sc).read.text(folder / "trees.txt").rdd.collect()
         [Row(value='oak'), Row(value='ash')]
         """
-        return Reader(self.sparkContext)
+        return TextReader(self.sparkContext) if sql_extra.client_folder() is None else self._connect().read
 
     def stop(self) -> None:
-        """Stop the context.
+        """Stop the context, and Sail if it has started.
 
         >>> SparkSession(sc).stop()
         >>> print(SparkSession.getActiveSession())
         None
         """
         self.sparkContext.stop()
-
-
-class Reader:
-    def __init__(self, context: SparkContext) -> None:
-        self._context = context
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing_attribute("SparkSession.read", name)
-
-    def text(self, paths: Path | Iterable[Path]) -> TextFrame:
-        """The lines of text files. Take `.rdd` of the result."""
-        context = self._context
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        files = [context.textFile(path) for path in listed]
-        lines = files[0] if len(files) == 1 else context.union(files)
-        return TextFrame(lines._then(Kind.MAP, as_value_row, built_in=True))
-
-
-class TextFrame:
-    """Stands where PySpark has a DataFrame with one column, `value`."""
-
-    def __init__(self, rdd: RDD[Row]) -> None:
-        self.rdd = rdd
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing_attribute("DataFrame", name)

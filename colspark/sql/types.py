@@ -1,12 +1,15 @@
-"""`Row`, under the name that PySpark also gives it."""
+"""`Row`, under the name that PySpark also gives it; and with the `sql` extra, the types of columns."""
 
 from typing import Any
 
-from colspark.core.row import Row
-from colspark.sql._absent import missing_name
-
-__all__ = ["Row"]
+from colspark.core import sql_extra
+from colspark.core.row import Row as Row
+from colspark.sql import _client
 
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name, is_of_spark_sql=name.endswith(("Type", "Field")))
+    if name == "__all__":
+        return _client.module("pyspark.sql.types", name).__all__ if sql_extra.client_folder() else ["Row"]
+    if name.endswith(("Type", "Field", "Val")):
+        return getattr(_client.module("pyspark.sql.types", name), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

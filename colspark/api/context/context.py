@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, ClassVar, NoReturn, Self
 from weakref import WeakKeyDictionary
 
@@ -92,6 +93,9 @@ class SparkContext:
         self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
         self._added = sharing.AddedFiles()
         self._is_stopped = False
+        # The session that makes DataFrames of this context's RDDs, and what must stop with the context.
+        self._session: Any = None
+        self._dependants = ExitStack()
         with SparkContext._lock:
             self._start()
         try:
@@ -153,7 +157,8 @@ class SparkContext:
             self._is_stopped = True
         atexit.unregister(self.stop)
         try:
-            self._jobs.driver.stop()
+            with self._dependants:
+                self._jobs.driver.stop()
         finally:
             SparkContext._active_spark_context = None
             self._monitor.stop()

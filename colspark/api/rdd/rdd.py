@@ -218,6 +218,7 @@ class RDD(Generic[T_co]):
     toArrow = saving.toArrow
     toPandas = saving.toPandas
     toNumpy = saving.toNumpy
+    toDF = saving.toDF
     __arrow_c_stream__ = saving.__arrow_c_stream__
 
     # Caches and checkpoints
@@ -249,7 +250,6 @@ class RDD(Generic[T_co]):
     saveAsNewAPIHadoopDataset = unsupported.hadoop_writer("saveAsNewAPIHadoopDataset")
     saveAsNewAPIHadoopFile = unsupported.hadoop_writer("saveAsNewAPIHadoopFile")
     saveAsSequenceFile = unsupported.hadoop_writer("saveAsSequenceFile")
-    toDF = unsupported.not_offered("toDF", "Spark SQL", "Use toArrow or toPandas.")
     withResources = unsupported.not_offered(
         "withResources", "a cluster manager's resource profiles", "Set spark.task.cpus for the context."
     )

@@ -13,7 +13,9 @@ from colspark.api.context.inputs import Path
 from colspark.api.rdd import outputs
 from colspark.api.steps import row_functions
 from colspark.api.submission.jobs import gather
+from colspark.api.unsupported import NotOffered
 from colspark.columns.column import Chunk
+from colspark.core import sql_extra
 from colspark.plan.steps import Kind
 
 if TYPE_CHECKING:
@@ -129,6 +131,19 @@ def toNumpy(self: RDD[Any]) -> np.ndarray:
     array([0. , 0.5, 1. , 1.5])
     """
     return outputs.to_numpy(_partitions(self))
+
+
+def toDF(self: RDD[Any], schema: Any = None, sampleRatio: float | None = None) -> Any:
+    """The rows as a DataFrame, which are computed now. It needs the `sql` extra, and a `SparkSession`.
+
+    >>> sc.parallelize([("oak", 31)]).toDF(["species", "height"]).first()  # doctest: +SKIP
+    Row(species='oak', height=31)
+    """
+    if sql_extra.client_folder() is None:
+        raise NotOffered(sql_extra.not_offered("RDD.toDF"))
+    if self.ctx._session is None:
+        raise NotOffered("toDF needs a session. Call SparkSession.builder.getOrCreate() first.")
+    return self.ctx._session.createDataFrame(self, schema, sampleRatio)
 
 
 def __arrow_c_stream__(self: RDD[Any], requested_schema: object = None) -> object:

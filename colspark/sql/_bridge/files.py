@@ -1,0 +1,48 @@
+"""Arrow IPC streams in files, which is how tables cross."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+# Each of Sail's batches costs us some Python, in a udf or on its way to an RDD. Its own default is 8,192.
+SAIL_BATCH_ROWS = 65536
+_END_OF_STREAM_BYTES = 8
+
+
+def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
+    """Gives the number of rows."""
+    rows = 0
+    with pa.OSFile(str(path), "w") as file, pa.ipc.new_stream(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            rows += len(batch)
+    return rows
+
+
+def read(path: Path) -> Iterator[pa.RecordBatch]:
+    # Not mapped, or all that had been read would count as this process's memory.
+    with pa.OSFile(str(path)) as file:
+        yield from pa.ipc.open_stream(file)
+
+
+def join(parts: Sequence[Path], schema: pa.Schema, rows: int) -> Path:
+    """Make the first of some streams the whole, since Sail keeps the order of rows only within one."""
+    first, *others = parts
+    if rows <= SAIL_BATCH_ROWS:
+        # Sail deals batches out to its threads, so only the rows of one keep their order through a filter.
+        table = pa.Table.from_batches([batch for part in parts for batch in read(part)], schema)
+        write(first, schema, table.combine_chunks().to_batches())
+    else:
+        with first.open("r+b", buffering=0) as whole:
+            for part in others:
+                whole.seek(-_END_OF_STREAM_BYTES, os.SEEK_END)
+                with part.open("rb") as file:
+                    at = schema.serialize().size
+                    while sent := os.sendfile(whole.fileno(), file.fileno(), at, 1 << 30):
+                        at += sent
+                part.unlink()
+    return first

@@ -1,0 +1,134 @@
+"""A DataFrame as an RDD. Sail computes it into files at once, and tasks read those a batch at a time."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import functions
+from pyspark.sql.connect.plan import Repartition, RepartitionByExpression
+
+from colspark.api.rdd.rdd import RDD
+from colspark.columns.column import Chunk
+from colspark.core.shared import Shared
+from colspark.io.memory import Encoded, SharedSplit, even_bounds
+from colspark.plan.operations import Source
+from colspark.sql._bridge import files, from_spark
+
+# Sail's writer deals its batches out to this many files in turn.
+_WRITERS_FILES = 4
+# A file of the spool, and its rows.
+Part = tuple[Path, int]
+
+
+def to_rdd(connection: Any, frame: Any) -> RDD[Any]:
+    spool = _Spool(connection.new_folder(), frame.columns)
+    frame = frame.toDF(*[f"c{i}" for i in range(len(spool.names))])
+    plan, context = frame._explain_string(), connection.sparkContext
+    if "Sort" in plan:
+        # Sail would drop a sort whose rows went to a Python function.
+        _spool(spool.folder, 0, _in_order(frame, spool.folder / "sorted"))
+    else:
+        numbered = frame.withColumn("partition", functions.spark_partition_id())
+        numbered.mapInArrow(partial(_spool_partition, spool.folder), "nothing int").collect()
+    partitions = spool.partitions()
+    if len(partitions) == 1 and not _has_chosen_partitions(frame._plan):
+        (parts,), slices = partitions, context.defaultParallelism
+        partitions = [parts[a:b] for a, b in even_bounds(len(parts), min(slices, len(parts)) or 1)]
+    splits = [
+        SharedSplit(
+            Shared(_Partition(spool, [path for path, _ in parts])),
+            sum(rows for _, rows in parts),
+            sum(path.stat().st_size for path, _ in parts),
+        )
+        for parts in partitions
+    ]
+    return context._derived(Source(splits, sum(split.length for split in splits)), (), len(splits))
+
+
+def _has_chosen_partitions(plan: Any) -> bool:
+    """Whether the script has called `repartition` or `coalesce` on the way."""
+    while plan is not None and not isinstance(plan, Repartition | RepartitionByExpression):
+        plan = plan._child
+    return plan is not None
+
+
+def _spool(folder: Path, partition: int | str, batches: Iterator[pa.RecordBatch]) -> None:
+    """A folder for the partition, with a file for each batch that is named by its place and its length."""
+    (own := folder / f"partition-{partition}").mkdir()
+    for number, batch in enumerate(filter(len, batches)):
+        files.write(own / f"{number}-{len(batch)}", batch.schema, [batch])
+
+
+def _spool_partition(folder: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Sail calls this for each partition. Only its rows can say which it is."""
+    first = next(filter(len, batches), None)
+    if first is None:
+        _spool(folder, f"empty-{uuid.uuid4().hex}", iter(()))
+    else:
+        rest = (batch.drop_columns("partition") for batch in itertools.chain([first], batches))
+        _spool(folder, first["partition"][0].as_py(), rest)
+    return iter(())
+
+
+def _in_order(frame: Any, folder: Path) -> Iterator[pa.RecordBatch]:
+    frame.write.format("arrow").save(str(folder))
+    waiting = deque(sorted(folder.glob("*.arrow"), key=lambda path: int(path.stem.rpartition("_")[2])))
+    with ExitStack() as stack:
+
+        def batches_of_next_file() -> Iterator[pa.RecordBatch]:
+            reader = pa.ipc.open_file(stack.enter_context(pa.OSFile(str(waiting.popleft()))))
+            return map(reader.get_batch, range(reader.num_record_batches))
+
+        turns = deque(batches_of_next_file() for _ in range(min(_WRITERS_FILES, len(waiting))))
+        while turns:
+            if (batch := next(turns[0], None)) is not None:
+                yield batch
+                turns.rotate(-1)
+            elif waiting:
+                # A full file gives its turn to a new one.
+                turns[0] = batches_of_next_file()
+            else:
+                turns.popleft()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Spool:
+    """The files of one DataFrame, which go when the last RDD that reads them does."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self.folder, self.names = folder, names
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True).atexit = False
+
+    def partitions(self) -> list[list[Part]]:
+        folders = {own.name.removeprefix("partition-"): own for own in self.folder.glob("partition-*")}
+        count = max([1, len(folders), *(int(name) + 1 for name in folders if name.isdigit())])
+        return [_parts_in(folders[str(number)]) if str(number) in folders else [] for number in range(count)]
+
+
+def _parts_in(folder: Path) -> list[Part]:
+    paths = sorted(folder.iterdir(), key=lambda path: int(path.name.partition("-")[0]))
+    return [(path, int(path.name.partition("-")[2])) for path in paths]
+
+
+class _Partition:
+    def __init__(self, spool: _Spool, paths: list[Path]) -> None:
+        self._spool, self._paths = spool, paths
+
+    def chunks(self) -> Iterator[Chunk]:
+        for path in self._paths:
+            for batch in files.read(path):
+                yield from from_spark.rows_of(batch, self._spool.names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An executor on another machine has neither the files nor the client.
+        return Encoded(list(self.chunks())).__reduce__()
