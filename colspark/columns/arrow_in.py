@@ -47,6 +47,12 @@ def shape_of_arrays(kind: pa.DataType, arrays: Sequence[pa.Array] | None) -> Sha
     return union(NONE, shape) if arrays is None or any(array.null_count for array in arrays) else shape
 
 
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether an array's shape follows from this type and from whether it has nulls."""
+    is_encoded = pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not (kind.num_fields or is_encoded or kind == pa.uint64())
+
+
 def large_unsigned() -> Shape:
     """The option of a uint64 column that holds the numbers beyond int64."""
     shape = ForeignFixed.of_arrow(pa.uint64())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_in import is_flat, shape_of_arrays, to_column
 from colspark.columns.arrow_types import Misfit
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Column, LazyColumn
@@ -161,7 +161,7 @@ class BoundCall:
             return None
         types, layout = [array.type for array in part], self._layout
         if layout is None or layout.types != types:
-            if not all(map(_is_flat, types)):
+            if not all(map(is_flat, types)):
                 return None
             shapes = [shape_of_arrays(kind, []) for kind in types]
             layout = self._layout = _Layout(types, Struct(tuple(shapes)), list(range(len(types))))
@@ -190,8 +190,3 @@ def _flat_rows(part: Part, shape: Struct) -> Column:
 
 def _is_worth_checking(captured: Captured, rows: int) -> bool:
     return captured.size <= _FREE_ITEMS + rows * ITEMS_PER_ROW
-
-
-def _is_flat(kind: pa.DataType) -> bool:
-    is_encoded = pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType)
-    return not (kind.num_fields or is_encoded or kind == pa.uint64())

@@ -12,12 +12,14 @@ import pytest
 
 import colspark
 from colspark import InheritableThread, JobFailed, SparkConf, SparkContext, SparkFiles
+from colspark.core import sql_extra
 from colspark.errors import ColsparkError, NotOffered
 from colspark.events import JobStarted
-from colspark.sql import SparkSession
 
 
-def test_every_public_name_resolves():
+def test_every_public_name_resolves(monkeypatch):
+    # Those that come with the `sql` extra are tested with it.
+    monkeypatch.setattr(sql_extra, "client_folder", lambda: None)
     modules = [colspark, *(importlib.import_module(f"colspark.{name}") for name in colspark._MODULES)]
     assert [(m.__name__, name) for m in modules for name in m.__all__ if not hasattr(m, name)] == []
 
@@ -26,7 +28,12 @@ def test_no_module_becomes_public_by_accident():
     plain = {m.name for m in pkgutil.iter_modules(colspark.__path__) if not m.ispkg}
     assert plain - {"__main__"} == set(colspark._MODULES) - {"sql"}
     of_sql = {m.name for m in pkgutil.iter_modules(colspark.sql.__path__)}
-    assert {name for name in of_sql if not name.startswith("_")} == {"session", "types"}
+    assert {name for name in of_sql if not name.startswith("_")} == {
+        "functions",
+        "session",
+        "types",
+        "window",
+    }
 
 
 def test_only_one_context_runs_at_a_time(sc):
@@ -153,16 +160,6 @@ def test_what_needs_a_jvm_says_what_to_use(sc):
         sc.hadoopFile("in")
     with pytest.raises(NotOffered, match="no JVM.*pyarrow.fs"):
         sc._jsc.hadoopConfiguration()
-
-
-def test_the_session_says_that_it_has_no_sql(sc):
-    spark = SparkSession.builder.getOrCreate()
-    assert spark.sparkContext is sc and not hasattr(spark, "sql")
-    for use in (lambda: spark.createDataFrame, lambda: spark.read.json, lambda: spark.read.text("a").show):
-        with pytest.raises(NotOffered, match="no Spark SQL"):
-            use()
-    with pytest.raises(ImportError, match="no Spark SQL"):
-        from colspark.sql import functions  # noqa: F401
 
 
 def test_as_a_guest_it_prints_and_takes_over_nothing():

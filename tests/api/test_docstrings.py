@@ -11,15 +11,15 @@ import pytest
 
 import colspark.api
 import colspark.core
-import colspark.sql
 from colspark import RDD, RDDBarrier, SparkConf, SparkContext, StatusTracker
 from colspark.api import unsupported
+from colspark.core import sql_extra
 
 MODULES = [
     module.name
-    for package in (colspark.api, colspark.core, colspark.sql)
+    for package in (colspark.api, colspark.core)
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-]
+] + ["colspark.sql.session"]
 EXAMPLES = [
     test
     for name in MODULES
@@ -37,7 +37,9 @@ def running_context():
 
 
 @pytest.mark.parametrize("test", EXAMPLES, ids=lambda test: test.name.removeprefix("colspark."))
-def test_example(test, running_context, tmp_path):
+def test_example(test, running_context, tmp_path, monkeypatch):
+    # Sail has tests of its own, in other processes.
+    monkeypatch.setattr(sql_extra, "client_folder", lambda: None)
     sc = running_context()
     sc._jobs.thread.properties = {}
     test.globs.update(sc=sc, folder=tmp_path, SparkContext=SparkContext)

@@ -89,9 +89,7 @@ def test_a_script_ends_as_it_would_under_python(colspark):
     assert done.stderr.count("File ") == 1 and done.stderr.endswith("ZeroDivisionError: division by zero\n")
 
 
-@pytest.mark.parametrize(
-    "line", ["from pyspark import ml", "import pyspark.sql.functions", "from pyspark.sql import DataFrame"]
-)
+@pytest.mark.parametrize("line", ["from pyspark.ml import Pipeline", "import pyspark.streaming"])
 def test_the_rest_of_pyspark_says_that_it_is_not_offered(colspark, line):
     assert "colspark does not offer" in colspark("run", "job.py", job=line).stderr
 

@@ -24,8 +24,8 @@ def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> i
 
 
 def read(path: Path) -> Iterator[pa.RecordBatch]:
-    # Not mapped, or all that had been read would count as this process's memory.
-    with pa.OSFile(str(path)) as file:
+    """The file is mapped, and what has been read counts as this process's memory until all of it is let go."""
+    with pa.memory_map(str(path)) as file:
         yield from pa.ipc.open_stream(file)
 
 
@@ -35,6 +35,7 @@ def join(parts: Sequence[Path], schema: pa.Schema, rows: int) -> Path:
     if rows <= SAIL_BATCH_ROWS:
         # Sail deals batches out to its threads, so only the rows of one keep their order through a filter.
         table = pa.Table.from_batches([batch for part in parts for batch in read(part)], schema)
+        first.unlink()
         write(first, schema, table.combine_chunks().to_batches())
     else:
         with first.open("r+b", buffering=0) as whole:

@@ -10,22 +10,39 @@ import pyarrow as pa
 from pyspark.sql.conversion import ArrowTableToRowsConversion
 from pyspark.sql.pandas.types import from_arrow_type
 
-from colspark.columns.arrow_in import from_batch
+from colspark.columns.arrow_in import from_batch, is_flat, lazy_column
 from colspark.columns.column import Chunk, Column, LazyColumn
-from colspark.columns.decode import decode
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Shape, Struct
 from colspark.core.row import make_rows
 from colspark.sql._bridge import clocks
 
 
-def rows_of(batch: pa.RecordBatch, names: list[str]) -> list[Chunk]:
-    """The batch as `Row`s. Only where it has a map, or a timestamp within a value, are objects made."""
-    if any(_needs_objects(field.type) for field in batch.schema if not _is_instant(field.type)):
-        return encode(make_rows(names, zip(*map(_objects, batch.columns), strict=True)))
-    arrays = [clocks.to_local(array) if _is_instant(array.type) else array for array in batch.columns]
-    rows = from_batch(pa.record_batch(arrays, names) if arrays else batch)
-    return [_with_rows(rows) if any(map(_has_struct, batch.schema.types)) else rows]
+class RowReader:
+    """Makes `Row`s of the batches of one DataFrame."""
+
+    def __init__(self, schema: pa.Schema, names: list[str]) -> None:
+        self._names = names
+        self._needs_objects = any(_needs_objects(kind) for kind in schema.types if not _is_instant(kind))
+        self._instants = [i for i, kind in enumerate(schema.types) if _is_instant(kind)]
+        self._has_struct = any(map(_has_struct, schema.types))
+        self._is_flat = all(map(is_flat, schema.types))
+        # By which columns have nulls. Finding a shape takes longer than a kernel does over the batch.
+        self._shapes: dict[tuple[bool, ...], Shape] = {}
+
+    def read(self, batch: pa.RecordBatch) -> list[Chunk]:
+        """Objects are made only if there is a map, a variant, or a timestamp within a value."""
+        arrays = batch.columns
+        if self._needs_objects:
+            return encode(make_rows(self._names, zip(*map(_objects, arrays), strict=True)))
+        for i in self._instants:
+            arrays[i] = clocks.to_local(arrays[i])
+        nulls = tuple([array.null_count > 0 for array in arrays])
+        if self._is_flat and (shape := self._shapes.get(nulls)):
+            return [Column(shape, len(batch), (), list(map(lazy_column, arrays, shape.children)))]
+        rows = from_batch(pa.record_batch(arrays, self._names) if arrays else batch)
+        self._shapes[nulls] = rows.shape
+        return [_with_rows(rows) if self._has_struct else rows]
 
 
 def values_of(array: pa.Array) -> pa.Array | list[Any]:
@@ -58,8 +75,7 @@ def _needs_objects(kind: pa.DataType) -> bool:
 
 def _objects(array: pa.Array) -> list[Any]:
     if not array.type.num_fields:
-        (rows,) = rows_of(pa.record_batch([array], ["value"]), ["value"])
-        return decode(rows.children[0])  # type: ignore[union-attr]
+        return (clocks.to_local(array) if _is_instant(array.type) else array).to_pylist()
     convert = ArrowTableToRowsConversion._create_converter(from_arrow_type(array.type, True))
     return list(map(convert, array.to_pylist()))
 

@@ -48,7 +48,8 @@ def to_dataframe(connection: Any, rdd: RDD[Any], schema: Any, ratio: float | Non
         )
     if spark._has_type(declared, spark.UserDefinedType):
         raise NotOffered("Sail has no columns of user-defined types, such as MLlib's vectors. Use lists.")
-    writer = _Writer(connection.new_folder(), declared, is_bare, verifies)
+    zone = connection.conf.get("spark.sql.session.timeZone")
+    writer = _Writer(connection.new_folder(), declared, zone, is_bare, verifies)
     path = files.join(*_write(rdd, writer))
     return connection.read.format("arrow").load(str(path)).toDF(*names)
 
@@ -96,6 +97,8 @@ def _write(rdd: RDD[Any], writer: _Writer) -> tuple[list[Path], pa.Schema, int]:
 class _Writer:
     folder: Path
     schema: spark.StructType
+    # Sail shows a timestamp in the zone of its column, and not in that of the session.
+    zone: str
     # Whether a row is the value of the only field, and not a record.
     is_bare: bool
     # Whether a value of the wrong type is an error, and not a null.
@@ -104,7 +107,7 @@ class _Writer:
     @functools.cached_property
     def arrow_schema(self) -> pa.Schema:
         """Its fields go by number, as the real names may repeat or differ only in case."""
-        fields = to_arrow_schema(self.schema, timezone="UTC")
+        fields = to_arrow_schema(self.schema, timezone=self.zone)
         return pa.schema([field.with_name(f"c{i}") for i, field in enumerate(fields)])
 
     def __call__(self, chunks: Iterable[Chunk], partition: int, attempt: int) -> tuple[Path, int]:
@@ -126,7 +129,7 @@ class _Writer:
             for row in rows if self.verifies else ():
                 verify(row)
             for batch in to_spark.from_rows(rows, self.schema).to_batches():
-                yield pa.record_batch(batch.columns, schema=schema)
+                yield batch.rename_columns(schema.names).cast(schema)
 
     def _fields_of(self, rows: Column) -> list[Column] | None:
         shape, width = rows.shape, len(self.schema)

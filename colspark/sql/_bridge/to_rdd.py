@@ -8,6 +8,7 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import functions
 from pyspark.sql.connect.plan import Repartition, RepartitionByExpression
+from pyspark.sql.types import StructType
 
 from colspark.api.rdd.rdd import RDD
 from colspark.columns.column import Chunk
@@ -26,6 +28,8 @@ from colspark.sql._bridge import files, from_spark
 
 # Sail's writer deals its batches out to this many files in turn.
 _WRITERS_FILES = 4
+# Writing a batch takes Sail's thread about twice as long as reading it did.
+_WRITING_THREADS = 2
 # A file of the spool, and its rows.
 Part = tuple[Path, int]
 
@@ -39,7 +43,7 @@ def to_rdd(connection: Any, frame: Any) -> RDD[Any]:
         _spool(spool.folder, 0, _in_order(frame, spool.folder / "sorted"))
     else:
         numbered = frame.withColumn("partition", functions.spark_partition_id())
-        numbered.mapInArrow(partial(_spool_partition, spool.folder), "nothing int").collect()
+        numbered.mapInArrow(partial(_spool_partition, spool.folder), StructType()).collect()
     partitions = spool.partitions()
     if len(partitions) == 1 and not _has_chosen_partitions(frame._plan):
         (parts,), slices = partitions, context.defaultParallelism
@@ -65,8 +69,14 @@ def _has_chosen_partitions(plan: Any) -> bool:
 def _spool(folder: Path, partition: int | str, batches: Iterator[pa.RecordBatch]) -> None:
     """A folder for the partition, with a file for each batch that is named by its place and its length."""
     (own := folder / f"partition-{partition}").mkdir()
-    for number, batch in enumerate(filter(len, batches)):
-        files.write(own / f"{number}-{len(batch)}", batch.schema, [batch])
+    writing: deque[Future[int]] = deque()
+    with ThreadPoolExecutor(_WRITING_THREADS) as threads:
+        for number, batch in enumerate(filter(len, batches)):
+            writing.append(threads.submit(files.write, own / f"{number}-{len(batch)}", batch.schema, [batch]))
+            if len(writing) > 2 * _WRITING_THREADS:
+                writing.popleft().result()
+        for write in writing:
+            write.result()
 
 
 def _spool_partition(folder: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -125,9 +135,10 @@ class _Partition:
         self._spool, self._paths = spool, paths
 
     def chunks(self) -> Iterator[Chunk]:
-        for path in self._paths:
-            for batch in files.read(path):
-                yield from from_spark.rows_of(batch, self._spool.names)
+        reader = None
+        for batch in itertools.chain.from_iterable(map(files.read, self._paths)):
+            reader = reader or from_spark.RowReader(batch.schema, self._spool.names)
+            yield from reader.read(batch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # An executor on another machine has neither the files nor the client.

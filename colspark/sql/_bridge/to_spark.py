@@ -81,7 +81,7 @@ def _cast(values: pa.Array, field: pa.Field) -> pa.Array:
     if any(is_kind(have) and is_kind(want) for is_kind in _SAME_KIND):
         return values.cast(want)
     if pa.types.is_timestamp(have) and pa.types.is_timestamp(want) and (want.tz or not have.tz):
-        return clocks.from_local(values) if want.tz and not have.tz else values.cast(want)
+        return (clocks.from_local(values) if want.tz and not have.tz else values).cast(want)
     if pa.types.is_large_list(have) and pa.types.is_list(want):
         offsets = pc.subtract(values.offsets, values.offsets[0]).cast(pa.int32())
         items = values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()]
