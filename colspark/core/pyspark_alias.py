@@ -64,7 +64,7 @@ _ORIGINAL_FOR_CLIENT = (
     *("pyspark.sql", "pyspark.sql.session", "pyspark.sql.context"),
 )
 
-_originals: dict[str, ModuleType | None] = {}
+_originals: dict[str, ModuleType] = {}
 _loading = threading.RLock()
 
 
@@ -78,6 +78,8 @@ class _Alias(ModuleType):
         try:
             return getattr(self._target(), name)
         except AttributeError:
+            if own == "pyspark.sql" and not name.startswith("__") and _client_spec(f"{own}.{name}"):
+                return importlib.import_module(f"{own}.{name}")
             # Importing a submodule first asks for it as an attribute.
             if name.startswith("__") or _client_spec(f"{own}.{name}") or not (found := original(own)):
                 raise
@@ -98,7 +100,7 @@ def _is_for_client(module: str) -> bool:
     if module == "pyspark.serializers" and "pysail" in sys.modules:
         # Sail asks from native code. Our own serializers are only names, so no program can miss them.
         return True
-    return str(sys._getframe(2).f_globals.get("__name__")).startswith("pyspark.")
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "pyspark"
 
 
 class _MllibParent(ModuleType):
@@ -111,7 +113,18 @@ class _MllibParent(ModuleType):
 
 
 class _ClientLoader(SourceFileLoader):
+    """The client's modules import each other in circles, so its `__init__` must run before any of them."""
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        if spec.name in _TARGETS:
+            return None
+        original("pyspark")
+        # That may have imported this very module.
+        return sys.modules.get(spec.name)
+
     def exec_module(self, module: ModuleType) -> None:
+        if "__builtins__" in vars(module):
+            return
         super().exec_module(module)
         importlib.import_module("colspark.sql._client").adapt(module)
 
@@ -128,16 +141,19 @@ def _client_spec(name: str) -> ModuleSpec | None:
 
 def original(name: str) -> ModuleType | None:
     """The client's module that an alias hides, if there is one. It is in no `sys.modules`."""
+    if name not in _originals and (name.startswith("pyspark.cloudpickle") or not _client_spec(name)):
+        return None
     with _loading:
+        if name != "pyspark":
+            original("pyspark")
         if name not in _originals:
-            spec = None if name.startswith("pyspark.cloudpickle") else _client_spec(name)
-            _originals[name] = module = spec and importlib.util.module_from_spec(spec)
-            if spec and spec.loader and module:
-                try:
-                    spec.loader.exec_module(module)
-                except BaseException:
-                    del _originals[name]
-                    raise
+            spec: Any = _client_spec(name)
+            _originals[name] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(_originals[name])
+            except BaseException:
+                del _originals[name]
+                raise
         return _originals[name]
 
 

@@ -10,6 +10,6 @@ from colspark.sql import _client
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return _client.module("pyspark.sql.types", name).__all__ if sql_extra.client_folder() else ["Row"]
-    if name.endswith(("Type", "Field", "Val")):
+    if name.endswith(("Type", "Field")) or name in ("VariantVal", "Geography", "Geometry"):
         return getattr(_client.module("pyspark.sql.types", name), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

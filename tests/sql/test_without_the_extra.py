@@ -48,6 +48,6 @@ def test_a_script_of_rdds_loads_nothing_of_the_client(run):
 
         sc = SparkSession.builder.getOrCreate().sparkContext
         print(sc.range(3).map(lambda i: Row(i=i)).count(), {"pysail", "grpc", "pandas"} & sys.modules.keys())
-        print([name for name, m in sys.modules.items() if name.startswith("pyspark") and "__file__" in vars(m)])
+        print([n for n, m in sys.modules.items() if n.startswith("pyspark") and "__file__" in vars(m)])
     """
     assert run(source, "colspark", "run") == ["3 set()", "[]"]

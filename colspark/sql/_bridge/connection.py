@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import os
@@ -13,6 +14,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import PythonUDF
 from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession as ClientSession
+from pyspark.sql.types import ArrayType, StructField, StructType
 
 from colspark.api.rdd.rdd import RDD
 from colspark.sql._bridge import udfs
@@ -52,6 +54,15 @@ class Connection(ClientSession):
 
 
 class Reader(DataFrameReader):
+    def load(self, path: Any = None, format: Any = None, schema: Any = None, **options: Any) -> DataFrame:
+        frame = super().load(path, format, schema, **options)
+        paths = [path] if isinstance(path, str) else path or []
+        # Columns that are folders, such as `year=2024`, come last and in their own order.
+        if self._format != "json" or self._schema or any(any(Path(own).glob("*=*")) for own in paths):
+            return frame
+        by_name = _sorted_by_name(frame.schema)
+        return frame if by_name == frame.schema else copy.copy(self).load(path, schema=by_name)
+
     def json(self, path: Any, *args: Any, **options: Any) -> DataFrame:
         return super().json(self._as_path(path), *args, **options)
 
@@ -78,11 +89,22 @@ class Reader(DataFrameReader):
         return str(path)
 
 
+def _sorted_by_name(kind: Any) -> Any:
+    """Spark sorts the fields that it finds in JSON, and Sail does not. Scripts read them by position."""
+    if isinstance(kind, ArrayType):
+        return ArrayType(_sorted_by_name(kind.elementType))
+    if not isinstance(kind, StructType):
+        return kind
+    return StructType(
+        [StructField(name, _sorted_by_name(kind[name].dataType)) for name in sorted(kind.names)]
+    )
+
+
 def _extend(name: str, wrap: Callable[[Any], Any] = lambda method: method) -> Callable[..., None]:
     """Replace a method or property of DataFrames, for those of our sessions alone."""
 
     def replace(ours: Callable[..., Any]) -> None:
-        theirs = vars(DataFrame).get(name) or property(lambda frame: frame.__getattr__(name))
+        theirs = vars(DataFrame).get(name) or (lambda frame: frame.__getattr__(name))
 
         @functools.wraps(ours)
         def either(frame: DataFrame, /, *args: Any, **kwargs: Any) -> Any:

@@ -24,7 +24,7 @@ def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> i
 
 
 def read(path: Path) -> Iterator[pa.RecordBatch]:
-    """The file is mapped, and what has been read counts as this process's memory until all of it is let go."""
+    """The file is mapped, so what has been read counts as this process's memory until all is let go."""
     with pa.memory_map(str(path)) as file:
         yield from pa.ipc.open_stream(file)
 

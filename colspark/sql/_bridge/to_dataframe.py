@@ -38,7 +38,7 @@ def to_dataframe(connection: Any, rdd: RDD[Any], schema: Any, ratio: float | Non
         declared = spark.StructType().add("value", schema) if is_bare else schema
         names = declared.names
     elif schema is None or isinstance(schema, list | tuple):
-        declared, verifies = _inferred(connection, rdd, ratio, schema and list(schema)), False
+        declared, verifies = _inferred(connection, rdd, ratio, list(schema or ())), False
         if len(schema or ()) > len(declared):
             raise ValueError(f"{len(schema or ())} names were given for rows of {len(declared)} fields.")
         names = [*(schema or ()), *declared.names[len(schema or ()) :]]
@@ -54,9 +54,7 @@ def to_dataframe(connection: Any, rdd: RDD[Any], schema: Any, ratio: float | Non
     return connection.read.format("arrow").load(str(path)).toDF(*names)
 
 
-def _inferred(
-    connection: Any, rdd: RDD[Any], ratio: float | None, names: list[str] | None
-) -> spark.StructType:
+def _inferred(connection: Any, rdd: RDD[Any], ratio: float | None, names: list[str]) -> spark.StructType:
     dicts, stamps = connection.client.get_configs(
         "spark.sql.pyspark.inferNestedDictAsStruct.enabled", "spark.sql.timestampType"
     )

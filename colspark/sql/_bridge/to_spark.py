@@ -104,7 +104,7 @@ def _as_declared(value: Any, kind: spark.DataType) -> Any:
         return None
     if bits := _INT_BITS.get(type(kind)):
         half = 1 << bits - 1
-        fits = isinstance(value, int) and not isinstance(value, bool) and INT.outline_of(value)
+        fits = isinstance(value, int) and not isinstance(value, bool) and bool(INT.outline_of(value))
         return (value + half) % (2 * half) - half if fits else None
     if isinstance(kind, spark.BinaryType) and isinstance(value, str):
         return value.encode()
