@@ -6,6 +6,7 @@ colspark run examples/rdds_and_sql.py
 
 from pyspark.sql import Row, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType
 
 CITIES = ["Oslo", "Lima", "Kyoto"]
 
@@ -15,7 +16,7 @@ def parse(line):
     return Row(city=city, km=float(km))
 
 
-@F.udf("double")
+@F.udf(DoubleType())
 def fare(km):
     return 1.1 if km < 1 else 0.55 * (km + 2)
 

@@ -19,9 +19,10 @@ from colspark.columns.column import Column, LazyColumn
 from colspark.columns.encode import encode_whole
 from colspark.columns.gather import take
 from colspark.columns.reshape import blank, cast, concat, options_of, unify_all
-from colspark.columns.shapes import BOOL, FLOAT, INT, STR, NumpyScalar, Scalar, Shape, union
+from colspark.columns.shapes import BOOL, BYTES, DATE, FLOAT, INT, STR, NumpyScalar, Scalar, Shape, union
 from colspark.columns.types.arrays import DTYPE_NAMES
-from colspark.columns.types.missing import NA
+from colspark.columns.types.missing import NA, NAT
+from colspark.columns.types.pandas_times import InUnits
 
 _PYTHON_SHAPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
 # pandas' own nullable arrays.
@@ -67,6 +68,8 @@ def python_values(series: pd.Series) -> Reader | None:
         return _numbers(series.to_numpy(), _PYTHON_SHAPES[dtype.kind])
     if isinstance(series.array, MASKED):
         return _masked(series, _PYTHON_SHAPES[dtype.kind])
+    if dtype.kind in "Mm" and _holds_pandas_times(dtype):
+        return _times(series)
     if isinstance(dtype, pd.StringDtype):
         return _arrow(pa.chunked_array(series), NA if dtype.na_value is pd.NA else FLOAT)
     if isinstance(dtype, pd.ArrowDtype):
@@ -97,7 +100,8 @@ def _masked(series: pd.Series, shape: Scalar | NumpyScalar) -> Reader:
 
 def _arrow(values: pa.ChunkedArray, missing: Shape) -> Reader | None:
     shape = shape_of_arrays(values.type, [])
-    if shape not in (BOOL, INT, FLOAT, STR) or pa.types.is_dictionary(values.type):
+    is_plain = shape in (BOOL, INT, FLOAT, STR, BYTES, DATE) or pa.types.is_decimal(values.type)
+    if not is_plain or pa.types.is_dictionary(values.type):
         return None
 
     def convert(array: pa.Array) -> Column:
@@ -106,6 +110,32 @@ def _arrow(values: pa.ChunkedArray, missing: Shape) -> Reader | None:
 
     whole = union(shape, missing) if values.null_count else shape
     return Reader(whole, lambda a, b: concat([convert(array) for array in values[a:b].chunks]))
+
+
+def _holds_pandas_times(dtype: Any) -> bool:
+    """Arrow's dates are of the same kind, but are Python's own."""
+    return not (isinstance(dtype, pd.ArrowDtype) and pa.types.is_date(dtype.pyarrow_dtype))
+
+
+def _times(series: pd.Series) -> Reader | None:
+    """Timestamps or timedeltas. If the first and the last in time have a shape, it holds all of them."""
+    is_missing = series.isna().to_numpy()
+    if is_missing.all():
+        return None
+    ends = encode_whole(series.take([series.argmin(), series.argmax()]).astype(object).tolist())
+    if ends is None or not isinstance(shape := ends.shape, InUnits):
+        return None
+    if isinstance(series.dtype, pd.ArrowDtype):
+        missing: Shape = NA
+        counts = pa.chunked_array(series).cast(pa.int64()).fill_null(0).to_numpy()
+    else:
+        missing, counts = NAT, series.array.view(np.int64)
+    if not is_missing.any():
+        return _numbers(counts, shape)
+    numbers = _numbers(np.where(is_missing, 0, counts), shape)
+    return Reader(
+        union(shape, missing), lambda a, b: _with_gaps(numbers.load(a, b), is_missing[a:b], missing)
+    )
 
 
 def _with_gaps(column: Column, is_missing: np.ndarray, missing: Shape) -> Column:

@@ -17,8 +17,10 @@ from colspark.columns.arrow_columns import ColumnsToArrow
 from colspark.columns.column import Column
 from colspark.columns.decode import decode, row_reader
 from colspark.columns.gather import select
-from colspark.columns.shapes import BOOL, DATE, FLOAT, INT, NONE, STR, NumpyScalar, Shape, Union
+from colspark.columns.shapes import BOOL, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Shape, Union
 from colspark.columns.types.missing import Missing
+from colspark.columns.types.pandas_times import InUnits
+from colspark.columns.types.times import TIMEDELTA
 from colspark.dataframes.answers import Answers
 
 
@@ -39,7 +41,9 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
     columns = [column for column in map(Answers.as_column, parts) if column is not None]
     options = [list(_options(column)) for column in columns]
     shapes = {option.values.shape for own in options for option in own}
-    if len(columns) < len(parts) or not all(_is_number(s) or _is_gap(s) or s in (STR, DATE) for s in shapes):
+    if len(columns) < len(parts) or not all(
+        _is_number(s) or _is_gap(s) or s in (STR, DATE) or _unit_of(s) for s in shapes
+    ):
         return None
     samples = list({repr(s): s for own in options for option in own for s in _samples(option)}.values())
     model = infer(samples)
@@ -48,6 +52,10 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
         return _objects(columns, options)
     if DATE in shapes:
         return None
+    if units := set(filter(None, map(_unit_of, shapes))):
+        is_plain = isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and dtype.kind in "Mm"
+        is_alike = is_plain and units == {model.dt.unit} and not any(map(_is_number, shapes))
+        return _times(columns, options, dtype, *units) if is_alike else None
     if STR in shapes:
         if not isinstance(dtype, pd.StringDtype) and not _is_arrow_text(dtype):
             return None
@@ -95,6 +103,11 @@ def _is_gap(shape: Shape) -> bool:
     return shape == NONE or isinstance(shape, Missing)
 
 
+def _unit_of(shape: Shape) -> str | None:
+    """For a time or a duration, what it counts."""
+    return shape.unit if isinstance(shape, InUnits) else "us" if shape in (DATETIME, TIMEDELTA) else None
+
+
 def _is_arrow_text(dtype: Any) -> bool:
     return isinstance(dtype, pd.ArrowDtype) and dtype.pyarrow_dtype in (pa.string(), pa.large_string())
 
@@ -102,7 +115,7 @@ def _is_arrow_text(dtype: Any) -> bool:
 def _samples(option: _Option) -> list[Any]:
     """Of numbers, the least, the greatest and a NaN if there is one. Of anything else, one will do."""
     shape = option.values.shape
-    if not _is_number(shape):
+    if not _is_number(shape) and not _unit_of(shape):
         return [row_reader(option.values)(0 if option.chosen is None else int(option.chosen.argmax()))]
     numbers = option.numbers
     extremes = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers), numbers.max()])
@@ -125,6 +138,15 @@ def _numbers(
             with np.errstate(all="ignore"):
                 np.copyto(values[rows], source, "unsafe", where)
     return values, is_missing
+
+
+def _times(columns: list[Column], options: list[list[_Option]], dtype: Any, unit: str) -> Any:
+    counts, is_missing = _numbers(columns, options, np.dtype(np.int64))
+    times = counts.view(f"{dtype.kind}8[{unit}]")
+    times[is_missing] = None
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return pd.array(times, copy=False).tz_localize("UTC").tz_convert(dtype.tz)
+    return times
 
 
 def _objects(columns: list[Column], options: list[list[_Option]]) -> np.ndarray:

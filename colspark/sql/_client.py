@@ -66,8 +66,10 @@ def _start_on_demand(session: Any) -> None:
     active = session.SparkSession.active.__func__
 
     def active_or_started(cls: type) -> Any:
-        ours = importlib.import_module("colspark.sql.session").SparkSession.getActiveSession()
-        return active(cls) if ours is None else ours._connect()
+        ours = importlib.import_module("colspark.sql.session")
+        if ours.SparkContext._active_spark_context is None:
+            return active(cls)
+        return ours.SparkSession.builder.getOrCreate()._connect()
 
     session.SparkSession.active = classmethod(active_or_started)
 

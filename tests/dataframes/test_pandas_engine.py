@@ -2,6 +2,7 @@ import logging
 import math
 import random
 import warnings
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -207,6 +208,48 @@ def test_apply_to_nullable_arrow_and_categorical_columns(a, b, fallbacks):
         lambda r: pd.isna(r.a) or pd.notna(r.b),
     ):
         assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
+    assert fallbacks() == []
+
+
+# Across the night when clocks go back in Oslo.
+WHEN = with_gaps(pd.date_range("2024-10-24", periods=N, freq="37min"), "datetime64[us]")
+TIMES = {
+    "microseconds": WHEN,
+    "no gaps": WHEN.ffill().astype("datetime64[s]"),
+    "nanoseconds": WHEN.astype("datetime64[ns]") + pd.Timedelta(5),
+    "zoned": WHEN.dt.tz_localize("UTC").dt.tz_convert("Europe/Oslo"),
+    "arrow": WHEN.astype("timestamp[ms][pyarrow]"),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_timestamps_and_their_attributes(kind, fallbacks, caplog):
+    caplog.set_level(logging.DEBUG, pandas_engine.log.name)
+    times, first = TIMES[kind], TIMES[kind][50]
+    functions = [
+        lambda t: -1 if pd.isna(t) else t.hour * 7 + t.day_of_week,
+        lambda t: t + timedelta(hours=30) if pd.notna(t) else None,
+        lambda t: None if pd.isna(t) else t.date(),
+    ]
+    if kind != "arrow":
+        functions += [lambda t: t.year, lambda t: t - first, lambda t: (t >= first, first != t)]
+    for f in functions:
+        assert_same(times.map(f, engine=colspark), times.map(f))
+    for others in {}, {"n": range(N)}:
+        frame = pd.DataFrame({"start": times, "end": times[::-1].reset_index(drop=True), **others})
+        f = lambda r: math.nan if pd.isna(r.start) or pd.isna(r.end) else (r.end - r.start).days  # noqa: E731
+        assert_same(frame.apply(f, axis=1, engine=colspark), frame.apply(f, axis=1))
+    # At this level, rows that step aside are logged too.
+    assert fallbacks() == []
+
+
+def test_durations_and_arrows_dates_and_decimals(fallbacks):
+    for values, f in [
+        (WHEN - WHEN[0], lambda d: d.total_seconds()),
+        (WHEN.dt.date.astype("date32[pyarrow]"), lambda d: 0 if pd.isna(d) else d.day),
+        (NUMBERS["double[pyarrow]"].astype(pd.ArrowDtype(pa.decimal128(6, 2))), lambda d: str(d)),
+    ]:
+        assert_same(values.map(f, engine=colspark), values.map(f))
     assert fallbacks() == []
 
 

@@ -7,13 +7,15 @@ import operator
 import sys
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, Binary, NumpyScalar, Scalar, Shape
+from colspark.columns.shapes import BOOL, DATETIME, FLOAT, INT, NONE, STR, Binary, NumpyScalar, Scalar, Shape
 from colspark.columns.types.missing import NA, NAT
+from colspark.columns.types.pandas_times import InUnits
+from colspark.columns.types.times import TIMEDELTA
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import WHOLE, HostType, Sort
-from colspark.compiler.emit.rule_table import Priority, rule
-from colspark.compiler.model.values import LOST, CarriedType, Choice, Value, boolean, describe
+from colspark.compiler.emit.rule_table import Priority, attribute, method, rule
+from colspark.compiler.model.values import LOST, CarriedType, Choice, Value, boolean, describe, real
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.refusals import Unsupported
 
@@ -34,7 +36,7 @@ def of_pandas(name: str) -> Sort:
 
 
 MISSING = carried(NA, NAT)
-_NA = carried(NA)
+_NA, _NAT = carried(NA), carried(NAT)
 _NUMBER = (INT, FLOAT, BOOL, NumpyScalar)
 
 
@@ -79,3 +81,26 @@ for _name in "add sub mul truediv floordiv mod lt le eq ne gt ge".split():  # no
 @rule(abs, _NA)
 def _itself(out: Emitter, missing: Value, /) -> Value:
     return missing
+
+
+def _not_a_time(out: Emitter, a: Value, b: Value, /) -> Value:
+    return missing_value(NAT)
+
+
+def _define_comparison(function: Any) -> None:
+    @rule(function, _NAT, (_NAT, InUnits, DATETIME))
+    @rule(function, InUnits, _NAT)
+    def write(out: Emitter, a: Value, b: Value, /) -> Value:
+        return boolean(function is operator.ne)
+
+
+# NaT stands for a missing time and for a missing duration alike.
+for _name in "add", "sub":
+    rule(getattr(operator, _name), _NAT, (_NAT, InUnits, DATETIME, TIMEDELTA))(_not_a_time)
+    rule(getattr(operator, _name), InUnits, _NAT)(_not_a_time)
+for _name in "lt", "le", "eq", "ne", "gt", "ge":
+    _define_comparison(getattr(operator, _name))
+for _name in "year month day hour minute second day_of_week day_of_year quarter days seconds".split():  # noqa: SIM905
+    attribute(_name, _NAT)(lambda out, _, /: real(math.nan))
+for _name in "weekday", "total_seconds":
+    method(_name, _NAT)(lambda out, _, /: real(math.nan))
