@@ -65,7 +65,7 @@ def operations():
     return {
         hash if operation is hash_in_tasks else operation
         for operation in RULES
-        if not isinstance(operation, str)
+        if not isinstance(operation, str) and operation is not fold_runs
     }
 
 

@@ -22,6 +22,7 @@ from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Valu
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.rules.containers.dicts import DictView
 from colspark.core.accumulators import Accumulator
+from colspark.core.trees import Tree
 
 pandas = importlib.import_module("pandas") if importlib.util.find_spec("pandas") else None
 
@@ -38,7 +39,7 @@ HOST_OBJECTS = [
         itertools.chain,
         collections.namedtuple("Point", "x y"),
     ),
-    *(2**70, Accumulator.__new__(Accumulator), np.sum),
+    *(2**70, Tree(0), Accumulator.__new__(Accumulator), np.sum),
 ]
 
 

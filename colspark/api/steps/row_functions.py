@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from colspark.core.trees import Tree, is_tree
+
 Function = Callable[..., Any]
 
 
@@ -93,6 +95,9 @@ def starting_from(zero: Any, f: Function) -> Function:
         return _wrapping(f, lambda value: f(zero, value))
     if type(zero) is np.ndarray and not zero.dtype.hasobject:
         return _wrapping(f, lambda value: f(zero.copy(), value))
+    if is_tree(zero):
+        tree = Tree(zero)
+        return _wrapping(f, lambda value: f(tree.copy(), value))
     return _wrapping(f, lambda value: f(copy.deepcopy(zero), value))
 
 

@@ -14,13 +14,13 @@ from colspark.compiler.model.values import Choice, Record, Value, leaves_of
 # Whether to copy the container whose items lie in this column.
 Wanted = Callable[[ColumnPlace], bool]
 # The site of the input row. That of a part is its parent's, with its place in that.
-_ROW = "row"
+ROW = "row"
 
 
 def own_row(out: Emitter, row: Value, is_whole: bool = False) -> Value:
     """An input row, with a copy of each container that the code has turned out to need as its own."""
     facts = out.knowledge.facts
-    return _copied(out, row, _ROW, lambda place: is_whole or copied_fact(place.path) in facts)
+    return _copied(out, row, ROW, lambda place: is_whole or copied_fact(place.path) in facts)
 
 
 def changes_rows(out: Emitter) -> bool:
@@ -32,7 +32,7 @@ def changes_rows(out: Emitter) -> bool:
 
 
 def _is_of_row(site: Hashable) -> bool:
-    return site == _ROW or (isinstance(site, tuple) and _is_of_row(site[0]))
+    return site == ROW or (isinstance(site, tuple) and _is_of_row(site[0]))
 
 
 def deep_copy(out: Emitter, value: Value, site: Hashable = None) -> Value:

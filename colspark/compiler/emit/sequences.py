@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from colspark.compiler.emit import lengths, reuse
+from colspark.compiler.emit import lengths, novelty, reuse
 from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
@@ -79,12 +79,13 @@ class ScratchList(SequenceType, MadeType):
             out.run(copy_bytes, items, out.load("i64", value.word), out.op("mul", length, stride))
             out.store("i64", value.word, items)
             out.store("i64", out.add(value.word, _ROOM), room)
-        self.set_item(out, value, length, item)
+        out.store_value(self.address(out, value, length), item)
         self.set_length(out, value, out.add(length, 1))
 
 
 def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value:
     """The item in the type that is known by `site`, which widens to hold it."""
+    novelty.hold(out, site, item)
     type = out.widen_items(site, item.type)
     if LOST in leaves_of(type) or isinstance(item.type, Marker):
         raise Unsupported(
@@ -123,7 +124,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
     """A new list of these items."""
     site = out.site()
     if LISTS_CHANGE not in out.knowledge.facts and (site, "grows") not in out.knowledge.facts:
-        return FixedList(items, site)
+        return novelty.made(out, FixedList(items, site))
     result = new_list(out, len(items) or 16)
     for item in items:
         result.type.append(out, result, item)

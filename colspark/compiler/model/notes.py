@@ -13,3 +13,5 @@ COPIES_A_VIEW = "copies a view"
 SHOWS_SET_ORDER = "shows a set's order"
 # It changes a list, set or dict that came in with a row.
 CHANGES_ROWS = "changes rows"
+# It may change a container after that has been in one of its outputs.
+CHANGES_OUTPUTS = "changes outputs"

@@ -52,7 +52,12 @@ _EXCEPT = {
 # Of pandas, only its scalars are.
 _OF_PANDAS = _names("isna notna NAType NaTType Timestamp Timedelta to_datetime to_timedelta")
 _NUMPY_PARTS = ("_core", "lib", "linalg", "dtypes", "exceptions")
-_OWN_MODULES = ("colspark.core.row", "colspark.core.result_iterable", "colspark.core.accumulators")
+_OWN_MODULES = (
+    "colspark.core.row",
+    "colspark.core.trees",
+    "colspark.core.result_iterable",
+    "colspark.core.accumulators",
+)
 
 
 def is_harmless(definition: Any) -> bool:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from colspark.compiler.emit.emitter import Emitter
     from colspark.compiler.python.control_flow import Run
 
+# The note that a kernel has such an assignment.
+ASSIGNS_FIELDS = "assigns to fields"
 _SHARED = "assigning to an item of a `dict` or `list` that something else may hold"
 _REMEDY = "assigning to a copy, before anything else is done with that, does"
 
@@ -29,7 +31,8 @@ class New(Record):
 
     def __init__(self, out: Emitter, record: Record, is_argument: bool = False) -> None:
         super().__init__(record.items, record.type.kind, record.type.names)
-        self.path = out.path
+        # None for an argument whose maker is sure to do nothing with it but pass it on.
+        self.path: Hashable = out.path
         self.is_argument = is_argument
 
 
@@ -58,7 +61,7 @@ class Ownership:
         self.names = {
             name
             for name, value in arguments.items()
-            if isinstance(value, New) and value.is_argument and value.path == out.path
+            if isinstance(value, New) and value.is_argument and value.path in (out.path, None)
         }
         # For each variable, the values that may have shared its record, with the loops in which they did.
         self._shared: dict[str, dict[Value | None, set[int]]] = defaultdict(dict)
@@ -102,6 +105,7 @@ class Ownership:
     def change(self, value: Borrowed, loops: tuple[int, ...]) -> None:
         self.give_back(value)
         self._changed_types[value.name].append(value.type)
+        self._out.notes.add(ASSIGNS_FIELDS)
         if self._shared[value.name]:
             raise self._refusal(value.name)
         self._changed_in[value.name].update(loops)

@@ -12,7 +12,7 @@ from typing import Any
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import NumpyScalar, Scalar, Shape, own_classes
 from colspark.compiler import rules
-from colspark.compiler.emit import copies, reuse
+from colspark.compiler.emit import copies, novelty, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
@@ -28,7 +28,13 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.captures import CaptureTrace, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
-from colspark.compiler.model.notes import CHANGES_ROWS, DRAWS, READS_CONTAINER, SHOWS_SET_ORDER
+from colspark.compiler.model.notes import (
+    CHANGES_OUTPUTS,
+    CHANGES_ROWS,
+    DRAWS,
+    READS_CONTAINER,
+    SHOWS_SET_ORDER,
+)
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     INT_MAX,
@@ -256,9 +262,7 @@ class _Writer:
     def _call_on_partition(self, reader: Value, *index: Value) -> None:
         out = self.out
         with suppress(Diverged):
-            for_each(
-                out, call(out, reader, *index, self._partition_rows()), lambda item: self._run_anew(1, item)
-            )
+            self._expand(1, call(out, reader, *index, self._partition_rows()))
             self._commit()
             out.jump(out.done)
 
@@ -385,7 +389,20 @@ class _Writer:
                 with out.when(keeps):
                     self._run(index + 1, row)
         else:
-            for_each(out, result, lambda item: self._run_anew(index + 1, item))
+            self._expand(index + 1, result)
+
+    def _expand(self, index: int, outputs: Value) -> None:
+        """Run the steps from `index` on for each of the outputs."""
+        out = self.out
+        out.once("first expansion", lambda: len(out.accesses))
+        are_new = novelty.has_own_items(out, outputs)
+
+        def run(item: Value) -> None:
+            if are_new:
+                novelty.renew(out, item)
+            self._run_anew(index, item)
+
+        for_each(out, outputs, run)
 
     def _commit(self) -> None:
         for working, committed in self.out.journal:
@@ -399,6 +416,8 @@ class _Writer:
         reuse.check(out)
         if copies.changes_rows(out):
             out.notes.add(CHANGES_ROWS)
+        if any((site, True) in out.accesses[since:] for site, since in self.plan.output_sites):
+            out.notes.add(CHANGES_OUTPUTS)
         if SHOWS_SET_ORDER in out.notes and self.plan.expands and self.spec.sink not in (Columns(), Count()):
             # CPython gives an odd row's outputs in another order, so those in the sink must be taken back.
             self.step = len(self.spec.kinds)

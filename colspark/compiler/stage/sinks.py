@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape, Vector
-from colspark.compiler.emit import keys
+from colspark.compiler.emit import keys, novelty
 from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
@@ -24,6 +24,7 @@ from colspark.compiler.model.values import (
     ArrayType,
     ChoiceType,
     HashedType,
+    MadeType,
     Record,
     RecordType,
     SequenceType,
@@ -64,6 +65,10 @@ class SinkPlan:
     output: Output | None = None
     # Whether one list, dict or array may be in several places of the output, which columns would not show.
     may_alias: bool = False
+    # Whether some container of the output may not have been made for its row alone.
+    has_old_containers: bool = False
+    # The sites of the output's containers, each with how many accesses had been written when it was output.
+    output_sites: list[tuple[Hashable, int]] = field(default_factory=list)
     state: Shape | None = None
     table: TableLayout | None = None
     # For rows from a backlog: the key, already hashed, and whether one value may be in several rows.
@@ -96,6 +101,10 @@ class Columns(Sink):
         mutables = _mutables(out, row.type)
         is_shared = plan.expands or READS_CONTAINER in out.notes
         plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
+        is_new = novelty.place(out, row)
+        plan.has_old_containers |= not is_new
+        since = len(out.accesses) if is_new else out.once("first expansion", lambda: len(out.accesses))
+        plan.output_sites += [(own.site, since) for own in mutables if isinstance(own, MadeType)]
         # With room for every input row, a row can be written before it is known to stay.
         writer = Writer(
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE

@@ -30,6 +30,7 @@ from colspark.executor.operators.buckets.units import UnitCutter
 from colspark.executor.operators.by_key import object_budget
 from colspark.executor.operators.exchange import ShuffledFlow
 from colspark.executor.operators.flow import DeferredFlow, Flow, computed
+from colspark.executor.operators.gathered import GatheredTable, GroupKernels
 from colspark.executor.operators.interface import Operator, Shapes
 from colspark.runtime.folding import Folder
 from colspark.runtime.loop import StepLoop
@@ -84,16 +85,24 @@ class MergeAggregates(Operator):
         counts = task.counts(plan.line)
         if plan.check:
             plan.check(plan.line)
+        if plan.groups and loaded and task.is_worth_compiling(rows_in(loaded)):
+            for (unit,), _ in UnitCutter(task, limits).units([loaded], router):
+                states = _gathered(GatheredTable(plan.groups, task, counts), unit, limits)
+                yield from self._in_worker(task, unit, counts) if states is None else states
+            return
         if plan.steps is None or loaded is None:
-            counts.rows_interpreted += rows_in(side)
-            runs = [(tag, rows_in(list(segments))) for tag, segments in groupby(side, attrgetter("tag"))]
-            combine = partial(combiner.combine, self._functions, object_budget(task), runs)
-            yield from computed(task, combine, [Flow(task, partial(chunks_of, side, limits))]).chunks()
+            yield from self._in_worker(task, side, counts)
             return
         tables, rows_left = _Tables(plan, task, counts), rows_in(loaded)
         for (unit,), _ in _cutter(task).units([loaded], router):
             rows_left -= rows_in(unit)
             yield from tables.merged(unit, keeps_room=rows_left > 0)
+
+    def _in_worker(self, task: TaskState, side: Side, counts: RowCounts) -> Iterator[Chunk]:
+        counts.rows_interpreted += rows_in(side)
+        runs = [(tag, rows_in(list(segments))) for tag, segments in groupby(side, attrgetter("tag"))]
+        combine = partial(combiner.combine, self._functions, object_budget(task), runs)
+        return computed(task, combine, [Flow(task, partial(chunks_of, side, Limits(task.memory)))]).chunks()
 
     def _shuffled(self, flow: ShuffledFlow) -> Iterator[Chunk]:
         """Native code takes many buckets at a time, if the rows are all of the usual kinds."""
@@ -129,6 +138,18 @@ class MergeAggregates(Operator):
         return self._known_kernels[shapes]
 
 
+def _gathered(table: GatheredTable, unit: Side, limits: Limits) -> list[Chunk] | None:
+    """The unit's states, or None if only Python could give them."""
+    for segment in unit:
+        for chunk in chunks_of([segment], limits):
+            # Only a unit that is mostly one key is too large to be folded at once.
+            if not table.add(segment.tag, chunk) or (
+                table.is_due(limits.largest_unit_weight) and not table.fold()
+            ):
+                return None
+    return table.finish()
+
+
 def _cutter(task: TaskState) -> UnitCutter:
     return UnitCutter(task, Limits(task.memory), folds_rows=True, streams_rows=True)
 
@@ -141,6 +162,8 @@ class MergePlan:
     functions: tuple[Any, ...] = ()
     # Raises if such a line may not run.
     check: Callable[[Line], None] | None = None
+    # In place of `steps`, for states that grow.
+    groups: GroupKernels | None = None
 
 
 class _Tables:

@@ -8,16 +8,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from colspark.columns.shapes import INT, Shape, Struct
-from colspark.compiler.model.notes import SHOWS_SET_ORDER
+from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_OUTPUTS, CHANGES_ROWS, SHOWS_SET_ORDER
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.programs import Program
 from colspark.executor.lines import line_of_steps
 from colspark.executor.operators import chunkwise
 from colspark.executor.operators.aggregate import FusedAggregate
+from colspark.executor.operators.growing import GatheredAggregate, GatheredFold
 from colspark.executor.operators.interface import Operator
 from colspark.executor.operators.kernel import Fused, FusedSummary, FusedTake
 from colspark.executor.operators.sampling import Sampler
+from colspark.executor.planner import growing
 from colspark.executor.planner.functions import arguments_of, fused, planned
 from colspark.plan.steps import ROW_WISE, BoundStep, Kind
 from colspark.runtime import summaries
@@ -45,6 +47,18 @@ class Native(NamedTuple):
 
     def has_note(self, note: str) -> bool:
         return self.program is not None and note in self.program.kernel.notes
+
+    @property
+    def gathers(self) -> bool:
+        return isinstance(self.operator, GatheredAggregate | GatheredFold)
+
+    def may_spoil(self, later: Native) -> bool:
+        """Whether columns between the two would hide that a container is shared, and changed."""
+        if self.program is None or not self.may_alias:
+            return False
+        is_changed = self.program.kernel.sink_plan.has_old_containers and later.has_note(CHANGES_ROWS)
+        is_changing = self.has_note(CHANGES_OUTPUTS) or self.has_note(CHANGES_OBJECTS)
+        return is_changed or (later.gathers and is_changing)
 
     @property
     def may_alias(self) -> bool:
@@ -86,10 +100,12 @@ def leading_operator(
         new_summary = partial(_SUMMARIES[sink.kind], *arguments)
         program, make = new_summary().program(kernel, shape), partial(FusedSummary, new_summary=new_summary)
     taken = [*row_steps, sink] if sink else row_steps
-    if isinstance(program, Refusal) and row_steps and program.step >= len(row_steps):
-        # Rows that come in the order of a set reach their sink by way of columns.
-        apart = leading_operator(row_steps, shape, drains, is_final) if sink else None
-        if isinstance(apart, Native) and apart.has_note(SHOWS_SET_ORDER) and Kind.FLAT_MAP in kernel.kinds:
+    if isinstance(program, Refusal) and sink and program.step >= len(row_steps):
+        if row_steps:
+            apart = _apart(row_steps, sink, shape, drains, is_final)
+        else:
+            apart = _gathering(sink, shape, is_final, program) if sink.kind in growing.FOLDS else None
+        if apart is not None:
             return apart
     if isinstance(program, Refusal):
         return Refused(min(program.step, len(taken) - 1), program.reason)
@@ -101,6 +117,32 @@ def leading_operator(
     if not plan.is_reached:
         line = replace(line, title=f"{line.title}, but each row of this type is dropped or steps aside")
     return Native(make(line, kernel, shape), program)
+
+
+def _apart(
+    row_steps: Sequence[BoundStep], sink: BoundStep, shape: Shape, drains: bool, is_final: bool
+) -> Native | Refused | None:
+    """The steps' own operator, if their sink can take their rows only by way of columns."""
+    steps = leading_operator(row_steps, shape, drains, is_final)
+    if isinstance(steps, Refused):
+        return None
+    if steps.has_note(SHOWS_SET_ORDER) and any(step.kind is Kind.FLAT_MAP for step in row_steps):
+        return steps
+    after = leading_operator([sink], steps.operator.line.shape, drains, is_final)
+    if isinstance(after, Refused):
+        return after._replace(step=len(row_steps)) if steps.operator.line.shape else None
+    return steps if after.gathers else None
+
+
+def _gathering(step: BoundStep, shape: Shape, is_final: bool, refusal: Refusal) -> Native | Refused:
+    outcome = growing.growing(step, shape, is_final, refusal)
+    if isinstance(outcome, Refusal):
+        return Refused(0, outcome.reason)
+    output = outcome.program.kernel.sink_plan.output
+    line = line_of_steps(
+        [planned(step)], output.shape if output and step.kind is Kind.COMBINE else None, how=growing.HOW
+    )
+    return Native(outcome.operator(line), outcome.program)
 
 
 def pairs_of(program: Program) -> Shape | None:

@@ -22,6 +22,7 @@ from colspark.executor.operators.pairing import Pairs
 from colspark.executor.operators.scan import Chain, Scan
 from colspark.executor.operators.shared_join import SharedJoin
 from colspark.executor.operators.sort import RangeSort
+from colspark.executor.planner import growing
 from colspark.executor.planner.functions import arguments_of, fused, planned
 from colspark.executor.planner.kernels import SHAPELESS, pairs_of
 from colspark.executor.planner.sharing import Sharing
@@ -252,10 +253,20 @@ class _MergePlanner:
             if source := source or shape:
                 program = steps.program(source, ANY_LAYOUT, pair)
                 if isinstance(program, Refusal):
-                    line = line_of_steps([planned(step, program.reason, pair[1])], None)
-                    return MergePlan(line, check=check_required if self._mode == "require" else None)
+                    return self._gathering(combiners, values, program, pair[1])
                 shape = pairs_of(program)
         return MergePlan(line_of_steps([planned(step)], shape, how=MERGING), steps, functions)
+
+    def _gathering(self, combiners: Any, values: Any, refusal: Refusal, function: Any) -> MergePlan:
+        step, kernels = self._step, growing.kernels_for(self._step)
+        program = growing.checked(kernels.program(combiners, values), refusal)
+        if isinstance(program, Refusal):
+            line = line_of_steps([planned(step, program.reason, function)], None)
+            return MergePlan(line, check=check_required if self._mode == "require" else None)
+        output = program.kernel.sink_plan.output
+        return MergePlan(
+            line_of_steps([planned(step)], output and output.shape, how=growing.HOW), groups=kernels
+        )
 
 
 def _steps_of(node: StageNode) -> list[BoundStep]:

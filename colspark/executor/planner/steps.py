@@ -174,8 +174,8 @@ class StepPlanner:
             outcome = self._leading(start, stop, shape)
             if isinstance(outcome, Refused):
                 return natives, Refused(start + outcome.step, outcome.reason)
-            if outcome.has_note(CHANGES_ROWS) and any(native.may_alias for native in natives):
-                return natives, Refused(start, "it changes a container that several rows may share")
+            if any(native.may_spoil(outcome) for native in natives):
+                return natives, Refused(start, "a container that several rows may share is changed")
             natives.append(outcome)
             start, shape = start + len(outcome.operator.line.steps), outcome.operator.line.shape
             # The types within JSON are guessed from the rows, so what follows is planned once there are some.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, NumpyScalar
-from colspark.compiler.emit import keys, reuse
+from colspark.compiler.emit import keys, novelty, reuse
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
@@ -101,7 +101,9 @@ def _copy_of(out: Emitter, value: Value, /) -> Value:
 def _display(out: Emitter, *items: Value) -> Value:
     for item in items:
         out.cases(item, lambda option: keys.check_key(option.type) or none())  # type: ignore[func-returns-value]
-    return _made_from(out, set, Record(items)) if NO_DISPLAYS in out.knowledge.facts else Record(items, "set")
+    if NO_DISPLAYS in out.knowledge.facts:
+        return _made_from(out, set, Record(items))
+    return novelty.made(out, Record(items, "set"))
 
 
 @rule("display update", MUTABLE, ANY)
@@ -206,7 +208,7 @@ def _add_all(out: Emitter, table: HashTable, source: Value) -> None:
         _each(out, source, table.add)
 
 
-@rule(operator.or_, OPERAND, OPERAND, priority=Priority.SPECIAL)
+@rule(operator.or_, OPERAND, OPERAND, priority=Priority.WIDE)
 @method("union", SET, rest=ANY)
 def _union(out: Emitter, value: Value, /, *others: Value) -> Value:
     table = HashTable(out, _copy(out, value, _class_of(value)))

@@ -77,7 +77,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         case types.FunctionType() if target is copy.deepcopy and _is_called_by_colspark(out):
             refusal = Unsupported(
                 f"{describe(arguments[0].type)} as the zero value, of which each key needs its own copy",
-                "a number, a string, a tuple of those or an array does",
+                "a number, text, array or container does, if no part of it is in two places",
             )
             # No line of the user's is to blame.
             refusal.claim(None)
