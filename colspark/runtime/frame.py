@@ -24,9 +24,6 @@ from colspark.runtime.draws import Stream
 from colspark.runtime.host import Host
 from colspark.runtime.numpy_calls import call_numpy
 
-# A row that needs more scratch memory than this is left to CPython, which frees what it no longer uses.
-MAX_SCRATCH_BYTES = 256 << 20
-
 _frames: weakref.WeakValueDictionary[int, KernelFrame] = weakref.WeakValueDictionary()
 
 
@@ -91,7 +88,7 @@ class KernelFrame(Frame):
         return True
 
     def grow_scratch(self, amount: int) -> bool:
-        most = min(MAX_SCRATCH_BYTES, max(self.host.memory, FIRST_BLOCK_BYTES))
+        most = min(self.host.most_scratch, max(self.host.memory, FIRST_BLOCK_BYTES))
         fits = self.scratch.nbytes + amount <= most
         return fits and self.grow_arena(slots.SCRATCH, self.scratch, 2 * amount)
 

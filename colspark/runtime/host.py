@@ -9,6 +9,9 @@ DEFAULT_MEMORY = 256 << 20
 
 
 class Host:
+    # A row that needs more scratch memory than this is left to CPython, which frees what it no longer uses.
+    most_scratch = 256 << 20
+
     def __init__(self, cancel: Cancel | None = None, memory: int = DEFAULT_MEMORY) -> None:
         self.cancel = cancel or Cancel()
         # The bytes that tables, scratch memory and waiting output may take together.

@@ -23,6 +23,7 @@ import numpy as np
 from colspark import sql
 from colspark.compiler import rules
 from colspark.compiler.emit.rule_table import RULES
+from colspark.compiler.rules.containers.folds import fold_runs
 from colspark.keys.hashing import hash_in_tasks
 
 PAGE = Path(__file__).parents[2] / "docs" / "compiles.md"

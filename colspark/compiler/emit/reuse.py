@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from colspark.compiler.emit import novelty
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.ir.aliases import Aliases
+from colspark.compiler.ir.aliases import wrongly_reused
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import MadeType, Value, leaves_of
 
@@ -49,7 +49,5 @@ def taken_over(out: Emitter, value: Value) -> Value | None:
 def check(out: Emitter) -> None:
     """The kernel is written. Start again if a container that was taken over may still be looked at."""
     addresses = _addresses(out)
-    if addresses.heirs:
-        aliases = Aliases(out.graph, addresses.fresh)
-        if facts := [fact for heir, fact in addresses.heirs.items() if not aliases.is_last_use(heir)]:
-            raise out.relearn(*facts)
+    if addresses.heirs and (wrong := wrongly_reused(out.graph, addresses.fresh, addresses.heirs)):
+        raise out.relearn(*(addresses.heirs[heir] for heir in wrong))

@@ -82,7 +82,7 @@ class Output:
             case Binary() | List() | Set() | Dict() | Array():
                 own.append(Buffer(path, 0, "int64", is_offsets=True))
                 level = self.inner[path] = len(self.levels)
-                self.levels.append([] if isinstance(shape, List) else [Buffer(path, 1, "uint8")])
+                self.levels.append([] if isinstance(shape, List | Set | Dict) else [Buffer(path, 1, "uint8")])
         for i, child in enumerate(shapes.children(shape)):
             self.plan(child, (*path, i), level)
 

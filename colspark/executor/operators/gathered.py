@@ -26,7 +26,7 @@ from colspark.compiler.rules.containers.folds import fold_runs
 from colspark.compiler.stage.programs import Program
 from colspark.compiler.stage.sinks import Columns
 from colspark.core.metrics import RowCounts
-from colspark.executor.operators.buckets.limits import WORK_BYTES_PER_ROW
+from colspark.executor.operators.buckets.limits import WORK_BYTES_PER_ROW, Limits
 from colspark.executor.operators.kernel import outputs
 from colspark.keys.kinds import is_comparable
 from colspark.keys.normalized import Keys
@@ -85,7 +85,10 @@ class GatheredTable:
     """Holds (key, state) and (key, value) rows in their order, and folds them when they have grown."""
 
     def __init__(self, kernels: GroupKernels, host: Host, counts: RowCounts) -> None:
-        self._kernels, self._counts, self._loop = kernels, counts, StepLoop(kernels.steps, host)
+        # One key's state cannot spill, so it may take what one group may. CPython would need far more.
+        roomy = Host(host.cancel, Limits(host.memory).largest_group_bytes)
+        roomy.most_scratch = roomy.memory
+        self._kernels, self._counts, self._loop = kernels, counts, StepLoop(kernels.steps, roomy)
         self._parts: list[_Part] = []
         self._tag, self._owner = Tag(), 0
         # The bytes of the states that the last fold left, and the bytes and number of the rows since.
