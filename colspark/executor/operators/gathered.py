@@ -54,7 +54,7 @@ class GroupKernels:
 
     def program(self, states: Shape | None, values: Shape | None) -> Program | Refusal:
         """The kernel for (key, state) rows and (key, value) rows of these shapes, of which one is given."""
-        pairs = [shape and as_pairs(blank(shape, 0)) for shape in (states, values)]
+        pairs = [as_pairs(blank(shape, 0)) if shape else None for shape in (states, values)]
         key = unify_all([rows.children[0].shape for rows in pairs if rows is not None] or [List(NONE)])
         if key is None or not is_comparable(key):
             return Refusal(0, "this kind of key", "text, dates, numbers of one type and tuples of those do")
@@ -203,7 +203,7 @@ def _grouped(parts: list[_Part]) -> Column | None:
     ]
     if sides[0] is None or sides[1] is None:
         return None
-    (*by_state, states), (*by_value, values) = sides
+    (*by_state, states), (*by_value, values) = sides[0], sides[1]
     key_ends, *ends = (allocate(size + 1, np.int64) for size in (len(firsts), keys.length, keys.length))
     count = call(cut_runs, len(firsts), *by_state, *by_value, key_ends, *ends)
     runs = pair(*(_lists(own[: count + 1], items) for own, items in zip(ends, (states, values), strict=True)))

@@ -55,7 +55,7 @@ def growing(step: BoundStep, shape: Shape, is_final: bool, refusal: Refusal) -> 
             if not (isinstance(chunk, Column) and is_tree(zeros)):
                 return refusal
             zero = without_key(chunk)
-        program = kernels.program(zero and zero.shape, Struct((NONE, shape)))
+        program = kernels.program(None if zero is None else zero.shape, Struct((NONE, shape)))
         make = partial(GatheredFold, kernels=kernels, zero=zero)
     outcome = checked(program, refusal)
     return outcome if isinstance(outcome, Refusal) else Growing(outcome, make)
@@ -65,5 +65,9 @@ def checked(program: Program | Refusal, refusal: Refusal) -> Program | Refusal:
     """The kernel for gathered values, if any key can finish in it; or else the more telling refusal."""
     if isinstance(program, Program):
         return program if program.kernel.sink_plan.output else refusal
-    is_about_state = "from row to row" in refusal.construct or "a fold that starts" in refusal.construct
-    return program if is_about_state else refusal
+    return program if is_of_container(refusal) else refusal
+
+
+def is_of_container(refusal: Refusal) -> bool:
+    """Whether it only says that a state is a container, which is no reason where values are gathered."""
+    return "that is kept from row to row" in refusal.construct or "a fold that starts" in refusal.construct

@@ -105,7 +105,7 @@ def leading_operator(
             apart = _apart(row_steps, sink, shape, drains, is_final)
         else:
             apart = _gathering(sink, shape, is_final, program) if sink.kind in growing.FOLDS else None
-        if apart is not None:
+        if isinstance(apart, Native) or (apart and growing.is_of_container(program)):
             return apart
     if isinstance(program, Refusal):
         return Refused(min(program.step, len(taken) - 1), program.reason)

@@ -265,7 +265,7 @@ class _MergePlanner:
             return MergePlan(line, check=check_required if self._mode == "require" else None)
         output = program.kernel.sink_plan.output
         return MergePlan(
-            line_of_steps([planned(step)], output and output.shape, how=growing.HOW), groups=kernels
+            line_of_steps([planned(step)], output.shape if output else None, how=growing.HOW), groups=kernels
         )
 
 
