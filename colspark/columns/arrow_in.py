@@ -12,14 +12,17 @@ from colspark.columns.arrow_buffers import validity_of, values_of
 from colspark.columns.arrow_restore import freeze, thaw
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.lazy_arrow import pa
-from colspark.columns.reshape import blank
-from colspark.columns.shapes import BYTES, FLOAT, INT, NONE, STR, Shape, Struct, Union, union
+from colspark.columns.reshape import blank, options_of
+from colspark.columns.shapes import BYTES, FLOAT, INT, NONE, STR, Binary, Shape, Struct, Union, union
+from colspark.columns.spans import by_codes
 from colspark.columns.types import TYPES
 from colspark.columns.types.foreign import ForeignFixed
 from colspark.columns.types.text import without_views
 
 # A table's types travel with every batch, so only small dictionaries and metadata are remembered.
 MOST_BYTES_PER_FIELD = 8 << 10
+# Arrow expands fewer rows of a dictionary than this sooner than a routine can be loaded.
+FEWEST_CODED_ROWS = 1024
 
 
 def shape_of_arrays(kind: pa.DataType, arrays: Sequence[pa.Array] | None) -> Shape:
@@ -105,6 +108,14 @@ def to_column(array: pa.Array, shape: Shape) -> Column:
     """The array in a shape that `shape_of_arrays` gave for it, or for it and others."""
     if not len(array) or shape == NONE:
         return blank(shape, len(array))
+    if _has_short_dictionary(array) and isinstance(text := options_of(shape)[-1], Binary):
+        codes = values_of(array.indices).astype(np.int32, copy=False)
+        strings = by_codes(to_column(array.dictionary, text), codes)
+        return (
+            strings
+            if shape == text
+            else Column(shape, len(array), [validity_of(array)], [blank(NONE, len(array)), strings])
+        )
     array = _expanded(array)
     if isinstance(shape, Union):
         tags = validity_of(array) if shape.options[0] == NONE else np.zeros(len(array), np.uint8)
@@ -113,6 +124,13 @@ def to_column(array: pa.Array, shape: Shape) -> Column:
         return Column(shape, len(array), (tags,), [to_column(array, option) for option in shape.options])
     buffers, children = shape.from_arrow(array)
     return Column(shape, len(array), buffers, list(map(lazy_column, children, shape.children)))
+
+
+def _has_short_dictionary(array: pa.Array) -> bool:
+    """Whether pointing each row at its entry costs less than copying the entries out."""
+    if not pa.types.is_dictionary(array.type) or len(array) < FEWEST_CODED_ROWS:
+        return False
+    return 0 < len(array.dictionary) <= len(array) and not array.dictionary.null_count
 
 
 def _expanded(array: pa.Array) -> pa.Array:

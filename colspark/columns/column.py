@@ -11,6 +11,10 @@ from colspark.columns.layouts import Offsets, Shape
 if TYPE_CHECKING:
     from numpy import ndarray
 
+# A kernel finds a string at the address of `DATA`, plus its offset in buffer zero, up to its offset in
+# `ENDS`.
+DATA, ENDS = 1, 2
+
 
 class Column:
     """Rows of one shape, in the contiguous buffers and the children that the shape's layout has.
@@ -51,6 +55,10 @@ class Column:
         buffers = [buffer[start:stop] for buffer in self.buffers]
         return Column(self.shape, stop - start, buffers, [c.slice(start, stop) for c in self.children])
 
+    def for_kernel(self, buffer: int) -> ndarray | None:
+        """A buffer by its number, or `ENDS`. None stands for the address zero."""
+        return self.buffers[0][1:] if buffer == ENDS else self.buffers[buffer]
+
     def trimmed(self) -> Column:
         """The same rows, with offsets that start at zero and nothing beyond them, at this level."""
         if not isinstance(self.shape, Offsets):
@@ -74,30 +82,37 @@ class Column:
 class LazyColumn(Column):
     """A column that is read or converted only when something first asks for its buffers or children."""
 
-    __slots__ = ("_load",)
+    __slots__ = ("_load", "_loaded")
 
     def __init__(self, shape: Shape, length: int, load: Callable[[], Column]) -> None:
         self.shape = shape
         self.length = length
         self._load = load
+        self._loaded: Column | None = None
+
+    def loaded(self) -> Column:
+        """It may be lazy in its turn."""
+        if self._loaded is None:
+            self._loaded = self._load()
+        return self._loaded
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("buffers", "children"):
             raise AttributeError(name)
-        loaded = self._load()
+        loaded = self.loaded()
         self.buffers, self.children = loaded.buffers, loaded.children
         return getattr(loaded, name)
 
     def slice(self, start: int, stop: int) -> Column:
         if start == 0 and stop == self.length:
             return self
-        return LazyColumn(self.shape, stop - start, lambda: Column.slice(self._plain(), start, stop))
+        return LazyColumn(self.shape, stop - start, lambda: self.loaded().slice(start, stop))
+
+    def for_kernel(self, buffer: int) -> ndarray | None:
+        return self.loaded().for_kernel(buffer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, (self.shape, self.length, self.buffers, self.children)
-
-    def _plain(self) -> Column:
-        return Column(self.shape, self.length, self.buffers, self.children)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from colspark.columns.arrow_buffers import validity_of
 from colspark.columns.arrow_columns import ColumnsToArrow
 from colspark.columns.arrow_in import to_column
 from colspark.columns.arrow_out import to_array
-from colspark.columns.column import Column
+from colspark.columns.column import DATA, ENDS, Column
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, Shape, Union
 from colspark.compiler.model import slots
@@ -112,14 +112,15 @@ def _feeder(frame: KernelFrame, number: int, kind: pa.DataType, shape: Shape) ->
         column = to_column(array, shape)
         for (path, buffer), index in own.items():
             part = column.at(path)
-            words[index] = part.length if buffer is None else native.address_of(part.buffers[buffer])
+            found = None if buffer is None else part.for_kernel(buffer)
+            words[index] = part.length if buffer is None else 0 if found is None else native.address_of(found)
         return column
 
     if kind not in _PLAIN:
         return feed_any
     path = (1,) if isinstance(shape, Union) else ()
     # The frame's last word is spare, and takes the addresses that the kernel has no use for.
-    first, data = (own.get((path, buffer), -1) for buffer in (0, 1))
+    first, data, ends = (own.get((path, buffer), -1) for buffer in (0, DATA, ENDS))
     tags = own.get(((), 0)) if path else None
     dtype, wide = _PLAIN[kind]
     is_text = options_of(shape)[-1] == STR
@@ -128,11 +129,13 @@ def _feeder(frame: KernelFrame, number: int, kind: pa.DataType, shape: Shape) ->
     no_nulls_address = native.address_of(no_nulls)
     if widened is not None:
         words[first] = native.address_of(widened)
+        words[ends] = native.address_of(widened) + 8
 
     def feed_plain(array: pa.Array, length: int) -> Any:
         buffers = array.buffers()
         if widened is None:
-            words[first] = buffers[1].address + 8 * array.offset
+            words[first] = address = buffers[1].address + 8 * array.offset
+            words[ends] = address + 8
         else:
             count = length + is_text
             widened[:count] = np.frombuffer(buffers[1], dtype, count, 4 * array.offset)

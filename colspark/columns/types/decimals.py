@@ -128,7 +128,7 @@ class FixedDecimal(AnyDecimal):
 
     def as_general(self, units: np.ndarray) -> np.ndarray:
         """The buffer of the same rows as `DECIMAL`s."""
-        return _general(units, units >> 63, self.exponent)
+        return general_words(units, units >> 63, self.exponent)
 
     def compared_as(self, column: Column) -> Column:
         return Column(INT, column.length, column.buffers)
@@ -185,7 +185,7 @@ class GeneralDecimal(AnyDecimal):
     def from_arrow(self, array: pa.Array) -> Parts:
         words = _arrow_words(array)
         high = words[:, 1] if words.shape[1] > 1 else words[:, 0].astype(np.int64) >> 63
-        return Parts([_general(words[:, 0], high, -array.type.scale)])
+        return Parts([general_words(words[:, 0], high, -array.type.scale)])
 
     def to_arrow(
         self, parts: Parts, length: int, validity: pa.Buffer | None, exponent: int | None = None
@@ -222,7 +222,7 @@ def _arrow_words(array: pa.Array) -> np.ndarray:
     return values_of(array, f"V{size}").view(f"i{min(size, 8)}").reshape(len(array), -1)
 
 
-def _general(low: np.ndarray, high: np.ndarray, exponent: int) -> np.ndarray:
+def general_words(low: np.ndarray, high: np.ndarray, exponent: int) -> np.ndarray:
     rows = allocate(3 * len(low), np.int64).reshape(len(low), 3)
     rows[:, 0], rows[:, 1], rows[:, 2] = low, high, 2 * exponent
     return rows

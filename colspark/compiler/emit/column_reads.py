@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colspark.columns import shapes
+from colspark.columns.column import DATA, ENDS
 from colspark.columns.shapes import (
     BOOL,
     NONE,
@@ -95,7 +96,11 @@ class ColumnPlace:
                     return Value(shape, [address])
                 elements = (out.add(address, size * i) for i in range(width))
                 return Value(shape, [load_element(out, dtype, at, always_valid) for at in elements])
-            case Binary() | List() | Set() | Dict() | Array():
+            case Binary():
+                places = (out.offset(self.buffer(out, index), row, 8) for index in (0, ENDS))
+                start, stop = (out.load("i64", address, always_valid) for address in places)
+                return Value(shape, [out.add(self.buffer(out, DATA), start), out.op("sub", stop, start)])
+            case List() | Set() | Dict() | Array():
                 address = out.offset(self.buffer(out, 0), row, 8)
                 start, stop = (out.load("i64", out.add(address, at), always_valid) for at in (0, 8))
                 length = out.op("sub", stop, start)
@@ -103,10 +108,8 @@ class ColumnPlace:
                     return Value(ColumnList(self.child(0), shape.kind), [start, length])
                 if isinstance(shape, Array):
                     return _array_in(out, shape, out.add(self.buffer(out, 1), start), length, address)
-                if isinstance(shape, Set | Dict):
-                    own = ColumnHashed(self.child(0), shape.cls, getattr(shape, "factory", None))
-                    return Value(own, [start, length])
-                return Value(shape, [out.add(self.buffer(out, 1), start), length])
+                own = ColumnHashed(self.child(0), shape.cls, getattr(shape, "factory", None))
+                return Value(own, [start, length])
             case Struct():
                 items = [self.child(i).read(out, row, always_valid) for i in range(len(shape.items))]
                 return record_like(shape, items)

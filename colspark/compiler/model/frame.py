@@ -121,9 +121,13 @@ class Frame:
         for index, slot in self.layout.column_words:
             if slot.root == root:
                 part = column.at(slot.path)
-                self.words[index] = (
-                    part.length if slot.buffer is None else hold(part.buffers[slot.buffer], held)
-                )
+                if slot.buffer is None:
+                    self.words[index] = part.length
+                    continue
+                # Its buffers may point into memory that only it holds.
+                held.append(part)
+                buffer = part.for_kernel(slot.buffer)
+                self.words[index] = 0 if buffer is None else hold(buffer, held)
 
     def address_of(self, slot: Slot) -> int:
         """Where a word is. Those that the kernel has no use for share a spare one."""

@@ -74,7 +74,7 @@ def _shows_field(record: Record, name: str) -> bool:
     return record.type.kind == "named"
 
 
-def _plain_attribute(owner: Any, name: str) -> Any:
+def plain_attribute(owner: Any, name: str) -> Any:
     """An attribute, if reading it runs no code of the user's. Methods come bound."""
     if isinstance(owner, types.ModuleType):
         return captures.module_attribute(owner, name)
@@ -97,7 +97,7 @@ def _captured_attribute(out: Emitter, value: Value, owner: Ref, name: str) -> Va
     if isinstance(owner.object, Broadcast) and name == "value":
         return from_ref(out, out.fetch(owner, captures.broadcast_value))
     is_container = isinstance(owner.object, list | dict | set | frozenset | np.ndarray)
-    ref = None if is_container else out.fetch(owner, _plain_attribute, name)
+    ref = None if is_container else out.fetch(owner, plain_attribute, name)
     if ref is None or ref.object is MISSING:
         raise no_such_attribute(value, name)
     return from_ref(out, ref)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from colspark.columns.column import Chunk, Column
+from colspark.columns.ranges import RowRanges
 from colspark.columns.reshape import unify_all
 from colspark.executor.lines import Line
 from colspark.executor.operators.flow import Flow
@@ -18,6 +20,9 @@ from colspark.plan.operations import Source, Split
 # How many partitions of an input, and chunks of them, are searched for rows that have a shape.
 _SPLITS_TRIED = 64
 _CHUNKS_TRIED = 4
+
+# Whether any of some rows could get past the steps that read them.
+MayKeep = Callable[[RowRanges], bool]
 
 
 class Scan(Operator):
@@ -39,7 +44,37 @@ class Scan(Operator):
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         split = self._splits[partition]
         task.counts(self.line)
-        return Flow(task, partial(_read, split, task), getattr(split, "length", None))
+        return ScanFlow(task, split)
+
+    def skipping_text(self, may_keep: MayKeep) -> str | None:
+        """What `explain` says of the row groups that are skipped, if any are."""
+        splits: list[Any] = [split for split in self._splits if hasattr(split, "groups_kept")]
+        total = sum(split.group_count for split in splits)
+        skipped = total - sum(split.groups_kept(may_keep) for split in splits)
+        return (
+            f"skips {skipped:,} of {total:,} row groups, in which the filter keeps no row"
+            if skipped
+            else None
+        )
+
+
+class ScanFlow(Flow):
+    def __init__(self, task: TaskState, split: Split) -> None:
+        super().__init__(task, partial(_read, split, task), getattr(split, "length", None))
+        self._split: Any = split
+
+    def skipping(self, analysis: Callable[[], MayKeep | None]) -> Flow:
+        """Without the row groups that the analysis rules out, if the source has such."""
+        if not hasattr(self._split, "groups_kept") or (may_keep := analysis()) is None:
+            return self
+        return Flow(self.task, partial(_read_some, self._split, self.task, may_keep))
+
+
+def _read_some(split: Any, task: TaskState, may_keep: MayKeep) -> Iterator[Chunk]:
+    for chunk in split.read(may_keep):
+        task.metrics.input_rows += chunk.length
+        task.metrics.input_bytes += split.input_bytes * chunk.length // split.length
+        yield chunk
 
 
 def _read(split: Split, task: TaskState) -> Iterator[Chunk]:

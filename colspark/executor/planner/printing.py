@@ -129,6 +129,15 @@ class Printer:
             run.append(last)
             last = planner.nodes[next(_parents(last))]
         steps = planner.steps(run[::-1], aggregator, node if aggregator else None)
+        scan = (
+            planner.operator(last) if isinstance(last.operation, Source) and not last.storage_level else None
+        )
+        if (
+            isinstance(scan, Scan)
+            and (may_keep := steps.may_keep())
+            and (text := scan.skipping_text(may_keep))
+        ):
+            self._lines.append(text)
         return self._steps(steps, self._nodes[last.id][1], last.id in self._shapeless)
 
     def _steps(self, planner: StepPlanner, shape: Shape | None, is_shapeless: bool) -> Shape | None:

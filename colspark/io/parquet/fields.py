@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 from pyarrow import types
 
 from colspark.columns.arrow_in import shape_of_arrays
-from colspark.columns.shapes import INT, NONE, Shape, union
+from colspark.columns.shapes import INT, NONE, FixedDecimal, Shape, union
 from colspark.io.parquet.folders import key_values
 from colspark.io.parquet.footers import Footer
 from colspark.io.paths import Location
@@ -34,11 +35,16 @@ class Field:
     may_pass_int64: bool = False
     # The value of every row, as an array of one, if the file does not store any.
     constant: pa.Array | None = None
+    # Whether it holds decimals that fit in a word, though their type would allow more.
+    is_short: bool = False
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         if self.kind == pa.uint64() and not self.may_pass_int64:
             return union(NONE, INT) if self.is_nullable else INT
+        if self.is_short:
+            short = FixedDecimal(-self.kind.scale)
+            return union(NONE, short) if self.is_nullable else short
         return shape_of_arrays(self.kind, None if self.is_nullable else [])
 
 
@@ -67,8 +73,18 @@ def settle_field(label: str, files: Sequence[TableFile]) -> list[Field]:
         for file, text in zip(files, texts, strict=True)
     )
     is_large = any(file.footer.may_pass_int64(label) for file in own) or any(texts)
+    is_short = len(own) == len(files) and all(
+        kind == common and file.footer.has_short_decimals(label) for file, kind in own.items()
+    )
     return [
-        Field(label, own[file] if _may_not_fit(own[file], common) else common, is_nullable, is_large)
+        Field(
+            label,
+            own[file] if _may_not_fit(own[file], common) else common,
+            is_nullable,
+            is_large,
+            None,
+            is_short,
+        )
         if file in own
         else Field(label, common, is_nullable, is_large, constants.take([i]))
         for i, file in enumerate(files)

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from colspark.columns.ranges import Between
+from colspark.columns.types.decimals import WORD_DIGITS
+from colspark.io.parquet.pages import Place, place_of
+from colspark.io.parquet.statistics import options_of_chunk
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Most footers are shorter, so that one read gets them.
+TAIL_BYTES = 64 << 10
+# Each task of a file needs its footer, and parsing one takes milliseconds.
+KEPT_FOOTERS, MAX_KEPT_BYTES = 32, 1 << 20
+_MAGIC = b"PAR1"
 
 
 def open_parquet(raw: pa.NativeFile, int96_unit: str = "us", **options: Any) -> pq.ParquetFile:
@@ -33,22 +45,49 @@ def name_of(label: str) -> str:
     return label.rstrip("\0")
 
 
+def read_footer(raw: pa.NativeFile) -> Footer:
+    size = raw.size()
+    tail = raw.read_at(min(size, TAIL_BYTES), max(size - TAIL_BYTES, 0))
+    length = int.from_bytes(tail[-8:-4], "little") + 8
+    if not tail.endswith(_MAGIC) or length > size:
+        # pyarrow says what is wrong.
+        return Footer(raw, 0)
+    data = tail[-length:] if length <= len(tail) else raw.read_at(length, size - length)
+    return _parsed(data) if length <= MAX_KEPT_BYTES else _parsed.__wrapped__(data)
+
+
+@lru_cache(maxsize=KEPT_FOOTERS)
+def _parsed(data: bytes) -> Footer:
+    return Footer(pa.BufferReader(_MAGIC + data), zlib.crc32(data))
+
+
+def _remembered(method: F) -> F:
+    @wraps(method)
+    def recall(footer: Footer, *arguments: Hashable) -> Any:
+        key = method, *arguments
+        return (
+            footer._known[key]
+            if key in footer._known
+            else footer._known.setdefault(key, method(footer, *arguments))
+        )
+
+    return recall  # type: ignore[return-value]
+
+
 class Footer:
     """Its methods take the label of a column."""
 
-    def __init__(self, raw: pa.NativeFile) -> None:
+    def __init__(self, raw: pa.NativeFile, checksum: int) -> None:
         reader = open_parquet(raw)
+        # Changes when the file is written again with other data.
+        self.checksum = checksum
         self.metadata: pq.FileMetaData = reader.metadata
         self.schema: pa.Schema = reader.schema_arrow
         self.types = dict(zip(labels_of(self.schema.names), self.schema.types, strict=True))
         self.groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
         # Some writers leave the file's own total at zero.
         self.rows: int = sum(group.num_rows for group in self.groups)
-
-    @cached_property
-    def checksum(self) -> int:
-        """Changes when the file is written again with other data."""
-        return zlib.crc32(pickle.dumps(self.metadata, protocol=4))
+        self._known: dict[Hashable, Any] = {}
 
     @cached_property
     def leaves(self) -> dict[str, range]:
@@ -58,6 +97,7 @@ class Footer:
             leaves[label] = range(start, start := start + _leaf_count(kind))
         return leaves
 
+    @_remembered
     def has_values(self, label: str) -> bool:
         """False if the column is known to hold only nulls, so that its type says nothing."""
         if not (self.rows and label in self.types):
@@ -65,6 +105,7 @@ class Footer:
         is_flat = not self.types[label].num_fields
         return not (is_flat and all(_nulls(known) == rows for rows, known in self._statistics(label)))
 
+    @_remembered
     def may_have_nulls(self, label: str) -> bool:
         columns = map(self.metadata.schema.column, self.leaves[label])
         is_optional = any(column.max_definition_level for column in columns)
@@ -76,12 +117,51 @@ class Footer:
             for _, known in self._statistics(label)
         )
 
+    @_remembered
     def may_have_int96_nanoseconds(self, label: str) -> bool:
         columns = map(self.metadata.schema.column, self.leaves[label])
         # Spark's own stamps stop at microseconds.
         return any(column.physical_type == "INT96" for column in columns) and not any(
             key.startswith(b"org.apache.spark.") for key in self.metadata.metadata or ()
         )
+
+    @_remembered
+    def has_short_decimals(self, label: str) -> bool:
+        """Whether it is a column of decimals whose values are all known to fit in a word."""
+        kind = self.types[label]
+        if (
+            not pa.types.is_decimal(kind)
+            or kind.precision <= WORD_DIGITS
+            or not 0 <= kind.scale <= WORD_DIGITS
+        ):
+            return False
+        found = [self.options(number, label) for number, group in enumerate(self.groups) if group.num_rows]
+        bounds = (
+            option[:2] if isinstance(option, Between) else [option or 0]
+            for own in found
+            for option in own or ()
+        )
+        return None not in found and all(
+            abs(bound) < 10 ** (WORD_DIGITS - kind.scale) for pair in bounds for bound in pair
+        )
+
+    @_remembered
+    def options(self, group: int, label: str) -> list[Any] | None:
+        """As `RowRanges.options` gives them."""
+        own, kind = self.groups[group], self.types[label]
+        return (
+            None
+            if kind.num_fields
+            else options_of_chunk(own.column(self.leaves[label][0]), own.num_rows, kind)
+        )
+
+    @_remembered
+    def leaf(self, label: str) -> pq.ColumnSchema:
+        return self.metadata.schema.column(self.leaves[label][0])
+
+    @_remembered
+    def place(self, group: int, label: str) -> Place | None:
+        return place_of(self.groups[group].column(self.leaves[label][0]))
 
     def _statistics(self, label: str) -> Iterator[tuple[int, pq.Statistics | None]]:
         """The rows and the statistics of each of the column's leaves in each row group."""

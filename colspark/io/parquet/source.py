@@ -10,7 +10,7 @@ from typing import NamedTuple
 from colspark.io.listing import list_with_roots
 from colspark.io.parquet.fields import TableFile, column_labels, settle_field
 from colspark.io.parquet.folders import values_in
-from colspark.io.parquet.footers import Footer
+from colspark.io.parquet.footers import read_footer
 from colspark.io.parquet.scan import FileRange, ParquetSplit
 from colspark.io.paths import Location, Path
 from colspark.plan.operations import Source
@@ -56,7 +56,7 @@ def _table_files(path: Path) -> list[TableFile]:
     def opened(found: tuple[str, Location]) -> TableFile:
         root, file = found
         with file.named_in_errors(), file.open() as raw:
-            return TableFile(file, Footer(raw), values_in(file.path.removeprefix(root)))
+            return TableFile(file, read_footer(raw), values_in(file.path.removeprefix(root)))
 
     found = list(list_with_roots(path, subfolders="descend"))
     if all(file.is_local for _, file in found):

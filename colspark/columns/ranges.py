@@ -1,0 +1,23 @@
+"""What is known of a column's values without reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+
+class Between(NamedTuple):
+    """Any value from `low` to `high`, which are of the column's class but need not be among its values."""
+
+    low: Any
+    high: Any
+    # Statistics leave NaN out.
+    may_be_nan: bool = False
+
+
+class RowRanges(NamedTuple):
+    """Some `Row`s of a table."""
+
+    names: Sequence[str]
+    # For a field's position: values and `Between`s that cover each row's, or None if nothing is known.
+    options: Callable[[int], Sequence[Any] | None]
