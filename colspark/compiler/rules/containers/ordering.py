@@ -1,4 +1,4 @@
-"""Sorting, reversing, searching and comparing whole sequences."""
+"""Reversing, changing, searching and comparing whole sequences."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import bisect
 import operator
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, NumpyScalar
+from colspark.columns.shapes import INT, NONE
 from colspark.compiler.emit import lengths, sequences
-from colspark.compiler.emit.dispatch import apply, call, truth
+from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, for_each, gather, indexed
 from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
-from colspark.compiler.ir.operands import FALSE, Operand
-from colspark.compiler.model.values import Choice, Record, SequenceType, Value, boolean, integer, none
+from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.values import Record, Value, boolean, integer, none
 from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, slice_bounds
 from colspark.compiler.rules.containers.records import TUPLE, position, same_item
 
@@ -27,97 +27,11 @@ def _by_index(out: Emitter, value: Value) -> Value:
     return gather(out, value) if isinstance(value, Record) else value
 
 
-def _refuse_nans(out: Emitter, value: Value) -> Value:
-    """With a NaN among the keys, the order depends on the very comparisons that CPython's sort makes."""
-    if isinstance(value, Choice):
-        out.cases(value, lambda option: _refuse_nans(out, option))
-    elif isinstance(value, Record) or isinstance(value.type, SequenceType):
-        for_each(out, value, lambda item: _refuse_nans(out, item))
-    elif value.type == FLOAT or isinstance(value.type, NumpyScalar):
-        out.step_aside_if(truth(out, apply(out, operator.ne, value, value)))
-    return none()
-
-
-@rule(sorted, WHOLE, ANY, (BOOL, INT))
-def _sorted(
-    out: Emitter, source: Value, /, *, key: Value | None = None, reverse: Value | None = None
-) -> Value:
-    items = gather(out, source)
-    ranks = items
-    if key is not None and key.type != NONE:
-        ranks = sequences.new_list(out)
-        for_each(out, items, lambda item: ranks.type.append(out, ranks, call(out, key, item)))
-    for_each(out, ranks, lambda rank: _refuse_nans(out, rank))
-    length = items.type.length(out, items)
-    order = _stable_order(out, ranks, length, truth(out, reverse) if reverse else FALSE)
-    result = sequences.new_list(out)
-    with out.count(0, length) as i:
-        result.type.append(out, result, items.type.item(out, items, out.load("i64", out.offset(order, i, 8))))
-    return lengths.inherit(out, result, source)
-
-
-def _stable_order(out: Emitter, ranks: Value, length: Operand, is_reversed: Operand) -> Operand:
-    """The address of the ranks' indexes in sorted order, by merging runs that double in length."""
-    size = out.op("shl", length, 3)
-    source = out.variable(out.allocate(out.op("shl", size, 1)))
-    target, width = out.variable(out.add(out.get(source), size)), out.variable(1)
-    with out.count(0, length) as i:
-        out.store("i64", out.offset(out.get(source), i, 8), i)
-
-    def at(position: Operand) -> Operand:
-        return out.load("i64", out.offset(out.get(source), position, 8))
-
-    def is_before(a: Operand, b: Operand) -> Value:
-        x, y = (
-            ranks.type.item(out, ranks, index)
-            for index in (out.select(is_reversed, b, a), out.select(is_reversed, a, b))
-        )
-        # An error here may not be the one that CPython's order of comparisons meets first.
-        with out.uncaught():
-            return boolean(truth(out, apply(out, operator.lt, x, y)))
-
-    with out.loop() as finished:
-        out.jump_if(out.compare("sge", out.get(width), length), finished)
-        out.poll()
-        left, middle, right, end = (out.variable(0) for _ in range(4))
-        with out.count(0, length) as place:
-            with out.when(out.compare("eq", place, out.get(end))):
-                out.set(left, place)
-                out.set(middle, out.intrinsic("smin", "i64", out.add(place, out.get(width)), length))
-                out.set(right, out.get(middle))
-                out.set(end, out.intrinsic("smin", "i64", out.add(out.get(middle), out.get(width)), length))
-            a, b = out.get(left), out.get(right)
-            has_right = out.compare("slt", b, out.get(end))
-            has_both = out.both(out.compare("slt", a, out.get(middle)), has_right)
-            takes_right = out.branch(
-                has_both, lambda: is_before(at(b), at(a)), lambda: boolean(has_right)
-            ).word
-            out.store("i64", out.offset(out.get(target), place, 8), at(out.select(takes_right, b, a)))
-            out.increase(right, out.to_word("i1", takes_right))
-            out.increase(left, out.to_word("i1", out.negate(takes_right)))
-        done = out.get(target)
-        out.set(target, out.get(source))
-        out.set(source, done)
-        out.increase(width, out.get(width))
-    return out.get(source)
-
-
-def _refill(out: Emitter, value: Value, items: Value) -> Value:
+def refill(out: Emitter, value: Value, items: Value) -> Value:
     own = sequences.changeable(out, value)
     own.set_length(out, value, 0)
     for_each(out, items, lambda item: own.append(out, value, item))
     return none()
-
-
-@method("sort", LIST, ANY, (BOOL, INT))
-def _sort(out: Emitter, value: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Value:
-    own, items = sequences.changeable(out, value), gather(out, value)
-    # The key function sees the list empty. If it raises or changes the list, CPython puts things right.
-    own.set_length(out, value, 0)
-    with out.uncaught():
-        result = _sorted(out, items, key=key, reverse=reverse)
-    out.step_aside_if(out.compare("ne", own.length(out, value), 0))
-    return _refill(out, value, result)
 
 
 @rule(reversed, (INDEXABLE, record("list", "tuple", "named")))
@@ -135,12 +49,12 @@ def _reversed(out: Emitter, value: Value, /) -> Value:
 
 @method("reverse", LIST)
 def _reverse(out: Emitter, value: Value, /) -> Value:
-    return _refill(out, value, gather(out, _reversed(out, value)))
+    return refill(out, value, gather(out, _reversed(out, value)))
 
 
 @method("clear", LIST)
 def _clear(out: Emitter, value: Value, /) -> Value:
-    return _refill(out, value, Record(()))
+    return refill(out, value, Record(()))
 
 
 @method("copy", LIST)
