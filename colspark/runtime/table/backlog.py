@@ -15,12 +15,13 @@ from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.alternating import FOLDED_AT, Turns, alternate
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, Backlog
+from colspark.native.caches import CORE_CACHE_BYTES
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.loop import FEW_ODD_ROWS, ROWS_PER_ODD_ROW, StepLoop
 from colspark.runtime.table.keyed import KeyedTable
 
 # So much of the backlog is filled and folded at a time, which leaves most of the cache to the table.
-TURN_BYTES = 64 << 10
+TURN_BYTES = CORE_CACHE_BYTES // 8
 # A turn may give far more rows than expected. Each time that these run out costs a wait for the GIL.
 BACKLOG_ROWS = 32768
 

@@ -18,6 +18,7 @@ from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, MOVED, TableLayout
 from colspark.keys.equality import StrangeKey
+from colspark.native.caches import CORE_CACHE_BYTES
 from colspark.runtime.arena import Arena
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.host import Host
@@ -31,7 +32,7 @@ SPARSE_SLOTS_PER_ENTRY, SLOTS_PER_ENTRY = 64, 4
 MAX_SPARSE_SLOTS = 65536
 MAX_SPARSE_ENTRIES = 4096
 # A larger table is not all in a core's own cache, so fetching ahead gains more than its second pass costs.
-CACHED_BYTES = 384 << 10
+CACHED_BYTES = CORE_CACHE_BYTES * 3 // 4
 
 
 class TableFull(Exception):
