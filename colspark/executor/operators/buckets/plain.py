@@ -13,6 +13,10 @@ from colspark.keys.hashing import is_portable
 _PLAIN_GLOBALS = {
     ("datetime", "date"),
     ("datetime", "datetime"),
+    ("datetime", "time"),
+    ("datetime", "timedelta"),
+    ("datetime", "timezone"),
+    ("decimal", "Decimal"),
     ("colspark.core.row", "make_row"),
     ("colspark.core.result_iterable", "ResultIterable"),
     ("numpy", "dtype"),
