@@ -8,6 +8,7 @@ import mmap
 import os
 import weakref
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +28,10 @@ DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (64 << 20), 256 << 20)
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
 HUGE_PAGE = 2 << 20
+# A block starts anywhere, so its two ends have small pages. They are little of one this large.
+LARGEST_SLAB = 16 * HUGE_PAGE
+
+Allocate = Callable[[int, DTypeLike], np.ndarray]
 
 
 class Pool:
@@ -126,6 +131,24 @@ def allocate(count: int, dtype: DTypeLike) -> np.ndarray:
         return POOL.lend(count, dtype)
     block = np.empty(nbytes + ALIGNMENT, np.uint8)
     return np.frombuffer(block, dtype, count, -address_of(block) % ALIGNMENT)
+
+
+class Slabs:
+    """Cuts arrays that will be freed together out of large blocks, whose huge pages cost far fewer faults."""
+
+    def __init__(self) -> None:
+        self._rest = np.zeros(0, np.uint8)
+        self._given = 0
+
+    def allocate(self, count: int, dtype: DTypeLike) -> np.ndarray:
+        nbytes = count * np.dtype(dtype).itemsize
+        self._given += nbytes
+        if self._given < 4 * HUGE_PAGE or nbytes > HUGE_PAGE:
+            return allocate(count, dtype)
+        if nbytes > len(self._rest):
+            self._rest = allocate(min(self._given // 2, LARGEST_SLAB), np.uint8)
+        array, self._rest = self._rest[:nbytes], self._rest[nbytes + -nbytes % ALIGNMENT + ALIGNMENT :]
+        return array.view(dtype)
 
 
 def copy_of(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:

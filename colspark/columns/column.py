@@ -101,6 +101,8 @@ class LazyColumn(Column):
             raise AttributeError(name)
         loaded = self.loaded()
         self.buffers, self.children = loaded.buffers, loaded.children
+        # What it was made from may be far larger. Another thread may be about to call this.
+        self._load = lambda: loaded
         return getattr(loaded, name)
 
     def slice(self, start: int, stop: int) -> Column:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate, copy_of
-from colspark.columns.column import Column
+from colspark.columns.column import Column, LazyColumn
 from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, Offsets, Shape
 from colspark.columns.runs import offsets_from
 from colspark.native import call, words_of
@@ -42,23 +42,35 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
     return Column(shape, count, (offsets,), (take(child, places, is_native),))
 
 
+def take_lazily(column: Column, count: int, find_rows: Callable[[], np.ndarray]) -> Column:
+    """As `take`, but each field is gathered when it is first read, and the rows are found only if one is."""
+    return _lazily(column, count, _once(find_rows))
+
+
+def _once(find_rows: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    found: list[np.ndarray] = []
+
+    def rows() -> np.ndarray:
+        if not found:
+            found.append(find_rows())
+        return found[0]
+
+    return rows
+
+
+def _lazily(column: Column, count: int, rows: Callable[[], np.ndarray]) -> Column:
+    if isinstance(column.shape, Fields):
+        return Column(column.shape, count, (), [_lazily(child, count, rows) for child in column.children])
+    return LazyColumn(column.shape, count, lambda: take(column, rows()))
+
+
 def _take_runs(own: np.ndarray, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    offsets = allocate(len(rows) + 1, np.int64)
-    offsets[0] = 0
-    total = call(gather.take_runs, own, rows, len(rows), 0, 0, 0, offsets[1:], 0)
+    count = len(rows)
+    starts, offsets = allocate(count, np.int64), allocate(count + 1, np.int64)
+    total = call(gather.measure_runs, own, rows, count, starts, offsets)
     taken = _like(items, total)
     if taken.size:
-        call(
-            gather.take_runs,
-            own,
-            rows,
-            len(rows),
-            taken.nbytes // total,
-            items,
-            items.nbytes,
-            offsets[1:],
-            taken,
-        )
+        call(gather.copy_runs, starts, offsets, count, taken.nbytes // total, items, items.nbytes, taken)
     return offsets, taken
 
 

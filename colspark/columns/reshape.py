@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from colspark.columns.blanks import blank
-from colspark.columns.buffers import SMALLEST_POOLED, allocate
+from colspark.columns.buffers import SMALLEST_POOLED, Allocate, allocate
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.gather import take
 from colspark.columns.layouts import ByteRuns, Fields, ItemRuns, Offsets, Shape, Union
@@ -141,16 +141,16 @@ def concat(columns: Sequence[Column]) -> Column:
     return _join(columns)
 
 
-def compact(column: Column) -> Column:
+def compact(column: Column, allocate: Allocate = allocate) -> Column:
     """A copy that keeps nothing else alive. Lazy children are read."""
-    return _join([column])
+    return _join([column], allocate)
 
 
-def _join(columns: Sequence[Column]) -> Column:
+def _join(columns: Sequence[Column], allocate: Allocate = allocate) -> Column:
     shape, length = columns[0].shape, sum(column.length for column in columns)
     if not isinstance(shape, Offsets):
-        buffers = [_join_arrays(parts) for parts in zip(*(c.buffers for c in columns), strict=True)]
-        fields = [_join(parts) for parts in zip(*(c.children for c in columns), strict=True)]
+        buffers = [_join_arrays(parts, allocate) for parts in zip(*(c.buffers for c in columns), strict=True)]
+        fields = [_join(parts, allocate) for parts in zip(*(c.children for c in columns), strict=True)]
         return Column(shape, length, buffers, fields)
     offsets = allocate(length + 1, np.int64)
     offsets[0] = row = end = 0
@@ -162,11 +162,15 @@ def _join(columns: Sequence[Column]) -> Column:
         row, end = row + column.length, end + last - first
         spans.append((column, first, last))
     if isinstance(shape, ByteRuns):
-        return Column(shape, length, (offsets, _join_arrays([c.buffers[1][a:b] for c, a, b in spans])))
-    return Column(shape, length, (offsets,), (_join([c.children[0].slice(a, b) for c, a, b in spans]),))
+        return Column(
+            shape, length, (offsets, _join_arrays([c.buffers[1][a:b] for c, a, b in spans], allocate))
+        )
+    return Column(
+        shape, length, (offsets,), (_join([c.children[0].slice(a, b) for c, a, b in spans], allocate),)
+    )
 
 
-def _join_arrays(parts: Sequence[np.ndarray]) -> np.ndarray:
+def _join_arrays(parts: Sequence[np.ndarray], allocate: Allocate) -> np.ndarray:
     size = sum(part.size for part in parts)
     if size * parts[0].itemsize < SMALLEST_POOLED:
         return np.concatenate(parts)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from colspark.columns.buffers import Slabs
 from colspark.columns.column import Chunk, Column
 from colspark.columns.reshape import compact
 from colspark.core.errors import DamagedFile, NewerFormat
@@ -113,13 +114,15 @@ class BlockManager:
         """
         block = _Block(block_id, level.useDisk, 0, 0)
         held: deque[Chunk] = deque()
-        fits = level.useMemory
+        fits, slabs = level.useMemory, Slabs()
         try:
             while fits and (chunk := next(chunks, None)) is not None:
                 size = chunk.nbytes
                 if fits := self._reserve(size, block, updates):
                     block.rows, block.nbytes = block.rows + chunk.length, block.nbytes + size
-                held.append(compact(chunk) if fits and copy and isinstance(chunk, Column) else chunk)
+                held.append(
+                    compact(chunk, slabs.allocate) if fits and copy and isinstance(chunk, Column) else chunk
+                )
         except BaseException:
             fits = False
             raise

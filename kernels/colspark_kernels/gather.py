@@ -6,8 +6,8 @@ from colspark_kernels.words import set_word, word_at
 
 # Copying this many bytes whatever a shorter run's length takes no call and no branch on that length.
 SHORT_RUN = 32
-# A run is fetched this many rows before it is copied, and its offset twice as many.
-AHEAD = 8
+# A run is fetched this many rows before it is copied.
+AHEAD = 12
 
 
 @routine
@@ -75,31 +75,33 @@ def take_words(source: int, rows: int, count: int, target: int) -> None:
 
 
 @routine
-def take_runs(
-    offsets: int, rows: int, count: int, width: int, source: int, size: int, ends: int, target: int
-) -> int:
-    """Gather the runs of `width`-byte items of some rows; a negative row is an empty run.
+def measure_runs(offsets: int, rows: int, count: int, starts: int, taken: int) -> int:
+    """Where the runs of some rows start, and the offsets that they get when `taken`. Returns their items.
 
-    A first call, without a `target`, only stores where each run will end. `source` has `size` bytes.
-    Returns the number of items.
+    A negative row is an empty run.
     """
     total = 0
-    room = word_at(ends, count - 1) * width if target else 0
+    set_word(taken, 0, 0)
     for i in range(count):
-        if target and i + 2 * AHEAD < count:
-            ahead = word_at(rows, i + AHEAD)
-            prefetch(offsets + 8 * word_at(rows, i + 2 * AHEAD))
-            prefetch(source + width * word_at(offsets, ahead if ahead > 0 else 0))
         row = word_at(rows, i)
-        if row >= 0:
-            start = word_at(offsets, row)
-            length = word_at(offsets, row + 1) - start
-            if target:
-                at, to = start * width, total * width
-                if length * width <= SHORT_RUN and at + SHORT_RUN <= size and to + SHORT_RUN <= room:
-                    copy_bytes(target + to, source + at, SHORT_RUN)
-                else:
-                    copy_bytes(target + to, source + at, length * width)
-            total += length
-        set_word(ends, i, total)
+        absent = row >> 63
+        start = word_at(offsets, row & ~absent)
+        total += (word_at(offsets, (row & ~absent) + 1) - start) & ~absent
+        set_word(starts, i, start)
+        set_word(taken, i + 1, total)
     return total
+
+
+@routine
+def copy_runs(starts: int, taken: int, count: int, width: int, source: int, size: int, target: int) -> None:
+    """Gather the runs of `width`-byte items that `measure_runs` has found. `source` has `size` bytes."""
+    last_from, last_to = size - SHORT_RUN, word_at(taken, count) * width - SHORT_RUN
+    to = 0
+    for i in range(count):
+        prefetch(source + width * word_at(starts, min(i + AHEAD, count - 1)))
+        at, end = word_at(starts, i) * width, word_at(taken, i + 1) * width
+        if (SHORT_RUN - (end - to)) | (last_from - at) | (last_to - to) >= 0:
+            copy_bytes(target + to, source + at, SHORT_RUN)
+        else:
+            copy_bytes(target + to, source + at, end - to)
+        to = end

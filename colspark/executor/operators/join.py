@@ -12,7 +12,7 @@ import numpy as np
 
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
-from colspark.columns.gather import CountingSort, take, take_array
+from colspark.columns.gather import CountingSort, take, take_array, take_lazily
 from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
 from colspark.columns.reshape import blank, cast
@@ -135,7 +135,7 @@ class _UnitJoin:
         if self._table.is_unique:
             if misses and not keep:
                 found = np.flatnonzero(ids >= 0)
-                rows, ids = take(rows, found), take_array(ids, found)
+                rows, ids = _taken(rows, found), take_array(ids, found)
             start = 0
             for part in sliced(rows, 2 * room):
                 yield self._joined(part, ids[start : start + part.length])
@@ -149,11 +149,11 @@ class _UnitJoin:
             if count := call(
                 tables.pair_rows, ids, len(ids), *members, int(keep), cursor, room, ours, theirs
             ):
-                yield self._joined(take(rows, ours[:count]), theirs[:count])
+                yield self._joined(_taken(rows, ours[:count]), theirs[:count])
 
     def _joined(self, streamed: Column, theirs: np.ndarray) -> Column:
         """Streamed rows with the built rows at `theirs`, which is negative where there is none."""
-        (keys, own), built = streamed.children, take(self._rows.children[1], theirs)
+        (keys, own), built = streamed.children, _taken(self._rows.children[1], theirs)
         if self._keeps[self._built]:
             own = _or_none(own, np.full(len(theirs), True))
         if self._keeps[1 - self._built]:
@@ -170,6 +170,11 @@ class _UnitJoin:
 
     def _rows_of(self, keys: Column, streamed: Column, built: Column) -> Column:
         return pair(keys, pair(streamed, built) if self._built else pair(built, streamed))
+
+
+def _taken(column: Column, rows: np.ndarray) -> Column:
+    """The step after a join seldom reads the key, or all the fields of both sides."""
+    return take_lazily(column, len(rows), lambda: rows)
 
 
 def _or_none(column: Column, present: np.ndarray) -> Column:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import row_reader
-from colspark.columns.gather import take
+from colspark.columns.gather import take_lazily
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Shape, Struct
 from colspark.executor.lines import Line
@@ -29,6 +29,7 @@ from colspark.executor.operators.buckets.units import Unit, UnitCutter, total_we
 from colspark.executor.operators.by_key import ByKey
 from colspark.executor.operators.flow import Flow
 from colspark.keys.kinds import for_ordering, is_hashable
+from colspark.keys.nan import may_hold_nan
 from colspark.keys.normalized import Keys
 from colspark.plan.operations import Sort
 from colspark.plan.partitioners import RangePartitioner
@@ -75,10 +76,12 @@ class RangeSort(ByKey):
             return None
         rows = load(side, shape)
         column = for_ordering(rows.children[0])
-        if column is None or (keys := Keys(column)).has_nan:
+        if column is None or may_hold_nan(column) and Keys(column).has_nan:
             return None
-        ordered = take(rows.children[1] if values_only else rows, keys.order(self._operation.ascending))
-        return sliced(ordered, 2 * limits.rows_per_batch(rows.length, ordered.nbytes))
+        kept = rows.children[1] if values_only else rows
+        # `zipWithIndex` first runs a job that only counts, and most jobs drop the key or the value.
+        ordered = take_lazily(kept, rows.length, lambda: Keys(column).order(self._operation.ascending))
+        return sliced(ordered, 2 * limits.rows_per_batch(rows.length, kept.nbytes))
 
     def _by_range(self, limits: Limits, unit: Unit, bits: int, depth: int) -> Router | None:
         """A router with bounds from the unit's own keys, which sets apart the keys equal to each."""
