@@ -111,6 +111,9 @@ def test_functions_and_matches(kernels, function):
     lambda s: [len(re.findall(source, s)) for source in ("a", "b+", "[c-e]", r"\s", "t.")],
     lambda s: [(name, m[0]) for name, pattern in BY_NAME.items() for m in pattern.finditer(s)],
     lambda s: (BY_NAME["word"].pattern, (WORD if len(s) % 2 else NUMBER).split(s)[:2]),
+    lambda s: re.sub("|".join(re.escape(word) for word in STOP_WORDS), "", s),
+    lambda s: re.findall("|".join([rf"\b{name}" for name in STOP_WORDS]), s),
+    lambda s: re.findall(r"\d+" if s.startswith("1") else "[a-z]+", s),
     first_rule,
     cleaned,
 )

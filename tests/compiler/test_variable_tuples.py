@@ -72,3 +72,14 @@ def test_those_of_one_length_are_pairs_and_records(kernels):
     pairs = kernels.sc.parallelize(["a,x", "b,y", "a,z"], 1).map(lambda s: tuple(s.split(",")))
     assert pairs.groupByKey().mapValues(list).collectAsMap() == {"a": ["x", "z"], "b": ["y"]}
     assert pairs.toArrow() == kernels.sc.parallelize(pairs.collect(), 1).toArrow()
+
+
+def test_among_the_keys_of_containers(kernels):
+    ragged, even = {(1,): "a", (1, 2): "b", (): "c", (2, 2, 30): "d"}, {(1, 2), (30, 30)}
+
+    def found(line):
+        key = tuple(numbers(line))
+        words = Counter(tuple(word) for word in line.split(","))
+        return ragged.get(key), ragged.get((1, len(line))), key in even, sorted(words.items())
+
+    kernels.check(found, LINES)

@@ -101,6 +101,8 @@ class Merger(Builder):
         # Whether a container has turned out to hold more than the code so far allows for. The rest is
         # written all the same, to learn as much as possible before the next attempt.
         self.is_stale = False
+        # For each value in phis, those that meet in it.
+        self.merged: dict[Value, Sequence[Value]] = {}
         self._sites: Counter[Hashable] = Counter()
 
     # Types that are found by trying
@@ -260,7 +262,8 @@ class Merger(Builder):
             for kind, *operands in zip(kinds_of(type), *sources, strict=True)
         ]
         self.block.phis += phis
-        return self.from_phis(type, phis)
+        self.merged[result := self.from_phis(type, phis)] = values
+        return result
 
     def from_phis(self, type: Type, phis: Sequence[Phi]) -> Value:
         """The value in phis whose sources have all been through `convert`."""

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[Hashable, Callable[..., Any]] = {
     **{f: f for f in (operator.add, operator.mod, operator.getitem, slice, format, str, len, re.escape)},
     **{f: f for f in (list, tuple, sorted)},
     iter: tuple,
+    ("method", "keys"): tuple,
     map: lambda function, items: list(map(function, items)),
     "f-string": lambda *pieces: "".join(pieces),
 }
@@ -64,6 +65,11 @@ def note_choice(out: Emitter, result: Value, options: Sequence[Value]) -> None:
         note_choice(out, item, [option.items[i] for option in options if isinstance(option, Record)])
 
 
+def note_items(out: Emitter, items: Value, item: Value) -> None:
+    """A comprehension makes the items, and has come to one. It is taken to go through all that may be."""
+    note(out, items, lambda: [list(each)] if (each := possible(out, item)) else [])
+
+
 def note_captured(out: Emitter, value: Value, root: int, path: Path) -> None:
     """The value is from a column that was made of a captured container."""
     note(out, value, lambda: out.fetch(out.knowledge.refs[root], _rows, path).object.value)
@@ -87,6 +93,8 @@ def possible(out: Emitter, value: Value) -> Sequence[Any]:
         strings = out.fetch(ref, _strings).object.value
         return [] if strings is None else [strings]
     # A rule may give back a part of its operand, so the way back may be a circle.
+    if value in out.merged:
+        note_choice(out, value, out.merged.pop(value))
     guess = _table(out).pop(value, list)
     found = guess()
     _table(out)[value] = lambda: found
@@ -95,8 +103,8 @@ def possible(out: Emitter, value: Value) -> Sequence[Any]:
 
 @captures.pinned
 def _strings(container: Any) -> tuple[str, ...] | None:
-    is_ordered = type(container) in (list, tuple, dict)
-    return tuple(container) if is_ordered and all(type(item) is str for item in container) else None
+    is_plain = type(container) in (list, tuple, dict, set, frozenset)
+    return tuple(container) if is_plain and all(type(item) is str for item in container) else None
 
 
 def _union(lists: Sequence[Sequence[Any]]) -> list[Any]:

@@ -15,6 +15,7 @@ from colspark.compiler.model.values import (
     StoredTuple,
     Type,
     Value,
+    common_type,
     leaves_of,
     options_of,
     outline,
@@ -42,6 +43,14 @@ def converted(out: Emitter, value: Value, type: Type) -> Value:
         return out.convert(option, type)
 
     return out.cases(value, convert_option)
+
+
+def fits(out: Emitter, value: Value, type: StoredTuple) -> bool:
+    """Whether it is a plain tuple whose items are all of a type that these tuples hold."""
+    if not isinstance(value.type, RecordType | SequenceType) or value.type.kind != "tuple":
+        return False
+    items = value.type.items if isinstance(value.type, RecordType) else [value.type.item_type(out)]
+    return all(item is None or common_type(type.element, item) == type.element for item in items)
 
 
 def _as_stored(out: Emitter, value: Value, type: StoredTuple) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import NONE, STR
-from colspark.compiler.emit import displays, iteration, lengths, sequences
+from colspark.compiler.emit import displays, iteration, lengths, origins, sequences
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
@@ -260,6 +260,7 @@ class InlinedCall(Walker):
             cursors = [value for value in self.stack[-depth:] if isinstance(value, iteration.Cursor)]
             if len(cursors) == 1 and self.run.loops and keeps_every_item(self.runs, self.run.loops[-1]):
                 lengths.inherit(self.out, held, *cursors)
+                origins.note_items(self.out, held, item)
 
     def do_extend(self, depth: int) -> None:
         more = self.stack.pop()

@@ -11,11 +11,11 @@ from typing import Any
 from colspark.columns.column import Column
 from colspark.columns.shapes import BOOL, FLOAT, INT, STR, AnyDecimal, NumpyScalar, Struct
 from colspark.columns.types.hashed import in_fixed_order
-from colspark.compiler.emit import keys
+from colspark.compiler.emit import keys, tuples
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.dispatch import apply, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, host
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, host, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
@@ -27,6 +27,7 @@ from colspark.compiler.model.values import (
     UNKNOWN,
     Record,
     RecordType,
+    StoredTuple,
     Type,
     Value,
     blank,
@@ -96,6 +97,8 @@ def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
             items = [field for field in fields if field]
             own = record_like(option, items)
             return out.convert(own, type) if len(items) == len(fields) else None
+        if isinstance(option, StoredTuple) and tuples.fits(out, key, option):
+            return tuples.converted(out, key, type)
         if key.type == option:
             return out.convert(key, type)
         is_numpy_int = isinstance(key.type, NumpyScalar) and key.type.dtype.startswith("int")
@@ -142,6 +145,14 @@ def with_key(
     if (units := _among_decimals(out, key, type)) is not None:
         is_held, own = units
         return out.branch(is_held, lambda: look(out.convert(own, type)), absent)
+    if isinstance(type, RecordType) and sequence("tuple")(key):
+        count = len(type.items)
+
+        def by_fields() -> Value:
+            fields = Record([key.type.item(out, key, i) for i in range(count)])
+            return with_key(out, fields, type, look, absent)
+
+        return out.branch(out.compare("eq", key.type.length(out, key), count), by_fields, absent)
     wanted = _as_key(out, key, type)
     return absent() if wanted is None else look(wanted)
 

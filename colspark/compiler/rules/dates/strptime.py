@@ -29,6 +29,7 @@ from colspark.compiler.rules.dates.directives import names_for
 from colspark.compiler.rules.numbers.integers import outside
 from colspark.compiler.rules.objects.guessing import with_each_possible
 from colspark_kernels import calendar
+from colspark_kernels.zones import DAY
 
 # Each directive's field, its fewest and most digits, and its least and greatest value.
 _NUMBERS = {
@@ -36,6 +37,7 @@ _NUMBERS = {
     "%y": ("year", 2, 2, 0, 99),
     "%m": ("month", 1, 2, 1, 12),
     "%d": ("day", 1, 2, 1, 31),
+    "%j": ("day of the year", 1, 3, 1, 366),
     "%H": ("hour", 1, 2, 0, 23),
     "%I": ("hour", 1, 2, 1, 12),
     "%M": ("minute", 1, 2, 0, 59),
@@ -76,9 +78,14 @@ def _parse_as(out: Emitter, s: Value, layout: str) -> Value:
         afternoon = out.op("mul", fields.get("half of the day", 0), 12)
         fields["hour"] = out.add(out.divide("urem", fields["hour"], 12), afternoon)
     given = {"year": 1900, "month": 1, "day": 1} | {name: word for name, word in fields.items() if name}
-    days = out.run(calendar.day_number, *(given[name] for name in CALENDAR), writes=False)
-    out.raise_if(out.compare("eq", days, calendar.NOT_A_DAY), ValueError)
-    wall = from_fields(out, DATETIME, given)
+    if "%j" in directives:
+        # It overrides the month and the day, and may run into the next year.
+        new_year = from_fields(out, DATETIME, given | {"month": 1, "day": 1}).word
+        wall = zones.naive(out, out.offset(new_year, out.add(given["day of the year"], -1), DAY))
+    else:
+        days = out.run(calendar.day_number, *(given[name] for name in CALENDAR), writes=False)
+        out.raise_if(out.compare("eq", days, calendar.NOT_A_DAY), ValueError)
+        wall = from_fields(out, DATETIME, given)
     return zones.with_offset(out, wall, given["zone"]) if "%z" in directives else wall
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import INT, NONE, STR
-from colspark.compiler.emit import sequences
+from colspark.compiler.emit import origins, sequences
 from colspark.compiler.emit.column_reads import load_element
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each, items_of
@@ -128,7 +128,12 @@ def join(out: Emitter, sep: Value, iterable: Value, /) -> Value:
     pieces: Any = iterable
     if not isinstance(pieces.type, sequences.ScratchList) or pieces.type.item_type(out) != sep.type:
         pieces = sequences.new_list(out)
-        for_each(out, iterable, lambda item: pieces.type.append(out, pieces, checked(item)))
+
+        def add(item: Value) -> None:
+            pieces.type.append(out, pieces, checked(item))
+            origins.note_items(out, iterable, item)
+
+        for_each(out, iterable, add)
     items = pieces.type.address(out, pieces), pieces.type.length(out, pieces)
     size = out.run(splitting.joined_length, *items, size_of(sep), writes=False)
 
