@@ -8,7 +8,7 @@ import math
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +24,8 @@ from colspark.executor.task import Peers, Task
 from colspark.executor.worker.lease import Lease
 from colspark.executor.worker.pipeline import Begin
 from colspark.executor.worker.pool import WorkerPool
+from colspark.plan import pruning
+from colspark.plan.needs import Needs, is_everything
 from colspark.runtime.cancel import Cancel
 from colspark.runtime.host import Host
 from colspark.shuffle import MapOutput, ShuffleStore
@@ -83,6 +85,8 @@ class TaskState(Host):
         self.missing_blocks: set[BlockId] = set()
         # What a map task has written.
         self.map_output: MapOutput | None = None
+        # Whether any of its rows, read or made, lack fields that its stage does not need.
+        self.has_pruned_rows = False
         self._counts: dict[Line, OperatorMetrics] = {}
         self._lease: Lease | None = None
         self._spill_numbers = itertools.count()
@@ -115,6 +119,16 @@ class TaskState(Host):
         if line not in self._counts:
             self._counts[line] = OperatorMetrics(text=line.text, position=line.position)
         return self._counts[line]
+
+    def pruned(self, chunks: Iterator[Chunk], needs: Needs) -> Iterator[Chunk]:
+        """The chunks without the fields that are not needed."""
+
+        def prune(chunk: Chunk) -> Chunk:
+            narrow = pruning.pruned(chunk, needs)
+            self.has_pruned_rows |= narrow is not chunk
+            return narrow
+
+        return chunks if is_everything(needs) else map(prune, chunks)
 
     def spool(self, chunks: Iterable[Chunk]) -> Spool:
         """Compute the chunks now, and keep them to be read any number of times."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from colspark.core.storage_level import StorageLevel
 from colspark.plan.estimates import Estimate, estimate
-from colspark.plan.operations import Aggregator, Operation
+from colspark.plan.needs import Use
+from colspark.plan.operations import Aggregator, Narrow, Operation
 from colspark.plan.partitioners import Partitioner
 
 _node_ids = itertools.count()
@@ -98,6 +99,8 @@ class Node:
     storage_level: StorageLevel | None = None
     # All the tasks of a stage that holds such a node start together.
     is_barrier: bool = False
+    # For a narrow node: gives what each step does with its row, if they are all proven free of effects.
+    find_uses: Callable[[Narrow], Sequence[Use] | None] | None = None
     id: int = field(default_factory=_node_ids.__next__)
     estimate: Estimate = field(init=False)
 

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from colspark.columns.column import Chunk
 from colspark.core.frozen import Frozen
+from colspark.plan.needs import EVERYTHING, Needs
 from colspark.plan.steps import Step
 
 
@@ -23,6 +24,8 @@ class Source:
     splits: Sequence[Split]
     # A guess at the rows in all the splits, to judge whether compiling would pay.
     estimated_rows: int
+    # In a stage's plan, what the stage needs of the rows.
+    needs: Needs = EVERYTHING
 
 
 @dataclass(frozen=True, eq=False)

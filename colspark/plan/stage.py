@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from colspark.columns.column import Chunk
 from colspark.core.errors import FetchFailed
 from colspark.core.storage_level import StorageLevel
 from colspark.plan.lineage import Dependency, Mapping, NarrowDependency, Node, Offset, ShuffleDependency
+from colspark.plan.needs import EVERYTHING, Needs
 from colspark.plan.operations import Aggregator, Concatenate, Operation, Source
 from colspark.plan.partitioners import Partitioner
 
@@ -29,6 +30,8 @@ class ShuffleSpec:
     reported_keys: int = 0
     small_side_id: int | None = None
     drops_unmatched: bool = False
+    # For its map stage, what its readers need of the rows.
+    needs: Needs = EVERYTHING
 
     @staticmethod
     def of(shuffle: ShuffleDependency) -> ShuffleSpec:
@@ -84,13 +87,21 @@ class StagePlan:
     source_rows: int
 
     @staticmethod
-    def for_result(node: Node, consume: Consume, cut_at: Container[int] = ()) -> StagePlan:
-        """`cut_at` has the ids of cached nodes whose lineage is to be left out."""
-        return _plan(node, None, consume, cut_at)
+    def for_result(
+        node: Node, consume: Consume, cut_at: Container[int] = (), needs: dict[int, Needs] | None = None
+    ) -> StagePlan:
+        """`cut_at` has the ids of cached nodes whose lineage is to be left out.
+
+        `needs` has, by id, the nodes whose rows may lack fields.
+        """
+        return _plan(node, None, consume, cut_at, needs or {})
 
     @staticmethod
-    def for_shuffle(shuffle: ShuffleDependency, cut_at: Container[int] = ()) -> StagePlan:
-        return _plan(shuffle.parent, ShuffleSpec.of(shuffle), None, cut_at)
+    def for_shuffle(
+        shuffle: ShuffleDependency, cut_at: Container[int] = (), needs: dict[int, Needs] | None = None
+    ) -> StagePlan:
+        write = replace(ShuffleSpec.of(shuffle), needs=(needs or {}).get(shuffle.parent.id, EVERYTHING))
+        return _plan(shuffle.parent, write, None, cut_at, needs or {})
 
 
 class _LeftOut:
@@ -101,7 +112,11 @@ class _LeftOut:
 
 
 def _plan(
-    root: Node, write: ShuffleSpec | None, consume: Consume | None, cut_at: Container[int]
+    root: Node,
+    write: ShuffleSpec | None,
+    consume: Consume | None,
+    cut_at: Container[int],
+    needs: dict[int, Needs],
 ) -> StagePlan:
     nodes: dict[int, StageNode] = {}
     source_rows = 0
@@ -125,8 +140,11 @@ def _plan(
         if isinstance(node.operation, Source):
             source_rows += node.operation.estimated_rows
         level = node.storage_level
-        if level is not None and not (level.useMemory or level.useDisk):
+        # Another thread may have persisted it since its needs were found.
+        if level is not None and (node.id in needs or not (level.useMemory or level.useDisk)):
             level = None
+        if isinstance(operation, Source) and node.id in needs:
+            operation = replace(operation, needs=needs[node.id])
         nodes[node.id] = StageNode(
             node.id, node.name, node.call_site, operation, tuple(inputs), node.num_partitions, level, starts
         )

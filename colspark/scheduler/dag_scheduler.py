@@ -179,6 +179,7 @@ class DagScheduler:
             return
         # A finished shuffle behind a cached node is included: it serves if a block has been evicted.
         dependencies = stage.awaited(nodes)
+        stage.needs, _ = self.graph.note_needs(stage, nodes)
         for dependency in dependencies:
             self.outputs.drop_stale(dependency)
         inputs = (self.outputs.shuffles[dependency.shuffle_id] for dependency in dependencies)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from colspark.core.events import StageInfo
 from colspark.plan.lineage import ShuffleDependency
+from colspark.plan.needs import EVERYTHING, NOTHING, Needs, covers, is_everything
 from colspark.shuffle.output import MapOutput, keys_digest
 
 
@@ -25,7 +26,10 @@ class Shuffle:
         # The map partitions whose accumulator updates have been merged; a rerun adds nothing.
         self.counted: set[int] = set()
         self.attempts = 0
+        # What its readers need of the rows. Once it has been attempted, this can only become everything.
+        self.needs = NOTHING
         self.has_lost_outputs = False
+        self.has_pruned_outputs = False
         # Its stage as last described.
         self.info: StageInfo | None = None
         self._snapshot: list[MapOutput] | None = None
@@ -33,6 +37,13 @@ class Shuffle:
     @property
     def is_complete(self) -> bool:
         return self.num_missing == 0
+
+    def need(self, needs: Needs) -> bool:
+        """Note what a reader needs, and say whether that is more than before."""
+        if covers(self.needs, needs):
+            return False
+        self.needs = EVERYTHING if self.attempts or is_everything(needs) else self.needs | needs
+        return True
 
     def missing(self) -> list[int]:
         return [partition for partition, output in enumerate(self.outputs) if output is None]
@@ -45,6 +56,7 @@ class Shuffle:
 
     def add(self, partition: int, output: MapOutput) -> None:
         self.outputs[partition] = output
+        self.has_pruned_outputs |= output.is_pruned
         self.held[output.executor].add(partition)
         self.num_missing -= 1
         self._snapshot = None
@@ -85,10 +97,17 @@ class MapOutputTracker:
                     del self.counts[executor_id]
 
     def drop_stale(self, dependency: ShuffleDependency) -> None:
-        """Forget outputs that were filtered by a join's small side, if a rerun gave that other keys."""
+        """Forget outputs that lack fields which are now needed.
+
+        And those that were filtered by a join's small side, if a rerun gave that other keys.
+        """
+        own = self.shuffles[dependency.shuffle_id]
+        if own.is_complete and own.has_pruned_outputs and is_everything(own.needs):
+            self.drop(own, [i for i, output in enumerate(own.snapshot()) if output.is_pruned])
+            own.has_pruned_outputs = False
         if dependency.small_side is None:
             return
-        own, small = self.shuffles[dependency.shuffle_id], self.shuffles[dependency.small_side.shuffle_id]
+        small = self.shuffles[dependency.small_side.shuffle_id]
         if own.is_complete and small.is_complete and small.has_lost_outputs:
             current = None, keys_digest(small.snapshot())
             self.drop(

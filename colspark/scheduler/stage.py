@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.core.events import NodeInfo
 from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.plan.needs import Needs
 from colspark.plan.operations import Narrow
 from colspark.plan.stage import StagePlan
 
@@ -78,6 +79,8 @@ class Stage:
     trusts_cache: bool = True
     # The ids of the cached nodes whose lineage its latest attempt leaves out.
     cut_at: frozenset[int] = frozenset()
+    # By id, the nodes whose rows may lack fields in that attempt, with what is needed of them.
+    needs: dict[int, Needs] = field(default_factory=dict)
     # Failed attempts, and the text and cause of the first.
     failures: int = 0
     first_failure: tuple[str, BaseException | None] | None = None
@@ -87,8 +90,8 @@ class Stage:
     def plan(self) -> StagePlan:
         """What its tasks are to run, as the lineage stands now."""
         if self.dependency is None:
-            return StagePlan.for_result(self.node, self.consume, self.cut_at)
-        return StagePlan.for_shuffle(self.dependency, self.cut_at)
+            return StagePlan.for_result(self.node, self.consume, self.cut_at, self.needs)
+        return StagePlan.for_shuffle(self.dependency, self.cut_at, self.needs)
 
     def awaited(self, nodes: Iterable[Node]) -> list[ShuffleDependency]:
         """The shuffles that these nodes of its own read, and the small side of a join that it writes for."""

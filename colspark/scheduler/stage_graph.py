@@ -6,7 +6,10 @@ import itertools
 from collections.abc import Iterator
 
 from colspark.core.events import StageInfo
+from colspark.plan import pruning
 from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.plan.needs import EVERYTHING, Needs, is_everything
+from colspark.plan.operations import Source
 from colspark.scheduler.blocks import BlockTracker
 from colspark.scheduler.commands import Turn, Watch
 from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
@@ -20,6 +23,9 @@ from colspark.scheduler.stage import (
     stage_nodes,
     trimmed_nodes,
 )
+
+# A longer stage is not searched for effects, and so writes every field.
+MOST_PRUNED_NODES = 64
 
 
 class StageGraph:
@@ -62,12 +68,13 @@ class StageGraph:
 
         Returns the stages among them that have all their input, lowest id first.
         """
-        ready = []
+        linked: dict[Stage, None] = {}
         stack = [root]
         while stack:
             stage = stack.pop()
             nodes = stage_nodes(stage.node, self._blocks.is_fully_cached if stage.trusts_cache else None)
             self._register_shuffles(nodes)
+            widened = self.note_needs(stage, nodes)[1]
             for dependency in stage.awaited(nodes):
                 self._outputs.drop_stale(dependency)
                 shuffle = self._outputs.shuffles[dependency.shuffle_id]
@@ -79,10 +86,39 @@ class StageGraph:
                         shuffle.stage_id, shuffle.name, dependency.parent, stage.job, dependency, shuffle
                     )
                     stack.append(parent)
+                elif shuffle in widened and parent in linked:
+                    stack.append(parent)
                 stage.parents[parent] = parent.children[stage] = None
-            if not stage.parents:
-                ready.append(stage)
-        return sorted(ready, key=lambda stage: stage.id)
+            linked[stage] = None
+        return sorted((stage for stage in linked if not stage.parents), key=lambda stage: stage.id)
+
+    def note_needs(self, stage: Stage, nodes: list[Node]) -> tuple[dict[int, Needs], list[Shuffle]]:
+        """Tell the shuffles that the nodes read what the stage needs of their rows.
+
+        Returns the `needs` for its plan, and the shuffles of which that is more than they knew.
+        """
+        last, inputs = EVERYTHING, [dependency for dependency, _ in shuffle_inputs(nodes)]
+        if stage.shuffle is not None and not is_everything(stage.shuffle.needs):
+            # What is cached may be lost or unpersisted, so the lineage behind that counts too.
+            found = itertools.count()
+            whole = stage_nodes(stage.node, lambda _: next(found) > MOST_PRUNED_NODES)
+            if len(whole) > MOST_PRUNED_NODES or not pruning.is_repeatable(whole):
+                stage.shuffle.need(EVERYTHING)
+            last = stage.shuffle.needs
+        of_nodes, of_shuffles = dict[int, Needs](), dict[int, Needs]()
+        if nodes and (not is_everything(last) or any(map(pruning.may_prune, inputs))):
+            of_nodes, of_shuffles = pruning.stage_needs(nodes, last)
+            # A scan is pruned only if the shuffle alone would make it give every field.
+            unpruned = pruning.stage_needs(nodes, EVERYTHING).nodes
+            for node in nodes:
+                if isinstance(node.operation, Source) and not is_everything(unpruned[node.id]):
+                    of_nodes[node.id] = EVERYTHING
+        widened = []
+        for dependency in inputs:
+            shuffle = self._outputs.shuffles[dependency.shuffle_id]
+            if shuffle.need(of_shuffles[shuffle.id] if pruning.may_prune(dependency) else EVERYTHING):
+                widened.append(shuffle)
+        return {node_id: needs for node_id, needs in of_nodes.items() if not is_everything(needs)}, widened
 
     def remove(self, stage: Stage) -> tuple[list[Stage], list[Stage]]:
         """Returns the parents that nothing needs any more, and the children that wait no more."""

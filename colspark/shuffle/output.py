@@ -28,6 +28,8 @@ class MapOutput:
     key_hashes: ndarray | None = None
     # On its other side, the `keys_digest` of the outputs whose keys chose the rows that were written.
     filtered_by: bytes | None = None
+    # Whether its rows lack fields that no reader needed.
+    is_pruned: bool = False
 
     @property
     def bytes(self) -> ndarray:
@@ -62,6 +64,7 @@ class Summary:
                 self.rows[slice(None) if output.filled is None else output.filled[0]] += output.rows
         # By executor, the `maps` to ask it for.
         self.maps = {executor: np.array(held, np.int64) for executor, held in maps.items()}
+        self.is_pruned = any(output.is_pruned for output in outputs)
         self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > self.rows.sum()
 
 

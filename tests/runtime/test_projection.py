@@ -34,6 +34,14 @@ def renamed(row):
     return other.a
 
 
+def carried_round(row):
+    for turn in range(2):
+        if turn:
+            return tuple(last)  # noqa: F821
+        last = row  # noqa: F841
+    return None
+
+
 def outputs_and_fields(steps, rows=ROWS):
     """What the steps make of the projected rows, which have been to another process, and the fields read."""
     (whole,), read = encode(rows), set()
@@ -73,7 +81,10 @@ def outputs_and_fields(steps, rows=ROWS):
         (lambda r: (lambda: r)(), EVERY_FIELD),
         (lambda r: locals()["r"].b, EVERY_FIELD),
         (lambda *rows: rows[0].b, EVERY_FIELD),
-        (renamed, EVERY_FIELD),
+        (renamed, {"a"}),
+        (lambda r: (r.a, r.at)[1].x, {"a", "at"}),
+        (lambda r: r is None or r.b, {"b"}),
+        (carried_round, EVERY_FIELD),
         (repr, EVERY_FIELD),
     ],
 )
@@ -82,6 +93,12 @@ def test_fields_of_a_row(function, fields):
 
 
 def test_other_records():
+    def unpacked(pair):
+        _, (first, _) = pair
+        return first
+
+    assert outputs_and_fields([(Kind.MAP, (unpacked,))], [(1, Row(a=2, b=3))]) == {0, 1}
+    assert outputs_and_fields([(Kind.MAP, (unpacked,))], [(1, {"a": 2, "b": 3})]) == {0, 1}
     assert outputs_and_fields([(Kind.MAP, (lambda t: t.height,))], [Tree("oak", 3)]) == {"height"}
     assert outputs_and_fields([(Kind.MAP, (lambda d: d["n"],))], [{"m": 1, "n": 2}]) == {"n"}
     assert outputs_and_fields([(Kind.MAP, (lambda d: d.get("n"),))], [{"m": 1, "n": 2}]) == {"m", "n"}

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from colspark.api.submission.call_site import CallSite
+from colspark.api.submission.uses import uses_of
 from colspark.core.frozen import Frozen
 from colspark.plan.lineage import NarrowDependency, Node
 from colspark.plan.operations import Narrow, Source
@@ -141,4 +142,5 @@ class Pipeline(Recipe):
             *self.site,
             partitioner=self.partitioner,
             is_barrier=self._is_barrier,
+            find_uses=uses_of,
         )

@@ -39,6 +39,11 @@ class Footprint:
     # Printing is harmless, but shows the order in which code has run.
     prints: bool = False
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether it leaves nothing behind but its result, and what it adds to accumulators."""
+        return not (self.unproven or self.prints or self.may_change(self))
+
     def may_change(self, other: Footprint) -> bool:
         """Whether the other code could tell that this has run."""
         if self.assigned & other.variables or (ANY_NAME in self.assigned and other.variables):

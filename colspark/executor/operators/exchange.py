@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -20,6 +21,7 @@ from colspark.executor.operators.by_key import SegmentFlow
 from colspark.executor.operators.flow import Flow, messages
 from colspark.executor.operators.interface import Operator
 from colspark.executor.state import TaskState
+from colspark.plan.needs import is_everything
 from colspark.plan.stage import ShuffleSpec
 from colspark.shuffle.output import Summary
 from colspark.shuffle.pieces import PieceTable
@@ -54,12 +56,15 @@ class ShuffleWrite(Operator):
         with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
             for role, run in groupby(flow.with_roles(), itemgetter(0)):
                 chunks: Iterator[Chunk] = map(itemgetter(1), run)
+                chunks = task.pruned(chunks, self._spec.needs)
                 if self._address is not None:
                     chunks = self._address(Flow(task, chunks.__iter__), partition).chunks()
                 for chunk in batched(chunks, limits):
                     _add(chunk, router, Tag(role, partition), writer, task, limits)
                     router.advance(chunk.length)
             task.map_output = router.noted(store.commit(*name, writer))
+        if task.has_pruned_rows and not is_everything(self._spec.needs):
+            task.map_output = replace(task.map_output, is_pruned=True)
         task.metrics.shuffle_write_rows += writer.rows_added
         task.metrics.shuffle_write_bytes += writer.bytes_held + writer.bytes_written
         return ()
@@ -129,6 +134,7 @@ class ShuffleRead(Operator):
             raise FetchFailed(shuffle_id, None, None, "a cached block that stood in for it has gone")
         task.counts(self.line)
         summary = task.executor.shuffle_store.summary(shuffle_id, outputs, partitions)
+        task.has_pruned_rows |= summary.is_pruned
         rows = summary.rows.item(partition)
         needs_worker = not task.as_columns or (summary.is_mostly_pickled and rows > FEW_ROWS)
         fetch = partial(self._fetch, task, summary, partition)

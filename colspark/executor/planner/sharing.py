@@ -21,9 +21,7 @@ class Sharing:
         self._footprints: dict[range, Footprint] = {}
 
     def is_pure(self, steps: range) -> bool:
-        """Whether they leave nothing behind but their rows, and what they add to accumulators."""
-        found = self._footprint(steps)
-        return not (found.unproven or found.prints or found.may_change(found))
+        return self._footprint(steps).is_pure
 
     def may_change_rows(self, steps: range, shape: Shape | None) -> bool:
         """Whether they may change, in place, rows of this shape, or of any if it is None."""

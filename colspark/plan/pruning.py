@@ -1,0 +1,129 @@
+"""Leaving out of a shuffle, and of the scans before it, the fields that no later step reads.
+
+Such a shuffle is written again if a later job needs more, so only a stage that nobody could tell had run
+twice is ever pruned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from colspark.columns.column import Chunk, Column
+from colspark.columns.layouts import Union
+from colspark.columns.shapes import NONE, Shape, Struct
+from colspark.plan.lineage import Node, ShuffleDependency
+from colspark.plan.needs import (
+    ANYTHING,
+    EVERYTHING,
+    NOTHING,
+    ROW,
+    USES_EVERYTHING,
+    Look,
+    Needs,
+    Packed,
+    Part,
+    Use,
+    by_field,
+)
+from colspark.plan.operations import Combine, Concatenate, Join, Narrow, Sort
+from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
+
+# With fewer rows behind a stage, finding out what it needs takes longer than carrying everything.
+FEWEST_ROWS = 100_000
+# A narrower record is kept whole: it would save too little to risk writing the shuffle again.
+FEWEST_FIELDS = 4
+
+_FIRST, _SECOND = Look("item", 0), Look("item", 1)
+_KEY, _VALUE, _OF_PAIR = Part((_FIRST,)), Part((_SECOND,)), ((_FIRST, ANYTHING), (_SECOND,))
+
+
+class StageNeeds(NamedTuple):
+    # What is needed of each node's rows, by its id, and of each shuffle that the stage reads, by that's.
+    nodes: dict[int, Needs]
+    shuffles: dict[int, Needs]
+
+
+def may_prune(shuffle: ShuffleDependency) -> bool:
+    """A partition function of the user's might not give the same twice."""
+    is_plain = isinstance(shuffle.partitioner, HashPartitioner | RangePartitioner | RoundRobinPartitioner)
+    return is_plain and shuffle.aggregator is None and shuffle.parent.estimate.source_rows >= FEWEST_ROWS
+
+
+def is_repeatable(nodes: Sequence[Node]) -> bool:
+    """Whether computing them again gives the same rows, and leaves no trace."""
+    return not any(map(_may_have_effects, nodes))
+
+
+def stage_needs(nodes: Sequence[Node], last: Needs) -> StageNeeds:
+    """`nodes` are those of a stage, parents first, and `last` is what is needed of the last one's rows."""
+    found = StageNeeds({nodes[-1].id: last}, {})
+    for node in reversed(nodes):
+        if node.storage_level is not None:
+            found.nodes[node.id] = EVERYTHING
+        own = found.nodes.setdefault(node.id, EVERYTHING)
+        for side, dependency in enumerate(node.dependencies):
+            needs = own
+            for use in reversed(_uses_of_input(node, side)):
+                needs = use.before(needs)
+            if not isinstance(dependency, ShuffleDependency):
+                found.nodes[dependency.parent.id] = found.nodes.get(dependency.parent.id, NOTHING) | needs
+            elif isinstance(dependency.partitioner, RoundRobinPartitioner):
+                found.shuffles[dependency.shuffle_id] = needs
+            else:
+                found.shuffles[dependency.shuffle_id] = needs.union(_OF_PAIR)
+    return found
+
+
+def _may_have_effects(node: Node) -> bool:
+    if isinstance(operation := node.operation, Combine):
+        return operation.aggregator.has_user_code
+    return isinstance(operation, Narrow) and _uses(node, operation) is None
+
+
+def _uses(node: Node, operation: Narrow) -> Sequence[Use] | None:
+    return node.find_uses(operation) if node.find_uses and not node.is_barrier else None
+
+
+def _uses_of_input(node: Node, side: int) -> Sequence[Use]:
+    match node.operation:
+        case Narrow() as operation:
+            return _uses(node, operation) or [USES_EVERYTHING]
+        case Concatenate():
+            return []
+        case Sort(values_only=values_only):
+            return [Use(_VALUE if values_only else ROW, _OF_PAIR)]
+        case Join(how="anti"):
+            return [Use(None if side else ROW, _OF_PAIR)]
+        case Join():
+            return [Use(Packed((_KEY, Packed((None, _VALUE) if side else (_VALUE, None)))), _OF_PAIR)]
+    return [USES_EVERYTHING]
+
+
+def pruned(chunk: Chunk, needs: Needs) -> Chunk:
+    """The rows with `None` in the fields that are not needed. It is the same chunk if all are."""
+    return _cut(chunk, _pruned_shape(chunk.shape, needs)) if isinstance(chunk, Column) else chunk
+
+
+@lru_cache(maxsize=256)
+def _pruned_shape(shape: Shape, needs: Needs) -> Shape:
+    if isinstance(shape, Union):
+        return shape.with_children([_pruned_shape(option, needs) for option in shape.children])
+    if not isinstance(shape, Struct) or (fields := by_field(shape, needs)) is None:
+        return shape
+    is_wide = len(shape.items) >= FEWEST_FIELDS
+    return shape.with_children(
+        [
+            NONE if is_wide and not fields.get(i) else _pruned_shape(item, fields.get(i, NOTHING))
+            for i, item in enumerate(shape.items)
+        ]
+    )
+
+
+def _cut(column: Column, shape: Shape) -> Column:
+    if shape == column.shape:
+        return column
+    if shape == NONE:
+        return Column(NONE, column.length)
+    return Column(shape, column.length, column.buffers, list(map(_cut, column.children, shape.children)))

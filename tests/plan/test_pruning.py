@@ -1,0 +1,144 @@
+"""Fields that no later step reads stay out of shuffles, and nobody can tell."""
+
+import random
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from colspark import JobFailed, Row, SparkConf, SparkContext
+from colspark.compiler.python.field_reads import use_of
+from colspark.plan import pruning
+from colspark.plan.needs import EVERYTHING, NOTHING, covers
+
+COUNT = 300
+Tree = namedtuple("Tree", "id kind height at note")
+TREES = [
+    Row(id=i, kind=f"k{i % 7}", height=i / 2 if i % 9 else None, at=Row(x=i, y=-i, z=0, w=1), note="n" * 500)
+    for i in range(COUNT)
+]
+PLOTS = [(i, {"owner": f"o{i}", "area": i, "soil": "s" * 500, "tags": [i]}) for i in range(0, 2 * COUNT, 2)]
+# A shuffle that carries a note or a soil for every row.
+WIDE_BYTES = 500 * COUNT
+
+
+@pytest.fixture(scope="module")
+def sc():
+    with SparkContext("local[2]", conf=SparkConf().set("colspark.compile", "auto")) as context:
+        yield context
+
+
+@pytest.fixture(autouse=True)
+def prunes_small_jobs(monkeypatch):
+    monkeypatch.setattr(pruning, "FEWEST_ROWS", 0)
+    monkeypatch.setattr("colspark.executor.planner.stage.COMPILE_ROWS", COUNT)
+
+
+def joined(sc, how="join", trees=TREES):
+    return getattr(sc.parallelize(trees, 2).keyBy(lambda t: t.id), how)(sc.parallelize(PLOTS, 2))
+
+
+def script_functions():
+    """Local functions are pickled by value, as a script's are."""
+
+    def density(pair):
+        tree, plot = pair
+        if plot is None:
+            return tree.kind
+        return tree.at.x / (plot["area"] + 1)
+
+    def kinds(pair):
+        yield pair[1][0].kind
+        yield (lambda: pair[1][1]["owner"])()
+
+    return density, kinds
+
+
+density, kinds = script_functions()
+NARROW = {
+    "fields": lambda sc: joined(sc).map(lambda p: (p[1][0].kind, p[1][1]["area"])),
+    "helper": lambda sc: joined(sc, "leftOuterJoin").values().map(density),
+    "generator": lambda sc: joined(sc).flatMap(kinds),
+    "filter": lambda sc: joined(sc).filter(lambda p: p[1][0].height is None).keys(),
+    "two joins": lambda sc: (
+        joined(sc)
+        .map(lambda p: (p[1][0].at.x // 2 * 2, (p[1][1], p[1][0])))
+        .join(sc.parallelize(PLOTS, 2))
+        .mapValues(lambda v: (v[0][0]["tags"], v[0][1].kind, v[1]["owner"]))
+    ),
+    "sort": lambda sc: sc.parallelize(TREES, 2).sortBy(lambda t: -t.id).map(lambda t: t[1]),
+    "repartition": lambda sc: sc.parallelize([Tree(*t) for t in TREES], 2).repartition(3).map(lambda t: t.at),
+    "odd rows": lambda sc: joined(sc, trees=[*TREES, Tree(2, 2**70, 0, 0, 0)]).map(
+        lambda p: str(p[1][0].kind)
+    ),
+}
+WIDE = {
+    "whole": lambda sc: joined(sc).map(lambda p: p[1][0]),
+    "method": lambda sc: joined(sc).map(lambda p: p[1][0].count(None)),
+    "slice": lambda sc: joined(sc).map(lambda p: p[1][0][3:]),
+    "either": lambda sc: joined(sc).map(lambda p: (p[1][0] if p[0] % 4 else p[1][0].at)[-1]),
+    "partitions": lambda sc: joined(sc).mapPartitions(lambda rows: (p[1][0].note for p in rows)),
+    "cached": lambda sc: joined(sc).cache().keys(),
+    "effects": lambda sc: sc.parallelize(TREES).map(lambda t: (random.random(), t)[1]).repartition(2).keys(),
+}
+
+
+@pytest.mark.parametrize("name", NARROW | WIDE)
+def test_the_answer_is_that_of_whole_rows(sc, monkeypatch, measured, name):
+    job = (NARROW | WIDE)[name]
+    found, metrics = measured(sc, lambda: job(sc).collect())
+    monkeypatch.setattr(pruning, "FEWEST_ROWS", 10**9)
+    assert sorted(map(repr, found)) == sorted(map(repr, job(sc).collect()))
+    assert (metrics.shuffle_write_bytes < WIDE_BYTES) == (name in NARROW)
+
+
+def test_a_later_job_that_needs_more_writes_the_shuffle_once_more(sc, measured):
+    seen = sc.accumulator(0)
+    rows = sc.parallelize(TREES, 2).filter(lambda t: seen.add(1) is None).repartition(2)
+    pairs = rows.keyBy(lambda t: t.id).partitionBy(3)
+    jobs = [
+        lambda: pairs.map(lambda p: p[1].kind).collect(),
+        lambda: pairs.keys().collect(),
+        lambda: pairs.map(lambda p: p[1].height).collect(),
+        lambda: pairs.values().collect(),
+    ]
+    results = [measured(sc, job) for job in jobs]
+    assert [metrics.shuffle_write_rows for _, metrics in results] == [2 * COUNT, 0, 2 * COUNT, 0]
+    assert sorted(results[3][0]) == TREES and seen.value == COUNT
+
+
+def test_a_shuffle_that_lost_nothing_is_not_written_again(sc, measured):
+    pairs = sc.parallelize(TREES, 2).map(lambda t: (t.id, t.note)).partitionBy(2)
+    assert pairs.keys().count() == COUNT
+    assert measured(sc, pairs.collect)[1].shuffle_write_rows == 0
+
+
+def test_what_is_cached_afterwards_is_whole(sc):
+    rows = sc.parallelize(TREES, 2).repartition(2)
+    ids = rows.map(lambda t: t.id)
+    assert ids.sum() == rows.cache().map(lambda t: t.id).sum() == ids.sum()
+    assert sorted(rows.collect()) == TREES
+
+
+def test_jobs_that_run_at_once_each_get_their_fields(sc):
+    def field(rows, i):
+        return rows.map(lambda tree: (tree.id, tree[i])).collect()
+
+    for _ in range(5):
+        rows = sc.parallelize(TREES, 6).repartition(4).repartition(3)
+        with ThreadPoolExecutor(5) as pool:
+            found = pool.map(field, [rows] * 5, range(5))
+        assert [sorted(each) for each in found] == [[(t.id, t[i]) for t in TREES] for i in range(5)]
+
+
+def test_taking_an_unused_part_still_fails_where_it_would(sc):
+    rows = sc.parallelize([(i, "" if i == 9 else "a", 0, 0) for i in range(COUNT)], 2).repartition(2)
+    assert rows.filter(lambda r: r[0] != 9).map(lambda r: (r[0], r[1][0])).keys().count() == COUNT - 1
+    with pytest.raises(JobFailed, match="IndexError"):
+        rows.map(lambda r: (r[0], r[1][0])).keys().sum()
+
+
+def test_needs_cover_their_parts():
+    whole, part = (use_of(f).before(EVERYTHING) for f in (lambda r: r.at, lambda r: r.at.x))
+    assert covers(whole, part) and covers(EVERYTHING, whole) and covers(part, NOTHING)
+    assert not covers(part, whole) and not covers(whole, EVERYTHING)
