@@ -16,10 +16,11 @@ from queue import SimpleQueue
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.reshape import cast, unify
+from colspark.compiler.emit.lasting import HOLDS_ROWS
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.notes import SHOWS_SET_ORDER
-from colspark.compiler.stage.kernel import HOLDS_ROWS
+from colspark.runtime.arena import Arena
 from colspark.runtime.columns import ColumnSink, encoded
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.loop import StepLoop
@@ -113,10 +114,15 @@ class _TakingTurns(ColumnSink):
         # From the kernel's thread: its requests, and at last its status.
         self._requests: SimpleQueue[Request | int] = SimpleQueue()
         self._answers: SimpleQueue[bool] = SimpleQueue()
+        # The containers that the function keeps from row to row.
+        self._heap = Arena()
 
     def grant(self, frame: KernelFrame, request: int, detail: int, amount: int) -> bool:
         if request == Request.GROW_OUTPUT:
             return super().grant(frame, request, detail, amount)
+        if request == Request.KEEP:
+            fits = self._heap.nbytes + amount <= frame.host.memory
+            return fits and frame.grow_arena(slots.KEPT, self._heap, amount)
         self._requests.put(Request(request))
         return self._answers.get()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from colspark.compiler.emit import keys, reuse
+from colspark.compiler.emit import keys, lasting, reuse
 from colspark.compiler.emit.column_reads import ColumnHashed, ColumnList
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Cursor
@@ -75,8 +75,11 @@ def new_hashed(
 ) -> Value:
     """An empty set or dict, which is about to be given `expected` items."""
     own = ScratchHashed(out.container_site(site), cls, factory)
+    if lasting.lasts(out, own) and expected == FIRST_ROOM:
+        # One may be made for each row and dropped, and its memory never reused.
+        expected = 0
     room = _room_for(out, out.intrinsic("smin", "i64", expected, MOST_FIRST_ROOM))
-    header = out.allocate(out.add(HashTable(out, Value(own)).bytes_for(room), HEADER_BYTES))
+    header = lasting.allocate(out, own, out.add(HashTable(out, Value(own)).bytes_for(room), HEADER_BYTES))
     out.run(containers.give_room, header, out.add(header, HEADER_BYTES), room)
     for at in REMOVALS, IS_POSITIVE:
         out.store("i64", out.add(header, at), 0)
@@ -132,18 +135,24 @@ class HashTable:
         if self.key_type is None:
             raise out.step_aside()
         key = keys.Key.load(out, out.add(entry, 8), self.key_type, out.load("i64", entry))
-        return keys.remember(out, key).value
+        return lasting.loaded(out, self.type, keys.remember(out, key).value)
 
     def value_at(self, entry: Operand) -> Value:
         if self.value_type is None:
             raise self.out.step_aside()
-        return self.out.load_value(self.out.add(entry, self._value_at), self.value_type)
+        value = self.out.load_value(self.out.add(entry, self._value_at), self.value_type)
+        return lasting.loaded(self.out, self.type, value)
 
     def item_at(self, entry: Operand) -> Value:
         return Record([self.key_at(entry), self.value_at(entry)]) if self.type.is_dict else self.key_at(entry)
 
     def set_value(self, entry: Operand, value: Value) -> None:
-        self._store_value(entry, admitted(self.out, self.type.item_sites[1], value, "`dict`"))
+        self._store_value(entry, self._admit(value))
+
+    def _admit(self, value: Value) -> Value:
+        return lasting.stored(
+            self.out, self.type, admitted(self.out, self.type.item_sites[1], value, "`dict`")
+        )
 
     def _store_value(self, entry: Operand, value: Value) -> None:
         self.out.store_value(self.out.add(entry, self._value_at), value)
@@ -167,10 +176,13 @@ class HashTable:
 
         def add(cell: Operand) -> Value:
             value = first()
-            stored = admitted(out, self.type.item_sites[1], value, "`dict`") if self.type.is_dict else value
+            stored, kept = (
+                self._admit(value) if self.type.is_dict else value,
+                lasting.stored(out, self.type, prepared.value),
+            )
             entry, count = self.entry(number := self.word(USED)), out.add(number, 1)
             out.store("i64", entry, out.op("and", prepared.hash, ~REMOVED))
-            prepared.store(out, out.add(entry, 8), prepared.value)
+            prepared.store(out, out.add(entry, 8), kept)
             self._store_value(entry, stored)
             out.store("i32", cell, out.from_word("i32", count))
             self.set_word(USED, count)
@@ -220,7 +232,7 @@ class HashTable:
         # The dead entries are moved too, before they are dropped.
         least = out.intrinsic("smax", "i64", out.add(out.op("mul", live, 2), spare), self.word(USED))
         room = _room_for(out, least)
-        memory = out.allocate(self.bytes_for(room))
+        memory = lasting.allocate(out, self.type, self.bytes_for(room))
         out.run(containers.move_entries, self.value.word, self._stride, memory, room)
 
     def remove(self, entry: Operand) -> None:
@@ -248,7 +260,9 @@ class HashTable:
 
     def clear(self) -> None:
         out = self.out
-        out.run(containers.give_room, self.value.word, out.allocate(self.bytes_for(FIRST_ROOM)), FIRST_ROOM)
+        # It starts again in the memory that it has, with no more room than is quick to clear.
+        room = out.intrinsic("smin", "i64", self.word(ROOM), MOST_FIRST_ROOM)
+        out.run(containers.give_room, self.value.word, self.word(CELLS), room)
         self.set_word(REMOVALS, out.add(self.word(REMOVALS), 1))
 
     def cursor(self, read: Callable[[Operand], Value]) -> Cursor:

@@ -155,13 +155,12 @@ class Merger(Builder):
 
     def relearn(self, *facts: Hashable) -> Retry:
         """As `learn`, for facts that give values other types than those that have been found."""
-        self.knowledge.facts.update(facts)
         self.knowledge.types.clear()
-        return Retry()
+        return self.learn(*facts)
 
-    def learn(self, fact: Hashable) -> Retry:
+    def learn(self, *facts: Hashable) -> Retry:
         """Raise what this returns."""
-        self.knowledge.facts.add(fact)
+        self.knowledge.facts.update(facts)
         return Retry()
 
     def start_over(self, fact: Hashable) -> Retry:

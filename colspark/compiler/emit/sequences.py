@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from colspark.compiler.emit import lengths, novelty, reuse
+from colspark.compiler.emit import lasting, lengths, novelty, reuse
 from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
@@ -30,6 +30,7 @@ from colspark_kernels.memory import copy_bytes
 CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
+FIRST_ROOM = 16
 # A list's header is three words: the address of its items, their number, and the room for them.
 _ITEMS, _LENGTH, _ROOM, _HEADER_BYTES = 0, 8, 16, 24
 
@@ -58,14 +59,15 @@ class ScratchList(SequenceType, MadeType):
     def item(self, out: Emitter, value: Value, index: Operand) -> Value:
         if (type := self.item_type(out)) is None:
             raise out.step_aside()
-        return out.load_value(self.address(out, value, index), type)
+        return lasting.loaded(out, self, out.load_value(self.address(out, value, index), type))
 
     def admit(self, out: Emitter, item: Value) -> Value:
         """The item in the type of this list's items, which widens to hold it."""
-        return admitted(out, self.site, item, "list")
+        return lasting.stored(out, self, admitted(out, self.site, item, "list"))
 
     def set_item(self, out: Emitter, value: Value, index: Operand, item: Value) -> None:
-        out.store_value(self.address(out, value, index), self.admit(out, item))
+        item = self.admit(out, item)
+        out.store_value(self.address(out, value, index), item)
 
     def set_length(self, out: Emitter, value: Value, length: Operand) -> None:
         out.store("i64", out.add(value.word, _LENGTH), length)
@@ -75,7 +77,7 @@ class ScratchList(SequenceType, MadeType):
         length, stride = self.length(out, value), self.stride(out)
         with out.when(out.compare("eq", length, out.load("i64", out.add(value.word, _ROOM))), is_rare=True):
             room = out.add(out.op("mul", length, 2), 4)
-            items = out.allocate(out.op("mul", room, stride))
+            items = lasting.allocate(out, self, out.op("mul", room, stride))
             out.run(copy_bytes, items, out.load("i64", value.word), out.op("mul", length, stride))
             out.store("i64", value.word, items)
             out.store("i64", out.add(value.word, _ROOM), room)
@@ -94,20 +96,24 @@ def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value
     return out.convert(item, type)
 
 
-def new_list(out: Emitter, room: Operand = 16, kind: str = "list", site: Hashable = None) -> Value:
+def new_list(out: Emitter, room: Operand = FIRST_ROOM, kind: str = "list", site: Hashable = None) -> Value:
     """An empty list."""
     own = ScratchList(out.container_site(site), kind)
-    header = out.allocate(out.add(out.op("mul", room, own.stride(out)), _HEADER_BYTES))
+    if lasting.lasts(out, own) and room == FIRST_ROOM:
+        # One may be made for each row and dropped, as in `setdefault(key, [])`, and its memory never reused.
+        room = 0
+    header = lasting.allocate(out, own, out.add(out.op("mul", room, own.stride(out)), _HEADER_BYTES))
     return _headed(out, own, header, out.add(header, _HEADER_BYTES), 0, room)
 
 
 def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
     """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
     own = ScratchList(out.container_site(), kind)
-    if out.knowledge.types.setdefault(own.site, item_type) == item_type:
-        return _headed(out, own, out.allocate(_HEADER_BYTES), items, length, length)
-    # Something else is put into it later, so its items are wider than the routine's.
-    result = _headed(out, own, out.allocate(_HEADER_BYTES), 0, 0, 0)
+    header = lasting.allocate(out, own, _HEADER_BYTES)
+    if out.knowledge.types.setdefault(own.site, item_type) == item_type and not lasting.lasts(out, own):
+        return _headed(out, own, header, items, length, length)
+    # It outlasts scratch memory, or something else is put into it later, so that its items are wider.
+    result = _headed(out, own, header, 0, 0, 0)
     with out.count(0, length) as index:
         item = out.load_value(out.offset(items, index, 8 * len(kinds_of(item_type))), item_type)
         own.append(out, result, item)
@@ -125,7 +131,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
     site = out.site()
     if LISTS_CHANGE not in out.knowledge.facts and (site, "grows") not in out.knowledge.facts:
         return novelty.made(out, FixedList(items, site))
-    result = new_list(out, len(items) or 16)
+    result = new_list(out, len(items) or FIRST_ROOM)
     for item in items:
         result.type.append(out, result, item)
     return result

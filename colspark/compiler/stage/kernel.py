@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.named_tuples import is_named_tuple
-from colspark.columns.shapes import NumpyScalar, Scalar, Shape, own_classes
+from colspark.columns.shapes import Shape, own_classes
 from colspark.compiler import rules
-from colspark.compiler.emit import copies, novelty, reuse
+from colspark.compiler.emit import copies, lasting, novelty, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import PartitionRows, check_gatherings, for_each
+from colspark.compiler.emit.lasting import HOLDS_ROWS
 from colspark.compiler.emit.merging import Knowledge, Retry
 from colspark.compiler.emit.parsed_json import as_wanted
 from colspark.compiler.ir.builder import Diverged
@@ -63,8 +64,6 @@ log = logging.getLogger("colspark.compiler")
 MAX_ATTEMPTS = 40
 # All the attempts together may write this many instructions, which takes about a second.
 MAX_EFFORT = 120_000
-# The note that a function of a whole partition needs all the batches that it has read to stay in memory.
-HOLDS_ROWS = "holds rows"
 
 
 @dataclass(frozen=True)
@@ -273,6 +272,8 @@ class _Writer:
 
         def reach(done: Block) -> Operand:
             if has_read or self._holds_memory():
+                if not has_read:
+                    lasting.make_last(out, [*lasting.containers_made(out), *out.carried])
                 if not holds_rows:
                     raise out.learn(HOLDS_ROWS)
                 out.notes.add(HOLDS_ROWS)
@@ -304,7 +305,7 @@ class _Writer:
         Only a loop leads back there, so it would have to be allocated beforehand or be carried round.
         """
         leaves = [leaf for type in self.out.carried for leaf in leaves_of(type)]
-        carries = any(kinds_of(leaf) and not isinstance(leaf, Scalar | NumpyScalar) for leaf in leaves)
+        carries = not all(lasting.is_self_contained(self.out, leaf) for leaf in leaves)
         return carries or Request.SCRATCH in self.out.notes
 
     def _read(self, row: Operand, copies_containers: bool = False) -> Value:
