@@ -20,6 +20,7 @@ from colspark.dataframes.answers import Answers
 from colspark.dataframes.arguments import Values, column_of, part_of, python_values
 from colspark.dataframes.captured import Captured
 from colspark.dataframes.map_kernel import NO_JSON_SEEN, WATCHES_UNDERFLOW, MapKernel, compile_map
+from colspark.dataframes.results import as_type
 from colspark.dataframes.short_calls import ShortCall
 
 # CPython does a row in the time that checking this many captured items for changes takes.
@@ -60,30 +61,29 @@ class BoundCall:
         self._layout: _Layout | None = None
         self._short: _Short | None = None
 
-    def run_short(self, arrays: Sequence[Any], length: int) -> pa.Array | None:
+    def run_short(self, columns: Sequence[Any], returns: pa.DataType | None) -> pa.Array | None:
         """The results of a short call that is like the one before. None if it has to go through `run`."""
-        if self._short is None or not 0 < length <= short_calls.MAX_ROWS:
+        if self._short is None:
             return None
-        (types, _, required), (kernel, captured), idle = self._short
-        if [isinstance(array, pa.Array) and array.type for array in arrays] != types:
-            return None
-        for i in required:
-            if arrays[i].null_count:
-                return None
-        if not (_is_worth_checking(captured, length) and captured.is_current()):
-            return None
-        if kernel.would_miss_underflow or kernel.needs_another_thread:
-            return None
+        layout, (kernel, captured), idle = self._short
         try:
             call = idle.pop()
         except IndexError:
-            call = ShortCall(kernel, types)
+            call = ShortCall(kernel, layout.types)
         try:
-            results = call.run(arrays, length)
+            length = call.take(columns)
+            if not (length and _is_worth_checking(captured, length) and captured.is_current()):
+                return None
+            if kernel.would_miss_underflow or kernel.needs_another_thread:
+                return None
+            array = call.run(length)
+            return array if array is None else as_type(array, returns)
         except Misfit:
-            results = None
-        idle.append(call)
-        return results
+            # The general way names the row.
+            return None
+        finally:
+            call.release()
+            idle.append(call)
 
     def run(self, columns: Sequence[Values], count: int) -> list[Answers | list[Any]]:
         """The answers for columns of this length, a batch of rows at a time."""
@@ -111,7 +111,11 @@ class BoundCall:
     def _run_part(self, part: Part, first_row: int) -> Answers | list[Any]:
         rows = self.rows_of(part)
         kernel = None if rows is None else self.kernel_for(rows.shape, rows.length, rows)
-        if rows is None or not isinstance(kernel, MapKernel):
+        if (
+            rows is None
+            or not isinstance(kernel, MapKernel)
+            or (kernel.may_change_rows and list in map(type, part))
+        ):
             return self._interpret(part, None, first_row)
         self._prepare_short(rows.shape)
         answers = kernel.run(rows)

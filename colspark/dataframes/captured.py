@@ -6,8 +6,10 @@ assign to a global or add to a dict.
 
 from __future__ import annotations
 
+import builtins
 import ctypes
 import gc
+import operator
 import types
 from itertools import chain
 from typing import Any
@@ -28,30 +30,48 @@ _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 # An array is compared at about this many bytes in the time that one item of a list takes.
 _BYTES_PER_ITEM = 64
 
+# A getter, its two arguments, and what it gave.
+_Read = tuple[captures.Getter, Any, Any, Any]
+
 
 class Captured:
     def __init__(self, program: Program) -> None:
         found = [ref.object for ref in program.refs]
-        self._reads: list[tuple[captures.Getter, Any, Any, Any]] = []
+        steps = [(*step[:3], result) for step, result in zip(program.trace.steps, found[1:], strict=True)]
         # What the kernel has a copy of: the arrays in its frame, and the containers that became columns.
-        copied = [
-            ref.object for ref in program.refs if _is_own(program, ref) and type(ref.object) is np.ndarray
+        copied = [r.object for r in program.refs if _is_own(program, r) and type(r.object) is np.ndarray]
+        copied += [
+            found[parent]
+            for parent, getter, _, _ in steps
+            if _is_conversion(getter) and getter.__module__ != purity.__name__
+            if _is_own(program, program.refs[parent])
         ]
-        for (parent, getter, key, _), result in zip(program.trace.steps, found[1:], strict=True):
-            if type(result) is types.FunctionType:
-                # Reloading a module in a notebook replaces the code within its functions.
-                self._reads.append((getattr, result, "__code__", result.__code__))
-            if not getattr(getter, "is_conversion", False):
-                if parent and type(found[parent]) not in (tuple, *_ATOMS):
-                    self._reads.append((getter, found[parent], key, result))
-            elif getter.__module__ != purity.__name__ and _is_own(program, program.refs[parent]):
-                copied.append(found[parent])
         contents = _Contents(copied)
         self._contents = contents if contents.can_change else None
         # What `is_current` costs, in items of containers.
         self.size = contents.size
+        # Reloading a module in a notebook replaces the code within its functions.
+        lookups: list[_Read] = [
+            (getattr, f, "__code__", f.__code__) for f in found if type(f) is types.FunctionType
+        ]
+        self._reads: list[_Read] = []
+        for parent, getter, key, result in steps:
+            owner = found[parent]
+            if (
+                _is_conversion(getter)
+                or contents.covers(owner)
+                or _is_settled(getter, owner, key, parent == 0)
+            ):
+                continue
+            if plain := _as_lookups(getter, owner, key):
+                lookups += plain
+            else:
+                self._reads.append((getter, owner, key, result))
+        *self._lookups, self._found = zip(*lookups, strict=True)
 
     def is_current(self) -> bool:
+        if not all(map(operator.is_, map(operator.call, *self._lookups), self._found)):
+            return False
         for getter, owner, key, before in self._reads:
             try:
                 now = getter(owner, key)
@@ -60,6 +80,35 @@ class Captured:
             if now is not before and not (type(now) is type(before) in _BY_VALUE and now == before):
                 return False
         return self._contents is None or self._contents.are_unchanged()
+
+
+def _is_conversion(getter: captures.Getter) -> bool:
+    return getattr(getter, "is_conversion", False)
+
+
+def _is_settled(getter: captures.Getter, owner: Any, key: Any, is_root: bool) -> bool:
+    """Whether this read can never give anything else."""
+    if not is_root:
+        return type(owner) in (tuple, *_ATOMS)
+    # Reads of the thread's own state, such as its decimal context, hang from the root but have no use for it.
+    try:
+        getter((), key)
+    except (LookupError, AttributeError):
+        return True
+    return False
+
+
+def _as_lookups(getter: captures.Getter, owner: Any, key: Any) -> list[_Read]:
+    """The commonest reads, as calls of built-ins, which take a tenth of the time."""
+    spaces = []
+    if getter is captures.global_name:
+        spaces = [owner.__globals__] if key in owner.__globals__ else [owner.__globals__, vars(builtins)]
+    elif isinstance(owner, types.ModuleType) and isinstance(key, str) and key in vars(owner):
+        spaces = [vars(owner)]
+    # `get` gives None for a name that is missing, too.
+    if not spaces or spaces[-1].get(key) is None or any(type(space) is not dict for space in spaces):
+        return []
+    return [(dict.get, space, key, space.get(key)) for space in spaces]
 
 
 def _is_own(program: Program, ref: captures.Ref) -> bool:
@@ -73,7 +122,8 @@ class _Contents:
     def __init__(self, roots: list[Any]) -> None:
         self._mutable: list[Any] = []
         self._arrays: list[np.ndarray] = []
-        seen, pending = set(), list(roots)
+        seen, pending = set[int](), list(roots)
+        self._seen = seen
         while pending:
             found = pending.pop()
             if id(found) in seen or isinstance(found, _NOT_COPIED):
@@ -93,6 +143,9 @@ class _Contents:
         # The items are kept so that no other object can take the address of one.
         self._items, self._state = self._read()
         self.size = len(self._items) + sum(array.nbytes for array in self._arrays) // _BYTES_PER_ITEM
+
+    def covers(self, container: Any) -> bool:
+        return type(container) in (dict, list, set) and id(container) in self._seen
 
     def are_unchanged(self) -> bool:
         return self._read()[1] == self._state

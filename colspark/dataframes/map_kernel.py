@@ -20,7 +20,7 @@ from colspark.columns.column import Column
 from colspark.columns.gather import select
 from colspark.columns.shapes import NumpyScalar, Shape, Vector
 from colspark.compiler.model.json_sample import offering
-from colspark.compiler.model.notes import DRAWS, LONG_LOOPS
+from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_ROWS, DRAWS, LONG_LOOPS, SHOWS_SET_ORDER
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.programs import Program
@@ -48,6 +48,8 @@ def compile_map(f: Callable[[Any], Any], shape: Shape, first_rows: Column | None
         return program.reason
     if DRAWS in program.kernel.notes:
         return "the function draws random numbers, and kernels do not follow `random.seed`"
+    if SHOWS_SET_ORDER in program.kernel.notes:
+        return "the function may show the order of a set, and a kernel's differs from this process's"
     if program.kernel.layout.accumulators:
         return "the function adds to an accumulator"
     if program.kernel.sink_plan.output is None:
@@ -70,6 +72,13 @@ class MapKernel:
     def would_miss_underflow(self) -> bool:
         """Rows step aside for NumPy's other floating-point errors. This one is ignored unless asked for."""
         return self._uses_numpy and np.geterr()["under"] != "ignore"
+
+    @property
+    def may_change_rows(self) -> bool:
+        """It would change its own copies, and not the objects that the caller keeps."""
+        return self.input_shape.is_mutable and bool(
+            self.program.kernel.notes & {CHANGES_ROWS, CHANGES_OBJECTS}
+        )
 
     @property
     def needs_another_thread(self) -> bool:

@@ -100,7 +100,11 @@ def _map(data: pd.Series, f: Callable[[Any], Any]) -> pd.Series:
         raise _LeftToPandas("it calls the function only once for each category")
     if (values := python_values(data)) is None:
         raise _LeftToPandas(f"kernels do not read these values of the dtype {data.dtype}")
-    parts = _answers(_kernel(f, values), values, len(data), f, lambda rows, call: data.take(rows).map(call))
+    # Within a tuple, a dict is not taken for the kernel's own to change.
+    shape = Struct((values.shape,))
+    rows = Reader(shape, lambda start, stop: Column(shape, stop - start, (), [values.load(start, stop)]))
+    kernel = _kernel(lambda row: f(row[0]), rows)
+    parts = _answers(kernel, rows, len(data), f, lambda odd, call: data.take(odd).map(call))
 
     def as_pandas_would(like: pd.Series, answers: list[Any]) -> pd.Series:
         return like.map(functools.partial(next, iter(answers)))
@@ -181,6 +185,8 @@ def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
     kernel = compile_map(f, rows.shape, rows.slice(0, MIN_ROWS))
     if isinstance(kernel, str):
         raise _LeftToPandas(kernel)
+    if kernel.may_change_rows:
+        raise _LeftToPandas("the function may change an object that the frame holds")
     if kernel.would_miss_underflow:
         raise _LeftToPandas(WATCHES_UNDERFLOW)
     return kernel

@@ -61,17 +61,43 @@ class ShortCall:
         self._buffers.begin(MAX_ROWS)
         frame.borrow_from(self)
         shapes = kernel.input_shape.children
-        self._feeders = [_feeder(frame, i, kind, shapes[i]) for i, kind in enumerate(types)]
+        self._inputs = [
+            (kind, NONE in options_of(shapes[i]), _feeder(frame, i, kind, shapes[i]))
+            for i, kind in enumerate(types)
+        ]
+        # What the frame points into.
+        self._held: list[Any] = []
         levels = map(slots.Filled, range(len(self._buffers.output.levels)))
         self._filled = [frame.layout.slots[slot] for slot in levels if slot in frame.layout.slots]
         # Makes an array on the buffers' memory, of `_length` rows.
         self._view: Callable[[], pa.Array]
         self._length = 0
 
-    def run(self, arrays: Sequence[pa.Array], length: int) -> pa.Array | None:
+    def take(self, columns: Sequence[Any]) -> int:
+        """Make them the input and give their length; or zero, if they are not what it was made for."""
+        length = 0
+        for array, (kind, may_have_nulls, feed) in zip(columns, self._inputs):  # noqa: B905
+            if type(array) is pa.ChunkedArray and array.num_chunks == 1:
+                array = array.chunk(0)
+            if not isinstance(array, pa.Array) or not kind.equals(array.type):
+                return 0
+            rows = len(array)
+            if (
+                not 0 < rows <= MAX_ROWS
+                or length not in (0, rows)
+                or (not may_have_nulls and array.null_count)
+            ):
+                return 0
+            length = rows
+            self._held += array, feed(array, rows)
+        return length
+
+    def release(self) -> None:
+        self._held.clear()
+
+    def run(self, length: int) -> pa.Array | None:
         """The results, or None if some row steps aside."""
         frame = self._frame
-        held = [feed(array, length) for feed, array in zip(self._feeders, arrays)]  # noqa: B905
         for index in self._filled:
             frame.words[index] = 0
         row = 0
@@ -79,7 +105,6 @@ class ShortCall:
             row, emitted = frame.run(row, length)
             if emitted is not None:
                 return None
-        del held
         if length != self._length:
             self._view, self._length = _viewer(self._buffers.whole_room(length)), length
         return pa.concat_arrays([self._view()])

@@ -6,7 +6,6 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from types import NoneType
 from typing import Any, NamedTuple, overload
 
 import cloudpickle
@@ -112,13 +111,16 @@ class Udf:
         returns: pa.DataType | None,
         may_chunk: bool = False,
     ) -> pa.Array | pa.ChunkedArray:
+        # Engines give nothing but Arrow's arrays, thousands of times a second.
+        binding = self._binding
+        is_as_before = binding is not None and binding.columns == len(args) and not kwargs
+        if is_as_before and (array := binding.call.run_short(args, returns)) is not None:  # type: ignore[union-attr]
+            return array
         call, columns = self._bind(args, kwargs)
         count = _length(columns)
-        if (array := call.run_short(columns, count)) is not None:
-            try:
-                return results.as_type(array, returns)
-            except Misfit:
-                pass  # The general way names the row.
+        is_new = not is_as_before or not all(isinstance(a, pa.Array | pa.ChunkedArray) for a in args)
+        if is_new and (array := call.run_short(columns, returns)) is not None:
+            return array
         if not count:
             return pa.nulls(0, returns or self._result_type(args, kwargs) or pa.null())
         return results.to_arrow(call.run(columns, count), returns, may_chunk)
@@ -144,15 +146,11 @@ class Udf:
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[BoundCall, list[Values]]:
         given = [*args, *kwargs.values()]
-        found: list[Any] = list(map(arguments.values_of, given))
-        binding = self._binding
-        # Engines give nothing but columns, thousands of times a second.
-        if binding and binding.columns == len(args) and not kwargs and NoneType not in map(type, found):
-            return binding.call, found
+        found = list(map(arguments.values_of, given))
         columns = [values for values in found if values is not None]
         are_columns = tuple([values is not None for values in found])
         scalars = [arguments.scalar_of(a) for a, values in zip(given, found, strict=True) if values is None]
-        pattern = are_columns, *kwargs
+        binding, pattern = self._binding, (are_columns, *kwargs)
         if binding is None or binding.pattern != pattern or not all(map(_is_same, scalars, binding.scalars)):
             f = arguments.row_function(self.func, are_columns, list(kwargs), scalars)
             plain = len(columns) if columns and not scalars and not kwargs else None

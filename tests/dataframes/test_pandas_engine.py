@@ -295,3 +295,14 @@ def test_the_function_sees_live_modules_and_objects(monkeypatch):
     monkeypatch.setattr(math, "tau", 7.0)
     assert FRAME["i"].map(lambda v: math.tau, engine=colspark).iloc[0] == 7.0
     assert FRAME["i"].map(lambda v: v * 2**62 if v else marker, engine=colspark).iloc[5] is marker
+
+
+def test_objects_in_a_frame_are_changed_in_place():
+    def mark(record):
+        record["n"] = record["n"] + 1
+        return record["n"]
+
+    records, lists = [{"n": i} for i in range(N)], [[i] for i in range(N)]
+    pd.Series(records).map(mark, engine=colspark)
+    pd.DataFrame({"items": lists, "s": "a"}).apply(lambda r: r["items"].append(0), axis=1, engine=colspark)
+    assert (records[-1], lists[-1]) == ({"n": N}, [N - 1, 0])

@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import functools
 import math
 import pickle
@@ -211,6 +212,35 @@ def test_seeds_errstate_and_warnings_are_the_callers():
     for x in 1e4, -1e4:
         with np.errstate(all="raise"), pytest.raises(FloatingPointError):
             g(np.array([x]))
+
+
+def test_it_follows_the_decimal_context():
+    g, thirds = colspark.udf(lambda i: str(Decimal(i) / 3)), pa.array([1])
+    assert g(thirds).to_pylist() == ["0." + "3" * 28] and "not compiled" not in g.explain(thirds)
+    for digits in 4, 4, 6:
+        with decimal.localcontext(prec=digits):
+            assert g(thirds).to_pylist() == ["0." + "3" * digits]
+
+
+def test_a_set_has_this_processs_order():
+    f = lambda text: " ".join(set(text.split()))  # noqa: E731
+    text = " ".join(map(str, range(50)))
+    assert colspark.udf(f)([text]).to_pylist() == [f(text)]
+
+
+def test_the_callers_own_objects_are_changed():
+    def note(items, record):
+        items.append(7)
+        record["seen"] = True
+        return len(items)
+
+    lists, records = [[1], [2, 3]], [{"seen": False}, {"seen": False}]
+    assert colspark.udf(note)(lists, records).to_pylist() == [2, 3]
+    assert (lists, records) == ([[1, 7], [2, 3, 7]], [{"seen": True}] * 2)
+    generator, twin = random.Random(1), random.Random(1)
+    g = colspark.udf(lambda i: generator.random())
+    assert [g([0]).to_pylist() for _ in range(3)] == [[twin.random()] for _ in range(3)]
+    assert generator.random() == twin.random()
 
 
 def test_many_threads_share_it():
