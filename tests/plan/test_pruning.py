@@ -92,6 +92,14 @@ def test_the_answer_is_that_of_whole_rows(sc, monkeypatch, measured, name):
     assert (metrics.shuffle_write_bytes < WIDE_BYTES) == (name in NARROW)
 
 
+def test_a_filter_before_the_shuffle_copies_no_unread_field(sc, measured):
+    kept = sc.parallelize(TREES, 2).filter(lambda t: t.height).repartition(2)
+    found, metrics = measured(sc, kept.map(lambda t: t.id).sum)
+    assert found == sum(t.id for t in TREES if t.height)
+    assert any(line.text.endswith("at: None, note: None)") for line in metrics.plan if "filter" in line.text)
+    assert sorted(kept.collect()) == [t for t in TREES if t.height]
+
+
 def test_a_later_job_that_needs_more_writes_the_shuffle_once_more(sc, measured):
     seen = sc.accumulator(0)
     rows = sc.parallelize(TREES, 2).filter(lambda t: seen.add(1) is None).repartition(2)

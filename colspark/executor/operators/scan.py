@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from colspark.columns.column import Chunk, Column
@@ -15,6 +14,7 @@ from colspark.executor.lines import Line
 from colspark.executor.operators.flow import Flow
 from colspark.executor.operators.interface import Operator, Shapes
 from colspark.executor.state import TaskState
+from colspark.plan.needs import Needs
 from colspark.plan.operations import Source, Split
 
 # How many partitions of an input, and chunks of them, are searched for rows that have a shape.
@@ -30,7 +30,7 @@ class Scan(Operator):
 
     def __init__(self, line: Line, source: Source) -> None:
         super().__init__(line)
-        self._splits = source.splits
+        self._splits, self._needs = source.splits, source.needs
 
     def line_for(self, shapes: Shapes) -> Line:
         """This reads the first chunks."""
@@ -44,7 +44,7 @@ class Scan(Operator):
     def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
         split = self._splits[partition]
         task.counts(self.line)
-        return ScanFlow(task, split)
+        return ScanFlow(task, split, self._needs)
 
     def skipping_text(self, may_keep: MayKeep) -> str | None:
         """What `explain` says of the row groups that are skipped, if any are."""
@@ -59,15 +59,17 @@ class Scan(Operator):
 
 
 class ScanFlow(Flow):
-    def __init__(self, task: TaskState, split: Split) -> None:
-        super().__init__(task, partial(_read, split, task), getattr(split, "length", None))
+    def __init__(self, task: TaskState, split: Split, needs: Needs) -> None:
+        super().__init__(task, lambda: task.pruned(_read(split, task), needs), getattr(split, "length", None))
         self._split: Any = split
+        self._needs = needs
 
     def skipping(self, analysis: Callable[[], MayKeep | None]) -> Flow:
         """Without the row groups that the analysis rules out, if the source has such."""
         if not hasattr(self._split, "groups_kept") or (may_keep := analysis()) is None:
             return self
-        return Flow(self.task, partial(_read_some, self._split, self.task, may_keep))
+        task = self.task
+        return Flow(task, lambda: task.pruned(_read_some(self._split, task, may_keep), self._needs))
 
 
 def _read_some(split: Any, task: TaskState, may_keep: MayKeep) -> Iterator[Chunk]:
