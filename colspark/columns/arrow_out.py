@@ -17,6 +17,7 @@ from colspark.columns.arrow_types import widest_decimal
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.gather import select
+from colspark.columns.instances import attributes_of, is_plain_class
 from colspark.columns.runs import offsets_of
 from colspark.columns.types.records import positional_names
 from colspark.core.result_iterable import ResultIterable
@@ -70,6 +71,8 @@ def _family(value: Any) -> object:
 
 
 def _from_values(values: Sequence[Any], options: _Options) -> pa.Array:
+    if records := set(filter(is_plain_class, set(map(type, values)))):
+        values = [attributes_of(value) if type(value) in records else value for value in values]
     present = [value for value in values if value is not None]
     families = {_family(value): value for value in present}
     if len(families) > 1:

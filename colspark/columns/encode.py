@@ -218,7 +218,7 @@ def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:
 def _have_outline(rows: Sequence[Any], shape: Shape) -> bool:
     if countOf(map(type, rows), shape.python_class) != len(rows):
         return False
-    own = shape.outline_of(rows[0]) if shape.takes(type(rows[0])) else None
+    own = shape.outline_of(rows[0]) if shape.takes(type(rows[0])) or type(rows[0]) is list else None
     if own is None or own.outline != shape.outline or shape.widened(own, shape.children) != shape:
         return False
     traits = shape.traits(rows)

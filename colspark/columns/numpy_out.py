@@ -35,7 +35,7 @@ def _numbers(chunk: Chunk) -> np.ndarray | None:
         return chunk.buffers[0].view(shape.dtype)
     if shape in (INT, FLOAT, BOOL):
         return chunk.buffers[0].view(bool) if shape == BOOL else chunk.buffers[0]
-    if isinstance(shape, Struct) and shape.kind != "dict" and shape.items:
+    if isinstance(shape, Struct) and shape.kind not in ("dict", "object") and shape.items:
         fields = [field for field in map(_numbers, chunk.children) if field is not None]
         if len(fields) == len(shape.items) and len({field.shape for field in fields}) == 1:
             return np.stack(fields, axis=1)

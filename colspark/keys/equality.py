@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.encode import shape_of
+from colspark.columns.pairs import is_tuple
 from colspark.columns.shapes import DATETIME, AnyDecimal, NumpyScalar, Shape, Struct, Union
+from colspark.columns.types.enums import Member
 from colspark.columns.types.times import Count
 from colspark.keys.kinds import NUMBERS
 from colspark.keys.nan import is_nan
@@ -29,8 +31,10 @@ def equal_key(shape: Shape, key: Any) -> Any:
     if isinstance(shape, Union):
         return next((equal for o in shape.options if (equal := equal_key(o, key)) is not APART), APART)
     kind: type = type(key)
+    if isinstance(shape, Member) and key is not None:
+        raise StrangeKey
     if kind.__eq__ is tuple.__eq__ and kind.__hash__ is tuple.__hash__:
-        return _equal_tuple(shape, key) if isinstance(shape, Struct) else APART
+        return _equal_tuple(shape, key) if isinstance(shape, Struct) and is_tuple(shape) else APART
     if isinstance(shape, Count) and kind is not type(None):
         # Equal times may differ in their zones, folds and classes.
         if shape_of(key) != shape:

@@ -10,6 +10,7 @@ import _imp
 import dataclasses
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from functools import lru_cache, wraps
 from numbers import Real
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
@@ -56,6 +57,8 @@ def worker_hash(key: Any) -> int:
     """`hash(key)` under the workers' seed, with a fixed number in the place of each address."""
     own = hash(key)
     kind: type = type(key)
+    if kind.__hash__ is Enum.__hash__:
+        return worker_hash(key._name_)
     if isinstance(kind.__hash__, FunctionType):
         names = _hashed_fields(kind)
         return _noted(own) if names is None else worker_hash(tuple(getattr(key, name) for name in names))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.column import Column
+from colspark.columns.instances import attributes_of, is_plain_class
 
 # NumPy's and pandas' NaT are among these too. The commonest come first, as `Number` is slow to test.
 _MAY_BE_NAN = (float, np.generic, datetime, Number)
@@ -19,7 +20,9 @@ def is_nan(value: Any) -> bool:
 
 
 def holds_nan(key: Any) -> bool:
-    """Whether the key is a NaN, or is a tuple, a list or an array with one inside."""
+    """Whether the key is a NaN, or is a tuple, a list, a dataclass or an array with one inside."""
+    if hasattr(type(key), "__dataclass_fields__") and is_plain_class(type(key)):
+        key = list(attributes_of(key).values())
     if isinstance(key, tuple | list):
         return any(map(holds_nan, key))
     return bool(np.any(key != key)) if isinstance(key, np.ndarray) else is_nan(key)

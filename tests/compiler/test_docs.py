@@ -1,7 +1,9 @@
 import bisect
 import builtins
 import collections
+import copy
 import csv
+import dataclasses
 import datetime
 import decimal
 import functools
@@ -38,6 +40,9 @@ MODULES = {
     "`collections`": collections,
     "`heapq`": heapq,
     "`statistics`": statistics,
+    "`object`": object,
+    "`copy`": copy,
+    "`dataclasses`": dataclasses,
     "`functools`": functools,
     "`itertools`": itertools,
     "`random`": random,

@@ -27,6 +27,9 @@ WORD = re.compile("a")
 class Point:
     x: int
 
+    def __getattr__(self, name):
+        raise AttributeError(name)
+
 
 def reason(rdd):
     with pytest.raises(JobFailed) as failure:

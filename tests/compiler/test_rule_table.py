@@ -1,7 +1,9 @@
 """Which rule wins is stated by its priority, and never left to the order of definitions."""
 
 import collections
+import dataclasses
 import datetime
+import enum
 import importlib.util
 import itertools
 
@@ -10,6 +12,7 @@ import numpy as np
 from colspark.columns import shapes
 from colspark.columns.shapes import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, NumpyScalar, Vector
 from colspark.columns.types import pandas_times, times
+from colspark.columns.types.enums import Member
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler import rules
 from colspark.compiler.emit import dispatch, iteration, rule_table, sequences
@@ -18,7 +21,7 @@ from colspark.compiler.emit.hashed import ScratchHashed
 from colspark.compiler.emit.missing_rules import PHRASES
 from colspark.compiler.emit.patterns import WHOLE, HostType, matches
 from colspark.compiler.emit.rule_table import RULES, Priority, Rule
-from colspark.compiler.model.values import Choice, Marker, OwnType, Record, Value
+from colspark.compiler.model.values import Choice, Marker, ObjectType, OwnType, Record, Value
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.rules.containers.dicts import DictView
 from colspark.core.accumulators import Accumulator
@@ -28,7 +31,12 @@ pandas = importlib.import_module("pandas") if importlib.util.find_spec("pandas")
 
 MOST_ARGUMENTS = 5
 OF_PANDAS = ["isna", "notna", "Timestamp"]
+Plain, Kind = (
+    dataclasses.make_dataclass("Plain", ["x"], namespace={"__module__": __name__}),
+    enum.Enum("Kind", "A B"),
+)
 HOST_OBJECTS = [
+    *(Plain, Kind),
     *({}, collections.OrderedDict(), collections.Counter(), collections.defaultdict(), set(), frozenset()),
     *(
         str,
@@ -58,6 +66,7 @@ def samples():
     for cls in set, frozenset, dict, collections.Counter, collections.defaultdict:
         types += [ColumnHashed(None, cls), ScratchHashed(None, cls)]
     types += [DictView(None, "keys"), DictView(None, "items")]
+    types += [ObjectType(Plain), Member(Kind, ("A", "B"))]
     values = [Value(type) for type in types] + [Choice(0, [Value(NONE), Value(INT)])]
     values += [Value(HostType(held, None), const=held) for held in HOST_OBJECTS]
     values += [missing_value(NA), missing_value(NAT)]

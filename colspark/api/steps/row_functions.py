@@ -95,6 +95,8 @@ def starting_from(zero: Any, f: Function) -> Function:
         return _wrapping(f, lambda value: f(zero, value))
     if type(zero) is np.ndarray and not zero.dtype.hasobject:
         return _wrapping(f, lambda value: f(zero.copy(), value))
+    if type(zero) is list and zero and _is_immutable(items := tuple(zero)):
+        return _wrapping(f, lambda value: f(list(items), value))
     if is_tree(zero):
         tree = Tree(zero)
         return _wrapping(f, lambda value: f(tree.copy(), value))

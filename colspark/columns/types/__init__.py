@@ -6,6 +6,7 @@ from colspark.columns.layouts import Shape, Union
 from colspark.columns.types.arrays import Array, NumpyScalar, Vector
 from colspark.columns.types.dates import Date, Datetime
 from colspark.columns.types.decimals import FixedDecimal, GeneralDecimal
+from colspark.columns.types.enums import Member
 from colspark.columns.types.foreign import ForeignFixed, ForeignNested
 from colspark.columns.types.hashed import Dict, Set
 from colspark.columns.types.lists import List, VariableTuple
@@ -15,7 +16,7 @@ from colspark.columns.types.numbers import Bool, Float, Int
 from colspark.columns.types.opaque import Opaque
 from colspark.columns.types.pandas_times import PandasTimedelta, Timestamp
 from colspark.columns.types.parsed_json import ParsedJson
-from colspark.columns.types.records import Struct
+from colspark.columns.types.records import ListRecord, Struct
 from colspark.columns.types.text import Bytes, Str
 from colspark.columns.types.times import Time, Timedelta, WithOffset, Zoned
 
@@ -26,6 +27,7 @@ TYPES: list[type[Shape]] = [
     Str,
     Struct,
     List,
+    ListRecord,
     VariableTuple,
     Set,
     Dict,
@@ -47,6 +49,7 @@ TYPES: list[type[Shape]] = [
     NotAvailable,
     NotATime,
     Array,
+    Member,
     Union,
     Opaque,
     ParsedJson,

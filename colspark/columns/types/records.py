@@ -1,4 +1,4 @@
-"""Records: tuples, named tuples, `Row`s, and dicts that all have the same string keys."""
+"""Records: tuples, named tuples, `Row`s, instances of plain classes, and dicts with the same string keys."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, repeat
 from operator import countOf, methodcaller
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
+from colspark.columns import instances
 from colspark.columns.arrow_buffers import array_of
 from colspark.columns.column import Column
 from colspark.columns.layouts import ChildShape, Fields, Parts, Shape
@@ -22,18 +23,20 @@ from colspark.core.world.thawing import for_rows
 
 # Each field costs microseconds per chunk and a variable in a kernel; wider values are data, not records.
 MAX_FIELDS = 256
+# A longer list is a sequence, whatever its items are.
+MAX_LIST_FIELDS = 32
 # A record of more than twice as many fields would not fit a line of `explain()`, and shows only these.
 DESCRIBED_FIELDS = 4
-_CLASSES: dict[str, type] = {"tuple": tuple, "row": Row, "dict": dict}
+_CLASSES: dict[str, type] = {"tuple": tuple, "row": Row, "dict": dict, "list": list}
 
 
 @dataclass(frozen=True, eq=False)
 class Struct(Fields):
-    kind: Literal["tuple", "named", "row", "dict", "series", "list"] = "tuple"
+    kind: Literal["tuple", "named", "row", "dict", "series", "list", "object"] = "tuple"
     # One name per field for every kind but "tuple" and "list". A "series" is a row of a pandas frame, and a
-    # "list" the short list that a fold keeps its state in, which no column holds.
+    # "list" one that is used as a record, such as `[name, 3, 2.5]`.
     names: tuple[str, ...] = ()
-    # The class of a "named" tuple, and never a task's copy of that.
+    # The class of a "named" tuple or an "object", and never a task's copy of that.
     cls: type | None = None
     # For a "row" of a table, the Arrow types that its fields go out as again. See `arrow_restore`.
     arrow_types: bytes | None = None
@@ -62,6 +65,24 @@ class Struct(Fields):
         return _CLASSES.get(self.kind) or for_rows(self.cls)
 
     @property
+    def is_plain(self) -> bool:
+        return self.kind != "object" and super().is_plain
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.kind == "object" or super().is_mutable
+
+    @property
+    def is_key(self) -> bool:  # type: ignore[override]
+        """For other kinds than "object", `is_tuple` says."""
+        return self.kind == "object" and instances.goes_by_fields(cast(type, self.cls), self.names)
+
+    def compared_as(self, column: Column) -> Column:
+        return Column(Struct(self.items), column.length, (), column.children) if self.is_key else column
+
+    hashed_as = compared_as
+
+    @property
     def outline(self) -> Hashable:
         return self.kind, self.names, self.cls, len(self.items)
 
@@ -73,10 +94,16 @@ class Struct(Fields):
     def takes(cls, python_class: type) -> bool:
         if python_class in (tuple, dict, Row):
             return True
-        return issubclass(python_class, tuple) and is_named_tuple(python_class)
+        if issubclass(python_class, tuple):
+            return is_named_tuple(python_class)
+        return instances.is_plain_class(python_class)
 
     @classmethod
     def outline_of(cls, value: Any) -> Shape | None:
+        if type(value) is list:
+            return cls((NONE,) * len(value), "list") if 0 < len(value) <= MAX_LIST_FIELDS else None
+        if not issubclass(type(value), tuple | dict):
+            return cls._outline_of_instance(value)
         kind, items = type(value), (NONE,) * len(value)
         if len(value) > MAX_FIELDS and not (kind is Row and arrow_types_of(value)):
             return None
@@ -96,7 +123,18 @@ class Struct(Fields):
         return shape if countOf(map(type, shape.names), str) == len(shape.names) == len(value) else None
 
     @classmethod
+    def _outline_of_instance(cls, value: Any) -> Shape | None:
+        kind, fields = type(value), instances.attributes_of(value)
+        # One that refers to its own kind is a node of a graph, rather than a record.
+        if len(fields) > MAX_FIELDS or kind in map(type, fields.values()):
+            return None
+        is_record = all(instances.can_hold(kind, name) for name in fields)
+        return cls((NONE,) * len(fields), "object", tuple(fields), kind) if is_record else None
+
+    @classmethod
     def traits(cls, values: Sequence[Any]) -> list[Any]:
+        if not isinstance(values[0], tuple | list | dict):
+            return list(map(tuple, instances.all_attributes(values)))
         if type(values[0]) is dict:
             keys = list(chain.from_iterable(values))
             if countOf(map(type, keys), str) == len(keys):
@@ -111,13 +149,20 @@ class Struct(Fields):
     def take_apart(self, values: Sequence[Any]) -> Parts | None:
         if self.kind == "named" and not hold_only_fields(values):
             return None
-        width = len(self.items)
-        flat = list(chain.from_iterable(map(dict.values, values) if self.kind == "dict" else values))
+        if self.kind == "object":
+            # Only a pickle would show that two rows are one object.
+            if not self.is_key and len(set(map(id, values))) < len(values):
+                return None
+            values = instances.all_attributes(values)
+        width, has_keys = len(self.items), self.kind in ("dict", "object")
+        flat = list(chain.from_iterable(map(dict.values, values) if has_keys else values))
         return Parts((), [flat[i::width] for i in range(width)])
 
     def put_together(self, parts: Parts, length: int) -> list[Any]:
         if self.kind == "dict" and self.items:
             return list(map(_dict_maker(len(self.names))(*self.names), *parts.children))
+        if self.kind == "object":
+            return instances.make_instances(for_rows(self.cls), self.names, parts.children, length)
         records: Iterable[Any] = zip(*parts.children, strict=True) if self.items else repeat((), length)
         if self.kind == "tuple":
             return list(records)
@@ -137,6 +182,8 @@ class Struct(Fields):
             return lambda values: dict(zip(self.names, values, strict=True))
         if self.kind == "named":
             return partial(tuple.__new__, for_rows(self.cls))
+        if self.kind == "object":
+            return lambda values: self.put_together(Parts((), [[value] for value in values]), 1)[0]
         if self.kind != "series":
             return tuple if self.kind == "tuple" else list
         import pandas
@@ -155,10 +202,30 @@ class Struct(Fields):
     def from_arrow(self, array: pa.Array) -> Parts:
         return Parts((), array.flatten())
 
-    def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:
+    def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array | None:
+        if self.kind == "list":
+            return None
         names = self.names or positional_names(len(self.items))
         kind = pa.struct([(name, field.type) for name, field in zip(names, parts.children, strict=True)])
         return array_of(kind, length, validity, children=parts.children)
+
+
+class ListRecord(Shape):
+    """No shape itself: it gives the lists that `List` cannot hold a second try, as records."""
+
+    stored_as = "list as a record"
+
+    @classmethod
+    def takes(cls, python_class: type) -> bool:
+        return python_class is list
+
+    @classmethod
+    def outline_of(cls, value: Any) -> Shape | None:
+        return Struct.outline_of(value)
+
+    @classmethod
+    def traits(cls, values: Sequence[Any]) -> list[Any]:
+        return Struct.traits(values)
 
 
 def positional_names(count: int) -> list[str]:

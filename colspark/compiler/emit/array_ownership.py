@@ -110,7 +110,7 @@ def require_writable(out: Emitter, array: Array) -> None:
         return
     for fact in ARRAYS_CHANGE, GIVEN_ARRAYS_CHANGE:
         if fact not in out.knowledge.facts:
-            raise out.start_over(fact)
+            raise out.relearn(fact)
     # If this is one option of several, its rows step aside, and CPython makes the change.
     out.notes.add(MAY_MUTATE)
     raise Unsupported("changing in place an array that other code may see", "changing a `copy()` of it does")

@@ -11,6 +11,7 @@ import numpy as np
 from colspark.columns.shapes import Vector
 from colspark.compiler.emit.column_reads import load_element, store_element
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.lasting import allocate_plain
 from colspark.compiler.ir.operands import Operand, literal
 from colspark.compiler.model.values import REGISTER_VECTOR_WIDTH, ArrayType, Value, element_kind
 from colspark_kernels.memory import copy_bytes
@@ -242,7 +243,9 @@ def _allocate(out: Emitter, dtype: str, lengths: Sequence[Operand]) -> Operand:
         elif not 0 <= length < _ABSURD_LENGTH:
             raise out.step_aside()
         size = times(out, size, length)
-    return out.op("and", out.add(out.allocate(plus(out, size, _ALIGNMENT)), _ALIGNMENT - 1), -_ALIGNMENT)
+    return out.op(
+        "and", out.add(allocate_plain(out, plus(out, size, _ALIGNMENT)), _ALIGNMENT - 1), -_ALIGNMENT
+    )
 
 
 def new_elements(out: Emitter, dtype: str, length: Operand) -> Elements:

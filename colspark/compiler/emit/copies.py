@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from colspark.compiler.emit import displays, sequences
+from colspark.columns.shapes import Vector
+from colspark.compiler.emit import displays, instances, sequences
+from colspark.compiler.emit.array_ownership import ARRAYS_CHANGE, new_array
+from colspark.compiler.emit.arrays import array_in
 from colspark.compiler.emit.column_reads import ColumnHashed, ColumnList, ColumnPlace, copied_fact
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, items_in, new_hashed
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.model.values import Choice, Record, Value, leaves_of
+from colspark.compiler.model.values import ArrayType, Choice, Record, Value, leaves_of
 
 # Whether to copy the container whose items lie in this column.
 Wanted = Callable[[ColumnPlace], bool]
@@ -54,10 +57,18 @@ def _copied(
         return out.cases(value, lambda option: inner(option, own.options.index(option.type)))
     if isinstance(value, Record):
         items = [inner(item, i) for i, item in enumerate(value.items)]
-        if own.kind == "list" and copies_records:
-            return sequences.list_of(out, items)
+        changes = sequences.LISTS_CHANGE if copies_records else sequences.LIST_RECORDS_CHANGE
+        if own.kind == "list" and changes in out.knowledge.facts:
+            result = sequences.new_list(out, len(items), "list", site)
+            for item in items:
+                result.type.append(out, result, item)
+            return result
         record = value if items == list(value.items) else value.with_items(items)
+        if own.kind == "object" and copies_records and instances.changes(out, own.cls):
+            return instances.in_memory(out, record)
         return displays.record_or_table(out, record, site) if own.kind == "dict" else record
+    if isinstance(own, Vector | ArrayType) and copies_records and ARRAYS_CHANGE in out.knowledge.facts:
+        return new_array(out, array_in(value).copy(out))
     if not isinstance(own, ColumnList | ColumnHashed) or not wanted(own.place):
         return value
     length = own.length(out, value)

@@ -133,7 +133,7 @@ def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
         if len(record.items) > 1:
             raise out.relearn(NO_DISPLAYS)
         return tuple(item.items[0] if record.type.kind == "pairs" else item for item in record.items)  # type: ignore[attr-defined]
-    if record.type.kind == "slice":
+    if record.type.kind in ("slice", "object"):
         raise Unsupported(
             f"iterating over {describe(record.type)}", "iterating over a `list` or `tuple` does"
         )
@@ -184,7 +184,9 @@ def cursor_of(out: Emitter, value: Value) -> Cursor:
 
 def opened(out: Emitter, value: Value) -> Value:
     """What a lazy iterator reads from. Making one fails at once if the value is not iterable."""
-    is_iterable = isinstance(value, Stream) or (isinstance(value, Record) and value.type.kind != "slice")
+    is_iterable = isinstance(value, Stream) or (
+        isinstance(value, Record) and value.type.kind not in ("slice", "object")
+    )
     return value if is_iterable else cursor_of(out, value)
 
 

@@ -7,6 +7,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
+from colspark.columns.instances import goes_by_fields
 from colspark.columns.shapes import BYTES, INT, STR, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
@@ -46,6 +47,8 @@ def check_key(type: Type) -> None:
         case RecordType(kind="tuple" | "named" | "row"):
             for item in type.items:
                 check_key(item)
+        case RecordType(kind="object") if goes_by_fields(type.python_class, type.names):
+            check_key(RecordType(type.items))
         case ChoiceType(options=options):
             # Only a stored tuple has a blank form, for when another option is held.
             has_blanks = all(isinstance(leaf, StoredTuple) for leaf in leaves_of(type) if _is_sequence(leaf))

@@ -32,6 +32,12 @@ def allocate(out: Emitter, own: MadeType, size: Operand) -> Operand:
     return out.allocate(size, Request.KEEP if lasts(out, own) else Request.SCRATCH)
 
 
+def allocate_plain(out: Emitter, size: Operand) -> Operand:
+    """Memory that will point to no other. If it is made once for a partition, it outlasts the rows."""
+    is_once = out.streams_input and not out.loops and HOLDS_ROWS not in out.knowledge.facts
+    return out.allocate(size, Request.KEEP if is_once else Request.SCRATCH)
+
+
 def make_last(out: Emitter, types: Iterable[Type]) -> None:
     """Start again with the containers among these types as lasting ones, unless they are."""
     facts = {(own.site, "lasts") for type in types for own in leaves_of(type) if isinstance(own, MadeType)}

@@ -163,11 +163,6 @@ class Merger(Builder):
         self.knowledge.facts.update(facts)
         return Retry()
 
-    def start_over(self, fact: Hashable) -> Retry:
-        """As `learn`, for a fact that outdates the types found so far."""
-        self.knowledge.types.clear()
-        return self.learn(fact)
-
     # Values that meet
 
     def convert(self, value: Value, type: Any) -> Value:

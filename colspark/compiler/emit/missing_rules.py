@@ -42,6 +42,8 @@ PHRASES: dict[Hashable, str] = {
     "key words": "{0} as a key",
     "call": "calling {0}",
     "named tuple": "making {0} like this",
+    "instance": "making an instance of {0} like this",
+    "attribute of a member": "this attribute of {0}",
     "row class": "making a `Row` like this",
     "* in a call": "`*` of {1} in a call",
     "** in a call": "`**` of {1} in a call",
@@ -144,7 +146,10 @@ def no_such_function(callee: Any) -> Unsupported:
         isinstance(v, types.FunctionType) for v in vars(callee).values()
     )
     if is_users and not modules.is_library(callee.__module__):
-        return Unsupported(f"making an instance of `{name}`", "a tuple, named tuple, `Row` or `dict` does")
+        return Unsupported(
+            f"making an instance of `{name}`",
+            "it does for a class that leaves `__new__`, attribute access and pickling as they are",
+        )
     known = (full_name(operation).rpartition(".") for operation in RULES if callable(operation))
     siblings = _nearest(name, [own for home, _, own in known if home == module]) if module else []
     remedy = f"from `{module}`, {listed(siblings)} do{'es' * (len(siblings) == 1)}" if siblings else _MODULES

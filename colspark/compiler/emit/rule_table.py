@@ -36,6 +36,8 @@ IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") 
 class Priority(IntEnum):
     """Which rule is tried first. No two of one priority may take the same operands, as a test checks."""
 
+    # For an instance of a class of the user's, which says for itself what an operation does.
+    FIRST = -1
     # For some of the operands that a usual rule takes, as a set is among the things that `sorted` takes.
     SPECIAL = 0
     USUAL = 1

@@ -31,6 +31,8 @@ CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
 FIRST_ROOM = 16
+# Learned when it changes a list that is a record in its input.
+LIST_RECORDS_CHANGE = "the input's lists of a fixed length change"
 # A list's header is three words: the address of its items, their number, and the room for them.
 _ITEMS, _LENGTH, _ROOM, _HEADER_BYTES = 0, 8, 16, 24
 
@@ -170,6 +172,8 @@ def growable(out: Emitter, value: Value) -> ScratchList:
     if LISTS_CHANGE in out.knowledge.facts:
         if isinstance(value.type, ColumnList):
             own_row_part(out, value.type.place)
+        if isinstance(value, Record) and LIST_RECORDS_CHANGE not in out.knowledge.facts:
+            raise out.relearn(LIST_RECORDS_CHANGE)
         # If this is one option of several, its rows step aside, and CPython makes the change.
         out.notes.add(MAY_MUTATE)
         raise Unsupported(

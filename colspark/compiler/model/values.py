@@ -74,6 +74,10 @@ class OwnType:
     def value(self, parts: Sequence[Operand]) -> Value:
         return Value(self, parts)
 
+    def attribute(self, out: Emitter, value: Value, name: str) -> Value | None:
+        """For a type whose attributes are too many, or too private, to have a rule each."""
+        return None
+
 
 @dataclass(frozen=True)
 class RecordType(OwnType):
@@ -156,6 +160,22 @@ class ArrayType(OwnType):
         if len(self.lengths) == 1 and self.lengths[0]:
             return Vector(self.dtype, self.lengths[0])
         return shapes.Array(self.dtype, len(self.lengths), self.is_transposed)
+
+
+@dataclass(frozen=True)
+class ObjectType(OwnType):
+    """An instance in scratch memory, whose attributes may change. One that cannot is a record."""
+
+    cls: type
+    kinds = ("i64",)
+
+    @property
+    def name(self) -> str:
+        return self.cls.__name__
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
 
 
 class SequenceType(OwnType):
@@ -461,7 +481,9 @@ def is_mutable(type: Type) -> bool:
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
     is_named = getattr(type, "name", None) == "dict"
     return (
-        isinstance(type, Vector | ArrayType) or kind in ("list", "dict", "pairs", "set", "series") or is_named
+        isinstance(type, Vector | ArrayType | ObjectType)
+        or kind in ("list", "dict", "pairs", "set", "series", "object")
+        or is_named
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from colspark import native
 from colspark.columns.encode import shape_of
+from colspark.columns.instances import attributes_of, is_plain_class
 from colspark.columns.shapes import (
     BOOL,
     FLOAT,
@@ -33,31 +34,37 @@ from colspark.columns.shapes import (
     is_known,
 )
 from colspark.columns.types.parsed_json import ParsedJson
+from colspark.columns.types.records import MAX_LIST_FIELDS
 from colspark.compiler.model.values import INT_MAX, INT_MIN, REGISTER_VECTOR_WIDTH, kinds_of, type_of
 from colspark.core.row import Row, field_names
 from colspark_kernels import json_reading
 
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
-# A longer list would not stay in registers.
-MAX_STATE_ITEMS = 32
 
 
 def state_shape(value: Any) -> Shape | None:
     """The shape of a fold's state. A short list is taken to keep its length, so that it needs no memory."""
-    if type(value) is list and 0 < len(value) <= MAX_STATE_ITEMS:
+    if type(value) is list and 0 < len(value) <= MAX_LIST_FIELDS:
         fields = state_shape(tuple(value))
         return Struct(fields.items, "list") if isinstance(fields, Struct) else None
     shape = shape_of(value)
-    return shape if shape is not None and _is_readable(shape) and not _has_aliases(value) else None
+    return shape if shape is not None and _is_readable(shape) and not has_aliases(value) else None
 
 
-def _has_aliases(state: Any) -> bool:
-    """Whether a change to one of its arrays may show in another, which their words would not tell."""
-    arrays, pending = [], [state]
+def has_aliases(state: Any) -> bool:
+    """Whether a change to one of its arrays or objects may show in another, which words would not tell."""
+    arrays, objects, pending = [], set(), [state]
     while pending:
         value = pending.pop()
-        pending += value if isinstance(value, tuple | list) else value.values() if type(value) is dict else ()
-        arrays += [value] if isinstance(value, np.ndarray) else []
+        if isinstance(value, np.ndarray):
+            arrays.append(value)
+        elif isinstance(value, tuple | list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+        elif is_plain_class(type(value)):
+            if id(value) in objects:
+                return True
+            objects.add(id(value))
+            pending += attributes_of(value).values()
     return any(np.may_share_memory(a, b) for a, b in itertools.combinations(arrays, 2))
 
 
@@ -125,10 +132,13 @@ def _fields(shape: Struct, value: Any) -> Any:
             if cls is dict and tuple(value) == shape.names and {*map(type, value)} <= {str}
             else None
         )
+    if shape.kind == "object":
+        fields = attributes_of(value) if cls is shape.python_class else None
+        return fields.values() if fields is not None and tuple(fields) == shape.names else None
     if shape.kind == "row":
         fits = cls is Row and tuple(field_names(value) or ()) == shape.names
     else:
-        fits = shape.kind != "series" and cls is (list if shape.kind == "list" else shape.python_class)
+        fits = shape.kind != "series" and cls is shape.python_class
     return value if fits and len(value) == len(shape.items) else None
 
 

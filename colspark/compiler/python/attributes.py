@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
 import types
 from collections.abc import Sequence
@@ -20,10 +21,12 @@ from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.model.values import (
     Choice,
     Marker,
+    OwnType,
     Record,
     Value,
     none,
 )
+from colspark.compiler.python import members
 from colspark.compiler.python.objects import from_ref
 from colspark.core.broadcast import Broadcast
 from colspark.core.row import Row
@@ -43,7 +46,10 @@ class Bound(Invocable):
 
 def get_attribute(out: Emitter, value: Value, name: str) -> Value:
     if isinstance(value, Choice):
-        has_fields = any(name in getattr(option.type, "names", ()) for option in value.options)
+        has_fields = any(
+            name in getattr(option.type, "names", ()) or members.class_of(option) is not None
+            for option in value.options
+        )
         if has_method(name) and not has_fields and not has_attribute(name):
             for option in value.options:
                 if option.type == NONE and not hasattr(None, name):
@@ -54,6 +60,10 @@ def get_attribute(out: Emitter, value: Value, name: str) -> Value:
         return out.cases(value, lambda option: get_attribute(out, option, name))
     if isinstance(value, Record) and name in value.type.names and _shows_field(value, name):
         return value.items[value.type.names.index(name)]
+    if (found := members.attribute_of(out, value, name)) is not None:
+        return found
+    if isinstance(value.type, OwnType) and (found := value.type.attribute(out, value, name)) is not None:
+        return found
     if (found := find_attribute(out, value, name)) is not None:
         return found
     if has_method(name, value):
@@ -78,6 +88,8 @@ def plain_attribute(owner: Any, name: str) -> Any:
     """An attribute, if reading it runs no code of the user's. Methods come bound."""
     if isinstance(owner, types.ModuleType):
         return captures.module_attribute(owner, name)
+    if isinstance(owner, enum.EnumType) and name in owner.__members__:
+        return owner.__members__[name]
     found = inspect.getattr_static(owner, name)
     lookup = type(owner).__getattribute__
     safe = (

@@ -109,9 +109,7 @@ _RENAMED = {
 _WITH = "a `with` statement", "`try` and `finally` do"
 _MATCH = "a `match` statement with this pattern", "`if` and `elif` do, and patterns that are constants"
 _CONSTRUCTS = {
-    "STORE_ATTR": ("assigning to an attribute", "returning a new tuple, `Row` or `dict` does"),
     "LOAD_BUILD_CLASS": ("defining a class inside a function", "a named tuple defined outside it does"),
-    "LOAD_SUPER_ATTR": ("`super`", "calling the base class's function by its name does"),
     **dict.fromkeys(["BEFORE_WITH", "LOAD_SPECIAL"], _WITH),
     **dict.fromkeys(["MATCH_SEQUENCE", "MATCH_MAPPING", "MATCH_CLASS", "MATCH_KEYS", "GET_LEN"], _MATCH),
 }
@@ -192,6 +190,10 @@ def _translate_rest(
         case "LOAD_ATTR" | "LOAD_METHOD":
             yield "attribute", value
             yield from [("null", None)] * (name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1))
+        case "STORE_ATTR":
+            yield "store_attribute", value
+        case "LOAD_SUPER_ATTR":
+            yield from [("apply", (operator.call, 3)), ("attribute", value), *[("null", None)] * (number & 1)]
         case "BINARY_OP":
             yield "apply", (_BINARY[raw.argrepr], 2)
         case "COMPARE_OP":

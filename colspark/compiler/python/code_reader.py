@@ -7,7 +7,7 @@ import dis
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from colspark.compiler.python import harmless
@@ -18,17 +18,18 @@ from colspark.compiler.python.own_variables import MAKERS, is_in_place, own_vari
 from colspark.compiler.refusals import Place
 from colspark.core.accumulators import Accumulator
 
+# Among the attributes that code reads: it has `+=`, `x[i] = y` or the like.
+CHANGING_OPERATOR = "an operator that changes its operand"
 _CONSTRUCTORS = ("__init__", "__post_init__")
 # Instructions that kernels lack, by what they do.
 _READING = (
-    "LOAD_SUPER_ATTR",
     "GET_LEN",
     "MATCH_SEQUENCE",
     "MATCH_MAPPING",
     "MATCH_KEYS",
     "MATCH_CLASS",
 )
-_ASSIGNING = ("STORE_ATTR", "DELETE_ATTR", "DELETE_GLOBAL")
+_ASSIGNING = ("DELETE_ATTR", "DELETE_GLOBAL")
 
 # Gives what a global or a cell of this name holds.
 Lookup = Callable[[str], Any]
@@ -43,13 +44,27 @@ class CodeReader:
     def _doubt(self, what: str, *remedy: str) -> None:
         self.footprint.unproven = self.footprint.unproven or Doubt(what, self.place, *remedy)
 
-    def read(self, code: types.CodeType, runs: Iterable[Run], globals: Lookup, cells: Lookup) -> None:
-        """Note what these runs of the code do. What they name is the lookups' to visit."""
+    def read(
+        self,
+        code: types.CodeType,
+        runs: Iterable[Run],
+        globals: Lookup,
+        cells: Lookup,
+        made: Collection[str] = (),
+    ) -> None:
+        """Note what these runs of the code do. What they name is the lookups' to visit.
+
+        It may assign to the attributes of the parameters in `made`.
+        """
         found = self.footprint
         makers = [
             name for name in code.co_names if name in MAKERS and globals(name) is getattr(builtins, name)
         ]
         own = own_variables(code, makers)
+        instances = {*made, *code.co_varnames[: code.co_name in _CONSTRUCTORS]}
+        instances -= {
+            i.argument for run in runs_of(code).values() for i in run.instructions if i.name == "store"
+        }
         for run in runs:
             # The object that an `add` or a `+=` most likely belongs to.
             latest, previous = None, None
@@ -67,14 +82,21 @@ class CodeReader:
                 elif name == "import":
                     found.assigned.add(as_imported(argument))
                     self._doubt("an `import` inside a function", "one at the top of the file does")
+                elif name == "store_attribute":
+                    found.attributes.add(setter_of(argument))
+                    if subject not in instances:
+                        found.assigned.add(argument)
+                        self._doubt("assigning to an attribute", "making a new object does")
                 elif name == "refuse":
-                    self._read_unknown(code, instruction, subject, own)
+                    self._read_unknown(code, instruction)
                 elif _may_mutate(name, argument) and subject not in own:
                     if subject is not None or not isinstance(latest, Accumulator):
                         is_count = _adds_a_number(previous, instruction)
                         found.may_write_array |= is_count
                         found.may_mutate |= not is_count
                     latest = None
+                if is_in_place(name, argument) or name in ("store_item", "delete_item"):
+                    found.attributes.add(CHANGING_OPERATOR)
                 if name == "attribute":
                     self._read_attribute(argument, code)
                 elif name == "call":
@@ -107,18 +129,16 @@ class CodeReader:
             self.footprint.assigned.add(ANY_NAME)
             self._doubt(f"`.{name}`, which may have effects")
 
-    def _read_unknown(
-        self, code: types.CodeType, at: Instruction, subject: str | None, own: set[str]
-    ) -> None:
+    def _read_unknown(self, code: types.CodeType, at: Instruction) -> None:
         raw = _raw_instructions(code)[at.offset]
-        if raw.opname == "STORE_ATTR" and code.co_name in _CONSTRUCTORS and subject == code.co_varnames[0]:
-            return
-        if raw.opname == "LOAD_SUPER_ATTR":
-            self._read_attribute(raw.argval, code)
-        elif raw.opname not in _READING:
+        if raw.opname not in _READING:
             if raw.opname in _ASSIGNING:
                 self.footprint.assigned.add(raw.argval)
             self._doubt(at.argument.construct, at.argument.remedy)
+
+
+def setter_of(name: str) -> str:
+    return f"assigning to {name}"
 
 
 def call_with(count: int) -> str:

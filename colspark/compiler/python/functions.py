@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from colspark.columns.instances import is_generated_code
 from colspark.compiler.emit import lengths
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Stream
@@ -17,7 +19,7 @@ from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.model.notes import MAY_MUTATE
-from colspark.compiler.model.values import UNBOUND, Choice, Marker, Record, Value
+from colspark.compiler.model.values import UNBOUND, Choice, Marker, ObjectType, Record, Value
 from colspark.compiler.python import harmless, objects, purity
 from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.control_flow import Run, keeps_every_item, runs_of
@@ -29,7 +31,8 @@ from colspark.compiler.refusals import Unsupported
 MAX_DEPTH = 24
 
 _PACKAGE = str(Path(__file__).parents[2])
-_RULES = str(Path(__file__).parents[1] / "rules")
+# Rules that are written as plain Python, and the methods of `random.Random`.
+_TRUSTED = str(Path(__file__).parents[1] / "rules"), random.__file__
 
 
 class CapturedCell(Value):
@@ -50,7 +53,7 @@ class Function(InlinedFunction):
         """`home` is the real function that this is, or was made in. Its globals are this one's."""
         super().__init__(Marker("a function"))
         self.code = code
-        self.is_trusted = code.co_filename.startswith(_RULES)
+        self.is_trusted = code.co_filename.startswith(_TRUSTED) or is_generated_code(code)
         self.is_built_in = self.is_trusted or code.co_filename.startswith(_PACKAGE)
         self.home = home
         self.cells: Sequence[Value] = ()
@@ -125,18 +128,19 @@ class Function(InlinedFunction):
         left_out = purity.left_out(out)
         left_out.inlined.add(self.code)
         left_out.held.append(frame.held)
+        made = [name for name, value in variables.items() if isinstance(value.type, ObjectType)]
         try:
             result = frame.walk()
         except Diverged:
-            self.check_left_out(out, frame.unread.values())
+            self.check_left_out(out, frame.unread.values(), made)
             raise
-        self.check_left_out(out, frame.unread.values())
+        self.check_left_out(out, frame.unread.values(), made)
         return result
 
-    def check_left_out(self, out: Emitter, runs: Iterable[Run]) -> None:
+    def check_left_out(self, out: Emitter, runs: Iterable[Run], made: Collection[str] = ()) -> None:
         cells = zip(self.code.co_freevars, self.cells, strict=True)
         captured = {name: cell.fetch for name, cell in cells if isinstance(cell, CapturedCell)}
-        purity.check_runs(out, self.code, runs, self.home, captured)
+        purity.check_runs(out, self.code, runs, self.home, captured, made)
 
     def _bind(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
         code = self.code
@@ -197,7 +201,7 @@ def check_purity(out: Emitter) -> None:
     left_out = purity.left_out(out)
     pending = [value for values in left_out.held for value in values] if left_out.exists else []
     refs: dict[Ref, None] = {}
-    classes: dict[type, None] = {}
+    classes: dict[type, None] = dict.fromkeys(left_out.classes)
     while pending:
         value = pending.pop()
         if isinstance(value, Record | Choice):

@@ -32,7 +32,7 @@ from colspark.compiler.python import harmless, objects, unrolling
 from colspark.compiler.python.attributes import get_attribute
 from colspark.compiler.python.bytecode import Unknown
 from colspark.compiler.python.control_flow import cell_key, keeps_every_item
-from colspark.compiler.python.ownership import Borrowed
+from colspark.compiler.python.ownership import Borrowed, hand_over
 from colspark.compiler.python.walker import InlinedFunction, Walker
 from colspark.compiler.refusals import Unsupported
 from colspark.core.world import modules
@@ -185,6 +185,10 @@ class InlinedCall(Walker):
         """Whether the attribute being read is a method that the same expression calls."""
         return any(i.name == "null" and i.offset == self.offset for i in self.run.instructions)
 
+    def do_store_attribute(self, name: str) -> None:
+        value, owner = self.pop(2)
+        apply(self.out, setattr, owner, self.out.text(name), value)
+
     def do_store_item(self, _: None) -> None:
         value, container, index = self.pop(3)
         is_dict = isinstance(container, Record) and container.type.kind == "dict"
@@ -287,8 +291,15 @@ class InlinedCall(Walker):
         names, self._keywords = self._keywords, ()
         if arguments and isinstance(rows := arguments[0], iteration.PartitionRows) and self._skips(function):
             arguments[0] = rows.unread(self.out)
+        if arguments and self._is_list_for_callee(arguments[0], arguments[1:]):
+            arguments[0] = hand_over(self.out, arguments[0])
         keywords = dict(zip(names, arguments[len(arguments) - len(names) :], strict=True))
         self.push(call(self.out, function, *arguments[: len(arguments) - len(names)], **keywords))
+
+    def _is_list_for_callee(self, value: Value, others: list[Value]) -> bool:
+        """Whether colspark's own function has just made this list, as a key's copy of its zero."""
+        is_new = isinstance(value, sequences.FixedList) and value.site[0][0] == self._site  # type: ignore[index]
+        return is_new and self.is_built_in and not any(value is held for held in (*self.held, *others))
 
     def _skips(self, function: Value) -> bool:
         """Whether the call being written is of `next`, and nothing reads its result."""

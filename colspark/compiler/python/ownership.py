@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # The note that a kernel has such an assignment.
 ASSIGNS_FIELDS = "assigns to fields"
+_LISTS_ARE_SHARED = "a list that is changed has other holders"
 _SHARED = "assigning to an item of a `dict` or `list` that something else may hold"
 _REMEDY = "assigning to a copy, before anything else is done with that, does"
 
@@ -38,7 +39,8 @@ class New(Record):
 
 def hand_over(out: Emitter, value: Value) -> Value:
     """An argument for the function that is called next, which the caller will not look at again."""
-    if isinstance(value, Record) and value.type.kind in ("dict", "list"):
+    kinds = ("dict",) if _LISTS_ARE_SHARED in out.knowledge.facts else ("dict", "list")
+    if isinstance(value, Record) and value.type.kind in kinds:
         return New(out, value, True)
     return value
 
@@ -119,4 +121,6 @@ class Ownership:
     def _refusal(self, name: str) -> Unsupported:
         """Unless the kernel can start again with the dict in memory, where all who hold it see the change."""
         displays.want_tables(self._out, self._changed_types[name])
+        if any(getattr(own, "kind", None) == "list" for own in self._changed_types[name]):
+            raise self._out.relearn(_LISTS_ARE_SHARED)
         return Unsupported(_SHARED, _REMEDY)

@@ -7,7 +7,7 @@ be proven to change nothing that outlasts the row.
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -69,6 +69,8 @@ class LeftOut:
     inlined: set[types.CodeType] = field(default_factory=set)
     # What compiled code has put in variables, where left-out code would find it.
     held: list[list[Value]] = field(default_factory=list)
+    # The user's classes whose instances the kernel meets, in variables or within containers.
+    classes: dict[type, None] = field(default_factory=dict)
 
 
 def left_out(out: Emitter) -> LeftOut:
@@ -77,9 +79,17 @@ def left_out(out: Emitter) -> LeftOut:
 
 
 def check_runs(
-    out: Emitter, code: types.CodeType, runs: Iterable[Run], home: Ref, cells: dict[str, Callable[[], Ref]]
+    out: Emitter,
+    code: types.CodeType,
+    runs: Iterable[Run],
+    home: Ref,
+    cells: dict[str, Callable[[], Ref]],
+    made: Collection[str],
 ) -> None:
-    """The code has the globals of `home`. `cells` are those of its cells that hold captured objects."""
+    """The code has the globals of `home`. `cells` are those of its cells that hold captured objects.
+
+    `made` are its parameters that hold instances which no other row has.
+    """
     if not (runs := list(runs)):
         return
     state, reader = left_out(out), CodeReader()
@@ -93,6 +103,7 @@ def check_runs(
         runs,
         lambda name: named(out.fetch(home, captures.global_name, name)),
         lambda name: named(cells[name]()) if name in cells else None,
+        made,
     )
     state.exists = True
     _note(out, _Verdict.of(reader.footprint), None)

@@ -16,9 +16,17 @@ from typing import Any
 
 import numpy as np
 
+from colspark.columns.instances import attributes_of, is_generated, is_generated_code
+from colspark.compiler.emit.rule_table import IN_PLACE
 from colspark.compiler.model.captures import MISSING
 from colspark.compiler.python import harmless
-from colspark.compiler.python.code_reader import CodeReader, as_imported, call_with
+from colspark.compiler.python.code_reader import (
+    CHANGING_OPERATOR,
+    CodeReader,
+    as_imported,
+    call_with,
+    setter_of,
+)
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.python.footprint import ANY_NAME, Footprint
 from colspark.compiler.refusals import Unsupported
@@ -32,6 +40,7 @@ from colspark.core.world.imports import is_filled
 _CONSTANTS = frozenset(
     {int, float, complex, bool, str, bytes, range, type(None), type(...), object, type(MISSING)}
 )
+_CHANGING_METHODS = frozenset({"setitem", "delitem", *(function.__name__ for function in IN_PLACE)})
 _CONTAINERS = (list, dict, set, collections.deque, bytearray)
 # The parts through which objects of the standard library call other code.
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -87,7 +96,8 @@ class _Survey(CodeReader):
 
         self._pending += function.__defaults__ or ()
         self._pending += (function.__kwdefaults__ or {}).values()
-        if _is_generated_method(code):
+        if is_generated_code(code):
+            # It uses only fields, and the factories of their defaults.
             self._pending += (cell.cell_contents for cell in cells.values() if callable(cell.cell_contents))
             return
         try:
@@ -125,7 +135,10 @@ class _Survey(CodeReader):
 
     def _visit(self, found: Any) -> None:
         kind = type(found)
-        if kind is types.FunctionType and not _is_from_library(found):
+        if kind is types.FunctionType and is_generated(found) and _is_from_library(found):
+            # `dataclass` has wrapped what it wrote, or has given the class a function of its own.
+            self._pending.append(getattr(found, "__wrapped__", None))
+        elif kind is types.FunctionType and not _is_from_library(found):
             self._read_function(found)
         elif isinstance(found, types.ModuleType):
             if modules.is_library(found.__name__):
@@ -181,7 +194,11 @@ class _Survey(CodeReader):
         members = dict(vars(cls))
         for name in [name for name in members if name.startswith("__") and name.endswith("__")]:
             if isinstance(member := members.pop(name), (types.FunctionType, *_PARTS)):
-                self._pending.append(member)
+                if name.strip("_") in _CHANGING_METHODS:
+                    self._unnamed.append((cls, {CHANGING_OPERATOR: member, name: member}))
+                else:
+                    self._pending.append(member)
+        members |= {setter_of(name): own.fset for name, own in members.items() if type(own) is property}
         self._unnamed.append((cls, members))
         self._pending += (*cls.__bases__, type(cls))
 
@@ -202,13 +219,15 @@ class _Survey(CodeReader):
         if kind not in (list, tuple, dict, set, frozenset):
             self._pending.append(kind)
         if not modules.is_library(kind.__module__):
-            self._unnamed.append((found, _state_of(found)))
+            self._unnamed.append((found, dict(attributes_of(found))))
 
     def _require_harmless(self, definition: Any) -> None:
         name = getattr(definition, "__name__", "")
         # These two share the name of a set's method.
         is_sum = isinstance(definition, np.ufunc) or definition is operator.add
         self.footprint.may_mutate |= name in harmless.MUTATORS and not is_sum
+        if name in _CHANGING_METHODS:
+            self.footprint.attributes.add(CHANGING_OPERATOR)
         self.footprint.may_write_array |= name in harmless.ARRAY_WRITERS
         self.footprint.prints |= definition is print
         self.footprint.shows_set_order |= definition is set or definition is frozenset
@@ -226,21 +245,11 @@ class _Survey(CodeReader):
         self._doubt(what)
 
 
-def _state_of(instance: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(instance)
-    return {
-        name: value
-        for part in (state if type(state) is tuple else [state])
-        for name, value in (part or {}).items()
-    }
-
-
 def _is_from_library(function: types.FunctionType) -> bool:
     """colspark's functions for steps are read as the user's are, since they call those."""
     home = function.__globals__.get("__name__") or ""
-    return modules.is_library(home) and not home.startswith("colspark.api.steps")
-
-
-def _is_generated_method(code: types.CodeType) -> bool:
-    """Whether `dataclass` wrote it. Such a method uses only fields, and the factories of their defaults."""
-    return code.co_filename == "<string>" and code.co_qualname.startswith("__create_fn__.")
+    return (
+        modules.is_library(home)
+        and not is_generated_code(function.__code__)
+        and not home.startswith("colspark.api.steps")
+    )

@@ -59,6 +59,8 @@ class Walker:
         self.out = out
         self.function = function
         self.variables = variables
+        # As the call began, for `super`.
+        self.arguments = dict(variables)
         self.stack: list[Value] = []
         self.on_yield = on_yield
         self.runs = runs_of(function.code)

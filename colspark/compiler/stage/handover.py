@@ -1,38 +1,51 @@
-"""Lets a function change the arrays of its row or its state, where nothing else could see that."""
+"""Lets a function change the arrays and objects of its row or its state, if nothing else could tell."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from colspark.columns.instances import is_plain_class
 from colspark.columns.shapes import Vector
-from colspark.compiler.emit.array_ownership import (
-    GIVEN_ARRAYS_CHANGE,
-    Owned,
-    State,
-    UndoLog,
-    leaves,
-    new_array,
-)
+from colspark.compiler.emit import instances, sequences
+from colspark.compiler.emit.array_ownership import GIVEN_ARRAYS_CHANGE, Owned, State, UndoLog, new_array
 from colspark.compiler.emit.arrays import Elements, array_in
 from colspark.compiler.emit.dispatch import call
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model.notes import CHANGES_OBJECTS, COPIES_A_VIEW, KEEPS_SHARED, READS_CONTAINER
-from colspark.compiler.model.values import ArrayType, Choice, Record, SequenceType, Type, Value, leaves_of
+from colspark.compiler.model.values import (
+    ArrayType,
+    Choice,
+    ChoiceType,
+    HashedType,
+    ObjectType,
+    Record,
+    RecordType,
+    SequenceType,
+    Type,
+    Value,
+    leaves_of,
+)
+from colspark.compiler.python import members, ownership
 from colspark.compiler.refusals import Unsupported
 
 
-def own_row(out: Emitter, row: Value, expands: bool) -> Value:
-    """The row for a `map`, with copies of what that changes."""
-    if GIVEN_ARRAYS_CHANGE not in out.knowledge.facts or not _is_private(out, row, expands):
-        return row
+def own_row(out: Emitter, row: Value, expands: bool, with_arrays: bool = True) -> Value:
+    """The row for a function, with copies of what that changes."""
+    copies_arrays = with_arrays and GIVEN_ARRAYS_CHANGE in out.knowledge.facts
 
-    def copied(leaf: Value) -> Value:
-        if not _is_array(leaf.type) or (array := array_in(leaf)).is_writable:
-            return leaf
-        return new_array(out, array.copy(out)) if getattr(leaf.type, "is_dense", True) else leaf
+    def copied(part: Value) -> Value:
+        if not (copies_arrays and _is_array(part.type)) or (array := array_in(part)).is_writable:
+            return part
+        return new_array(out, array.copy(out)) if getattr(part.type, "is_dense", True) else part
 
-    return _with_leaves(out, row, copied)
+    return _changeable(out, row, copied) if _is_private(out, row, expands) else row
 
 
 def combine(
@@ -43,37 +56,46 @@ def combine(
     Once the result is stored, call `settled`.
     """
     is_private = first is None or _is_private(out, first, expands)
-    changes = is_private and GIVEN_ARRAYS_CHANGE in out.knowledge.facts
-    log = UndoLog.of(out)
+    log, given = UndoLog.of(out), state
 
-    def lent(leaf: Value) -> Value:
-        if not _is_array(leaf.type):
-            return leaf
-        if isinstance(array := array_in(leaf), Elements) and array.registers:
+    def lent(part: Value) -> Value:
+        if GIVEN_ARRAYS_CHANGE not in out.knowledge.facts or not _is_array(part.type):
+            return part
+        if isinstance(array := array_in(part), Elements) and array.registers:
             return new_array(out, array)
         log.open(out)
         writable = replace(array, is_writable=True).view(out)
         return State(out, writable.type, writable.parts)
 
-    if changes:
-        state = _with_leaves(out, state, lent)
-    elif is_private and _is_array(state.type) and (first is not None or not expands):
-        state = State(out, state.type, state.parts, [row])
+    if is_private:
+        given = _changeable(out, state, lent)
+    changes = given is not state
+    if not changes and is_private and _is_array(state.type) and (first is not None or not expands):
+        given = State(out, state.type, state.parts, [row])
+    if not expands and READS_CONTAINER not in out.notes:
+        given = ownership.hand_over(out, given)
     try:
-        result = call(out, function, state, row)
+        result = call(out, function, given, own_row(out, row, expands, with_arrays=False))
     finally:
         log.is_open = False
     if expands and not all(_is_private(out, kept, True) for kept in (first, result) if kept):
         out.notes.add(KEEPS_SHARED)
     if changes and not _is_private(out, result, expands):
         raise Unsupported(
-            "changing a state in place that may come to share an array", "making a new state each time does"
+            "changing a state in place that may come to share an array or an object",
+            "making a new state each time does",
         )
     return result
 
 
 def settled(out: Emitter) -> None:
     UndoLog.of(out).close(out)
+
+
+def note_waiting(out: Emitter, value: Value, expands: bool) -> None:
+    """The value is set aside, to be combined later."""
+    if not _is_private(out, value, expands):
+        out.notes.add(KEEPS_SHARED)
 
 
 def check_sharing(out: Emitter) -> None:
@@ -88,37 +110,111 @@ def check_sharing(out: Emitter) -> None:
         )
 
 
-def holds_arrays(out: Emitter, value: Value) -> bool:
-    return any(_may_hold_array(out, leaf) for leaf in leaves_of(value.type))
+def with_records(out: Emitter, value: Value) -> Value:
+    """The value with each instance in it as a record, which columns and states can hold."""
+    if not _has_addressed_instance(out, value.type):
+        return value
+    if isinstance(value, Choice):
+        return out.cases(value, lambda option: with_records(out, option))
+    if isinstance(value, Record):
+        return value.with_items([with_records(out, item) for item in value.items])
+    if isinstance(value.type, SequenceType):
+        items = sequences.new_list(out, kind=value.type.kind)
+        for_each(out, value, lambda item: items.type.append(out, items, with_records(out, item)))
+        return items
+    if isinstance(value.type, HostType):
+        out.notes.add(READS_CONTAINER)
+    fields = members.own_attributes(out, value)
+    return with_records(out, Record(list(fields.values()), "object", tuple(fields), members.class_of(value)))
+
+
+def _has_addressed_instance(out: Emitter, type: Type | None) -> bool:
+    return any(
+        _has_addressed_instance(out, leaf.item_type(out))
+        if isinstance(leaf, sequences.ScratchList)
+        else isinstance(leaf, ObjectType) or _is_captured_instance(leaf)
+        for leaf in leaves_of(type)
+    )
+
+
+def _is_captured_instance(own: Type) -> bool:
+    return isinstance(own, HostType) and own.ref is not None and is_plain_class(type(own.object))
 
 
 def _is_array(type: Type | None) -> bool:
     return isinstance(type, Vector | ArrayType)
 
 
-def _may_hold_array(out: Emitter, type: Type | None) -> bool:
-    if isinstance(type, SequenceType):
-        return any(_may_hold_array(out, leaf) for leaf in leaves_of(type.item_type(out)))
-    return _is_array(type)
+class _Held(NamedTuple):
+    """An array or an object that may change. Two can be one only if they are of the same class."""
+
+    cls: Hashable
+    type: Any
+    # None if it lies in memory, within something else.
+    value: Value | None
+
+
+def _held(out: Emitter, own: Any, value: Any, within: tuple[Type, ...] = ()) -> Iterator[_Held]:
+    if _is_array(own):
+        yield _Held(np.ndarray, own, value)
+    elif _is_captured_instance(own):
+        yield from [_Held(own.python_class, own, None)] * 2
+    elif isinstance(own, ObjectType) and within.count(own) < 2:
+        yield _Held(own.cls, own, value)
+        for item in instances.fields_of(out, own.cls).items:
+            yield from _held(out, item, None, (*within, own))
+    elif isinstance(own, RecordType):
+        if own.kind == "object" and instances.changes(out, own.python_class):
+            yield _Held(own.cls, own, value)
+        for i, item in enumerate(own.items):
+            yield from _held(out, item, value and value.items[i], within)
+    elif isinstance(own, ChoiceType):
+        # Only one option is held, so several that have one each count as one.
+        options = [list(_held(out, o, value and value.options[i], within)) for i, o in enumerate(own.options)]
+        for cls in {held.cls for option in options for held in option}:
+            alike = [[held for held in option if held.cls is cls] for option in options]
+            every = sorted(
+                (held for some in alike for held in some), key=lambda held: _is_writable(held.type)
+            )
+            is_single = len(every) > 1 and max(map(len, alike)) == 1
+            yield from [every[0]._replace(value=None)] if is_single else every
+    elif isinstance(own, SequenceType | HashedType) and own not in within:
+        yield from 2 * list(_held(out, own.item_type(out), None, (*within, own)))
+
+
+def _is_writable(type: Any) -> bool:
+    return isinstance(type, ObjectType) or getattr(type, "is_writable", False)
 
 
 def _is_private(out: Emitter, value: Value, expands: bool) -> bool:
-    """Whether each array in it is in no other place, there or elsewhere."""
-    held = [leaf for leaf in leaves([value]) if _may_hold_array(out, leaf.type)]
-    older = [leaf for leaf in held if not (isinstance(leaf, Owned) and leaf.row is out.row)]
-    if len(set(held)) < len(held) or (older and expands):
-        return False
-    unknown = [leaf for leaf in older if id(leaf) not in out.whole_columns]
-    if READS_CONTAINER in out.notes and not all(getattr(leaf.type, "is_writable", False) for leaf in unknown):
-        return False
-    return len(held) == 1 or not unknown
+    """Whether each array in it, and each object that may change, is in no other place, there or elsewhere."""
+    by_class: dict[Hashable, list[_Held]] = defaultdict(list)
+    for held in _held(out, value.type, value):
+        by_class[held.cls].append(held)
+    for alike in by_class.values():
+        older = [held for held in alike if not (isinstance(held.value, Owned) and held.value.row is out.row)]
+        unknown = [held for held in older if id(held.value) not in out.whole_columns]
+        may_be_captured = READS_CONTAINER in out.notes and not all(
+            _is_writable(held.type) for held in unknown
+        )
+        may_repeat = len(alike) > 1 and (unknown or len({id(held.value) for held in alike}) < len(alike))
+        if (older and expands) or may_be_captured or may_repeat:
+            return False
+    return True
 
 
-def _with_leaves(out: Emitter, value: Value, change: Callable[[Value], Value]) -> Value:
-    if not any(map(_is_array, leaves_of(value.type))):
+def _changeable(out: Emitter, value: Value, of_leaf: Callable[[Value], Value]) -> Value:
+    """The value with its instances in memory if their classes change; the same one if nothing differs."""
+    if not any(_held(out, value.type, value)):
         return value
-    if isinstance(value, Record):
-        return value.with_items([_with_leaves(out, item, change) for item in value.items])
     if isinstance(value, Choice):
-        return out.cases(value, lambda option: _with_leaves(out, option, change))
-    return change(value)
+        has_any = GIVEN_ARRAYS_CHANGE in out.knowledge.facts or any(
+            held.cls is not np.ndarray for held in _held(out, value.type, value)
+        )
+        return out.cases(value, lambda option: _changeable(out, option, of_leaf)) if has_any else value
+    if not isinstance(value, Record):
+        return of_leaf(value)
+    items = [_changeable(out, item, of_leaf) for item in value.items]
+    record = value if items == list(value.items) else value.with_items(items)
+    is_changed = value.type.kind == "object" and instances.changes(out, value.type.cls)
+    return instances.in_memory(out, record) if is_changed else record

@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from colspark.columns.instances import is_plain_class
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import Shape, own_classes
+from colspark.columns.types.enums import is_plain_enum
 from colspark.compiler import rules
 from colspark.compiler.emit import copies, lasting, novelty, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
@@ -47,15 +49,15 @@ from colspark.compiler.model.values import (
     leaves_of,
     type_of,
 )
-from colspark.compiler.python import objects, ownership, purity
+from colspark.compiler.python import members, objects, ownership, purity
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
 from colspark.compiler.stage import handover
 from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
+from colspark.compiler.stage.storing import LISTS_ARE_RECORDS
 from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
-from colspark.core.world.thawing import for_rows
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -134,10 +136,6 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
     return knowledge.trace, knowledge.refs, writer.refusal(error)
 
 
-def _class_for_rows(_: Any, cls: type) -> Any:
-    return for_rows(cls)
-
-
 class _Writer:
     def __init__(self, spec: KernelSpec, knowledge: Knowledge) -> None:
         self.spec = spec
@@ -186,8 +184,15 @@ class _Writer:
         """A class of the rows may have changed since they were put in columns."""
         source = self.spec.source
         for cls in own_classes(source) if isinstance(source, Shape) else ():
-            found = self.out.fetch(self.root, _class_for_rows, cls).object
-            if not (
+            found = self.out.fetch(self.root, members.class_for_rows, cls).object
+            purity.left_out(self.out).classes[found] = None
+            if not issubclass(cls, tuple):
+                if not (isinstance(found, type) and (is_plain_class(found) or is_plain_enum(found))):
+                    raise Unsupported(
+                        f"the class `{cls.__name__}` as it now is",
+                        "it does as it was when its rows were made",
+                    )
+            elif not (
                 isinstance(found, type)
                 and is_named_tuple(found)
                 and vars(found).get("_fields") == vars(cls).get("_fields")
@@ -288,7 +293,7 @@ class _Writer:
             nonlocal has_read
             # A list in a column is read from the batch that is current, so one that may be kept is copied.
             value, has_read = self._read(reach(done), copies_containers=holds_rows), True
-            return value
+            return handover.own_row(out, value, expands=False)
 
         @contextmanager
         def forgetting() -> Iterator[None]:
@@ -312,6 +317,7 @@ class _Writer:
         out, source = self.out, self.spec.source
         if isinstance(source, TableLayout):
             table = Table(out, source)
+            out.notes.add(LISTS_ARE_RECORDS)
             return Record([table.key(table.entry(row)), table.state(table.entry(row))])
         if isinstance(source, Backlog):
             sink: Any = self.spec.sink
@@ -369,16 +375,15 @@ class _Writer:
             self.out.row = before
 
     def _argument(self, index: int, row: Value) -> Value:
-        """A map may change a dict or an array that no other row, and nothing captured, can hold."""
+        """A map may change the parts of its row that no other row, and nothing captured, can hold."""
         *before, kind = self.spec.kinds[: index + 1]
-        if kind is Kind.MAP:
+        if kind is not Kind.FILTER:
             expands = not {*before} <= {Kind.MAP, Kind.FILTER}
             row = handover.own_row(self.out, row, expands)
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes
-        is_dict = isinstance(row, Record) and row.type.kind == "dict"
-        return ownership.hand_over(self.out, row) if is_dict and is_own else row
+        return ownership.hand_over(self.out, row) if is_own else row
 
     def _step(self, index: int, result: Value, row: Value) -> None:
         out, kind = self.out, self.spec.kinds[index]

@@ -13,13 +13,15 @@ from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
 from colspark.compiler.emit.json_text import for_storing
+from colspark.compiler.emit.merging import Retry
 from colspark.compiler.emit.parsed_json import JSON_CHANGES
+from colspark.compiler.emit.patterns import record, sequence
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.notes import KEEPS_SHARED, READS_CONTAINER
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     ArrayType,
     ChoiceType,
@@ -40,7 +42,6 @@ from colspark.compiler.model.values import (
     options_of,
     type_of,
 )
-from colspark.compiler.python.ownership import hand_over
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.stage import handover
@@ -91,6 +92,7 @@ class Columns(Sink):
     is_limited: bool = False
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
+        row = handover.with_records(out, row)
         stored = for_storing(out, row)
         shape = settle(out, "output", stored.type)
         if plan.output is None:
@@ -202,6 +204,8 @@ class Fold(Sink):
             as_state(out, "state", call(out, function, *number, row), None)
             raise out.learn("state")
         if self.may_be_empty and not number:
+            if self.least is None:
+                _try_as_fixed_list(out, function, row, row)
             as_state(out, "state", row, self.least)
         firsts = [row]
         shape: Any = out.knowledge.types.setdefault("state", self.least)
@@ -223,15 +227,22 @@ class Fold(Sink):
 
         def later() -> Value:
             old = assemble(type, iter([out.get(variable) for variable in variables]))
-            # A state that began as a row, or was taken from a captured table, may be held there too.
-            is_own = not self.may_be_empty and not plan.expands and READS_CONTAINER not in out.notes
-            state, first = hand_over(out, old) if is_own else old, firsts[-1] if self.may_be_empty else None
-            change(handover.combine(out, function, state, row, first, plan.expands), old)
+            began_as = firsts[-1] if self.may_be_empty else None
+            change(handover.combine(out, function, old, row, began_as, plan.expands), old)
             handover.settled(out)
             return none()
 
         is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
         out.branch(is_empty, first, later, is_rare=True)
+
+
+def _try_as_fixed_list(out: Emitter, function: Value, first: Value, row: Value) -> None:
+    """A state that begins as a list of any length is a record if the function gives it a fixed one."""
+    if sequence("list")(first) and "state" not in out.knowledge.types:
+        result = call(out, function, first, row)
+        if record("list")(result):
+            out.knowledge.types["state"] = shape_for(out, result.type, as_records=True)
+            raise Retry
 
 
 @dataclass(frozen=True)
@@ -243,7 +254,7 @@ class Top(Sink):
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
         (function,) = plan.functions
         key = as_state(out, "state", row if function.type == NONE else call(out, function, row), None)
-        plan.state = shape_for(out, key.type)
+        plan.state = shape_for(out, key.type, as_records=True)
         bound = assemble(
             key.type, (out.argument(slots.State(i), k) for i, k in enumerate(kinds_of(key.type)))
         )
@@ -273,12 +284,10 @@ class Keyed(Sink):
         stored_key = as_state(out, "key", raw_key, self.least.key if self.least else None)
         key = plan.key or keys.prepare(out, stored_key)
         if "state" not in out.knowledge.types:
-            as_state(
-                out,
-                "state",
-                value if create.type == NONE else call(out, create, value),
-                self.least.state if self.least else None,
-            )
+            first = value if create.type == NONE else call(out, create, value)
+            if self.least is None:
+                _try_as_fixed_list(out, merge, first, value)
+            as_state(out, "state", first, self.least.state if self.least else None)
             raise out.learn("state")
         plan.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
         table = Table(out, plan.table)
@@ -322,9 +331,11 @@ class Deferred(Sink):
             keys.prepare(out, as_state(out, "key", raw_key, self.key)),
             as_state(out, "state", raw_value, None),
         )
-        if plan.expands and handover.holds_arrays(out, raw_value):
-            out.notes.add(KEEPS_SHARED)
-        plan.table = layout = TableLayout(shape_for(out, key.value.type), shape_for(out, value.type))
+        if plan.expands:
+            handover.note_waiting(out, raw_value, plan.expands)
+        plan.table = layout = TableLayout(
+            shape_for(out, key.value.type), shape_for(out, value.type, as_records=True)
+        )
         count = out.shared(slots.BACKLOG_ROWS)
         with out.when(out.compare("eq", out.get(count), out.argument(slots.BACKLOG_ROOM)), is_rare=True):
             out.ask(Request.FLUSH, 0, [count])

@@ -18,9 +18,11 @@ from colspark.columns.shapes import (
 )
 from colspark.columns.types.hashed import FACTORIES
 from colspark.columns.types.none import ONLY_NONES
+from colspark.columns.types.records import MAX_LIST_FIELDS
 from colspark.compiler.emit import displays, parsed_json, tuples
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
+from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.json_text import for_storing
 from colspark.compiler.emit.merging import Retry
@@ -45,10 +47,16 @@ from colspark.compiler.model.values import (
     type_of,
 )
 from colspark.compiler.refusals import Unsupported
+from colspark.compiler.stage.handover import with_records
 from colspark_kernels.memory import copy_bytes
 
+# The note that every list of a fixed length is a record; the fact that none is, as some others are not.
+LISTS_ARE_RECORDS, NO_LIST_RECORDS = "lists are records", "no list is a record"
+_HAS_LIST_RECORD = "has a list as a record"
 
-def shape_for(out: Emitter, type: Any) -> Shape:
+
+def shape_for(out: Emitter, type: Any, as_records: bool = False) -> Shape:
+    """A list of a fixed length is a record if its items differ in their types, or if asked `as_records`."""
     found: Shape | None = None
     if isinstance(type, Shape):
         found = type
@@ -57,14 +65,21 @@ def shape_for(out: Emitter, type: Any) -> Shape:
     elif isinstance(type, Parsed) and type.shape(out):
         found = type.shape(out)
     elif isinstance(type, ChoiceType):
-        if (found := unify_all(shape_for(out, option) for option in type.options)) is None:
+        if (found := unify_all(shape_for(out, option, as_records) for option in type.options)) is None:
             displays.want_tables(out, [type])
+            _want_plain_lists(out)
     elif isinstance(type, HashedType) or (isinstance(type, RecordType) and type.kind in ("set", "pairs")):
         found = _hashed_shape(out, type)
-    elif isinstance(type, RecordType) and type.kind in ("tuple", "named", "row", "dict"):
+    elif isinstance(type, RecordType) and (
+        type.kind in ("tuple", "named", "row", "dict", "object") or _is_list_record(out, type, as_records)
+    ):
         kind: Any = type.kind
         found = shapes.Struct(
-            tuple(shape_for(out, item) for item in type.items), kind, type.names, type.cls, type.arrow_types
+            tuple(shape_for(out, item, as_records) for item in type.items),
+            kind,
+            type.names,
+            type.cls,
+            type.arrow_types,
         )
     elif isinstance(type, RecordType | SequenceType) and type.kind in ("list", "group", "tuple"):
         items = (
@@ -75,6 +90,7 @@ def shape_for(out: Emitter, type: Any) -> Shape:
         item = unify_all(shape_for(out, item) for item in items) if items else NONE
         if item is None:
             displays.want_tables(out, items)
+            _want_plain_lists(out)
         # A list of NONE is the shape of empty lists.
         if item is not None and not (items and item == NONE):
             is_tuple = type.kind == "tuple"
@@ -85,6 +101,26 @@ def shape_for(out: Emitter, type: Any) -> Shape:
             "numbers, text, dates, arrays, and tuples, lists, sets and dicts of those do",
         )
     return found
+
+
+def _is_list_record(out: Emitter, type: RecordType, as_records: bool) -> bool:
+    if type.kind != "list" or not 0 < len(type.items) <= MAX_LIST_FIELDS:
+        return False
+    if as_records or LISTS_ARE_RECORDS in out.notes:
+        return True
+    kinds = {
+        frozenset(o.outline for o in options_of(shape_for(out, item)) if o != NONE) for item in type.items
+    }
+    if NO_LIST_RECORDS in out.knowledge.facts or len(kinds - {frozenset()}) < 2:
+        return False
+    out.notes.add(_HAS_LIST_RECORD)
+    return True
+
+
+def _want_plain_lists(out: Emitter) -> None:
+    """Some results fit no one shape. They may, if all their lists are taken for sequences."""
+    if _HAS_LIST_RECORD in out.notes:
+        raise out.relearn(NO_LIST_RECORDS)
 
 
 def _hashed_shape(out: Emitter, type: HashedType | RecordType) -> Shape | None:
@@ -103,12 +139,19 @@ def _hashed_shape(out: Emitter, type: HashedType | RecordType) -> Shape | None:
 
 def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None) -> Shape:
     """The shape, known by `name`, that holds `least` and every type that it is ever settled with."""
-    known: Any = out.knowledge.types.setdefault(name, least or shape_for(out, type))
-    wider = unify(known, shape_for(out, type))
+    own = shape_for(out, type, as_records=name == "state")
+    known: Any = out.knowledge.types.setdefault(name, least or own)
+    wider = unify(known, own)
     settled = out.once(("settled", name), list)
     settled.append(type)
     if wider is None:
         displays.want_tables(out, settled)
+        _want_plain_lists(out)
+        if name == "state" and known.python_class is own.python_class is list:
+            raise Unsupported(
+                "a `list` that is kept from row to row and may change its length or its types",
+                "one that keeps them does, and `groupByKey`",
+            )
         raise Unsupported(
             f"a result that is sometimes {describe(known)} and sometimes {describe(type)}",
             "one of one type, or `None`, does",
@@ -122,9 +165,10 @@ def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None)
 def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) -> Value:
     """The value in the type of a state that lasts from row to row."""
     known: Any = out.knowledge.types.get(name, least)
-    value = for_storing(out, value)
-    if isinstance(known, shapes.Struct) and known.kind == "list":
-        return _as_short_list(out, name, value, known)
+    value = for_storing(out, with_records(out, value))
+    if isinstance(known, shapes.Struct) and known.kind == "list" and _is_stored_list(value):
+        out.step_aside_if(out.compare("ne", value.type.length(out, value), len(known.items)))
+        value = Record([value.type.item(out, value, i) for i in range(len(known.items))], "list")
     shape = settle(out, name, value.type, least)
     return tuples.converted(out, _with_plain_arrays(out, value, shape), type_of(shape))
 
@@ -135,7 +179,7 @@ def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
         return value
     if isinstance(value, Choice):
         return out.cases(value, lambda option: _with_plain_arrays(out, option, shape))
-    own = shape_for(out, value.type)
+    own = shape_for(out, value.type, as_records=True)
     shape = next(option for option in options_of(shape) if unify(option, own) == option)
     if isinstance(value, Record):
         return value.with_items(list(map(partial(_with_plain_arrays, out), value.items, shape.children)))
@@ -149,22 +193,9 @@ def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
     return Owned(out, type_of(shape), parts) if type(value) is Owned else Value(type_of(shape), parts)
 
 
-def _as_short_list(out: Emitter, name: Hashable, value: Value, known: shapes.Struct) -> Value:
-    if not isinstance(value, Record) or value.type.outline != ("list", (), None, len(known.items)):
-        raise Unsupported(
-            "a `list` that is kept from row to row and may change its length",
-            "one of a fixed length does, and `groupByKey`",
-        )
-    wider = unify(shapes.Struct(known.items), shape_for(out, Record(value.items).type))
-    if not isinstance(wider, shapes.Struct):
-        raise Unsupported(
-            "a `list` that is kept from row to row and comes to hold other types",
-            "one whose items keep their types does",
-        )
-    if wider.items != known.items:
-        out.knowledge.types[name] = shapes.Struct(wider.items, "list")
-        raise Retry
-    return out.convert(value, type_of(known))
+def _is_stored_list(value: Value) -> bool:
+    """Whether it is a list that has come as it is from a column, where a record is expected."""
+    return isinstance(value.type, ColumnList) and value.type.kind == "list"
 
 
 def replace(out: Emitter, value: Value, old: Value | None) -> Value:

@@ -20,6 +20,7 @@ from colspark.columns.arrow_out import to_array
 from colspark.columns.arrow_types import VALUE, positional_names
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
+from colspark.columns.instances import attributes_of, is_plain_class
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, DATE, FLOAT, INT, NONE, STR, Struct
 from colspark.core.result_iterable import ResultIterable
@@ -75,7 +76,7 @@ def _require_distinct(names: Sequence[str]) -> None:
 
 def _is_flat(shape: Struct) -> bool:
     is_flat = [any(flat.issuperset(options_of(item)) for flat in _FLAT) for item in shape.items]
-    return bool(is_flat) and all(is_flat)
+    return shape.kind != "list" and bool(is_flat) and all(is_flat)
 
 
 def _values(array: pa.Array) -> pa.Array:
@@ -122,4 +123,6 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, bytes | bytearray):
         return base64.b64encode(value).decode()
+    if is_plain_class(type(value)):
+        return _plain(attributes_of(value))
     raise ValueError(f"JSON cannot hold the {type(value).__name__} {value!r:.60}. Convert it first.")

@@ -344,7 +344,7 @@ class Differences:
         try:
             found = self.kernels.run(lambda: action(self.kernels.sc.parallelize(rows, 1))) if rows else ()
         except JobFailed as error:
-            reason = next((line for line in str(error).splitlines() if "does not compile" in line), "")
+            reason = next((line for line in str(error).splitlines() if "not compiled:" in line), "")
             if reason and "fault of the compiler's own" not in reason:
                 self.refusals[reason.rpartition("): ")[2]] += 1
             elif "no rows of a type that columns hold" not in str(error):

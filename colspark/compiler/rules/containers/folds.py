@@ -18,7 +18,7 @@ from colspark.compiler.emit.patterns import ANY, host
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_ROWS, READS_CONTAINER
-from colspark.compiler.model.values import Value, leaves_of
+from colspark.compiler.model.values import ArrayType, Value, leaves_of
 from colspark.compiler.python import objects
 from colspark.compiler.python.ownership import ASSIGNS_FIELDS, New, hand_over
 from colspark.compiler.refusals import Unsupported
@@ -31,7 +31,7 @@ Run = tuple[Sequence[Any], Sequence[Any]]
 
 # Learned when a state that is a record may have been taken from a captured table, which still holds it.
 _MAY_BE_CAPTURED = "the state may be a captured record"
-_COPIED = Scalar | Binary | NumpyScalar | Nothing | Vector | ColumnList | ColumnHashed
+_COPIED = Scalar | Binary | NumpyScalar | Nothing | Vector | ArrayType | ColumnList | ColumnHashed
 
 
 @captures.conversion

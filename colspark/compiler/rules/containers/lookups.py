@@ -91,6 +91,9 @@ def _as_key(out: Emitter, key: Value, type: Type) -> Value | None:
     """The key in the type of a container's keys, or None if it equals none of that type."""
     for option in options_of(type):
         if isinstance(key, Record) and isinstance(option, RecordType):
+            is_object = "object" in (key.type.kind, option.kind)
+            if is_object and key.type.outline != option.outline:
+                continue
             if len(key.items) != len(option.items):
                 return None
             fields = [_as_key(out, item, held) for item, held in zip(key.items, option.items, strict=True)]

@@ -27,6 +27,8 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.rules.containers.lists import LIST, slice_bounds
 from colspark.compiler.rules.containers.ordering import refill
+from colspark.compiler.rules.objects.instances import INSTANCE
+from colspark.compiler.rules.objects.order import compared_fields
 from colspark_kernels import list_sorting
 from colspark_kernels.list_sorting import FLOAT_FIELD, INT_FIELD, MOST_FIELDS, TEXT_FIELD
 
@@ -146,6 +148,8 @@ def _refuse_nans(out: Emitter, value: Value) -> Value:
     """With a NaN among the keys, the order depends on the very comparisons that CPython's sort makes."""
     if isinstance(value, Choice):
         out.cases(value, lambda option: _refuse_nans(out, option))
+    elif INSTANCE(value):
+        _refuse_nans(out, compared_fields(out, value))
     elif isinstance(value, Record) or isinstance(value.type, SequenceType):
         for_each(out, value, lambda item: _refuse_nans(out, item))
     elif value.type == FLOAT or isinstance(value.type, NumpyScalar):

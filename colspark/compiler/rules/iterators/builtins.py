@@ -20,7 +20,17 @@ from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE
-from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, none, real
+from colspark.compiler.model.values import (
+    UNKNOWN,
+    Record,
+    Value,
+    boolean,
+    integer,
+    is_mutable,
+    none,
+    options_of,
+    real,
+)
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.records import same_item
 from colspark.compiler.rules.numbers import floats
@@ -180,6 +190,15 @@ def fold(out: Emitter, source: Value, start: Value, combine: Callable[[Value, Va
 def _sum(out: Emitter, source: Value, /, start: Value = integer(0)) -> Any:  # noqa: B008
     if isinstance(start.type, Binary):
         return NotImplemented
+    total = _added_up(out, source, start)
+    if start.type == INT and any(map(is_mutable, options_of(total.type))):
+        # No column holds both arrays, or instances, and the int that is the sum of none.
+        out.step_aside_if(out.holds(total, INT))
+        return out.without(total, INT)
+    return total
+
+
+def _added_up(out: Emitter, source: Value, start: Value) -> Value:
     if not floats.SUM_COMPENSATES or start.type not in (INT, FLOAT):
         return fold(out, source, start, lambda total, item: apply(out, operator.add, total, item))
     error = out.variable(floats.ZERO, "double")

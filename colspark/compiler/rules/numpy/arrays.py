@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,8 @@ def _from_items(out: Emitter, source: Value, /, dtype: Value) -> Value:
 
 
 @rule(np.copy, ARRAY)
+@rule(copy.copy, ARRAY)
+@rule(copy.deepcopy, ARRAY)
 def _copy(out: Emitter, source: Value, /) -> Value:
     return _array(out, source)
 

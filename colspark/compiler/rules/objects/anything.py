@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 import operator
 import types
@@ -10,6 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from colspark.columns.shapes import BOOL, NONE, Binary, Nothing, Scalar
+from colspark.columns.types.enums import Member
 from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import ANY, WHOLE, HostType
@@ -20,6 +22,7 @@ from colspark.compiler.model.values import (
     Choice,
     HashedType,
     Marker,
+    ObjectType,
     Record,
     SequenceType,
     Value,
@@ -69,7 +72,18 @@ def _is_unique(value: Value) -> bool:
     return value.type.ref is None or isinstance(captures.signature(value.type.object), captures.Pinned)
 
 
-@rule(operator.is_, WHOLE, WHOLE, only="for `None`, `True`, `False`, classes and functions")
+def _is_marker(value: Value) -> bool:
+    """Whether it is `NotImplemented`, or what a dataclass has as the default of a field with a factory."""
+    kind = type(value.type.object) if isinstance(value.type, HostType) else None
+    return kind in (types.NotImplementedType, type(dataclasses._HAS_DEFAULT_FACTORY))  # type: ignore[attr-defined]
+
+
+@rule(
+    operator.is_,
+    WHOLE,
+    WHOLE,
+    only="for `None`, `True`, `False`, classes, functions and the members of enums",
+)
 def _is(out: Emitter, a: Value, b: Value, /) -> Any:
     if LOST in (a.type, b.type):
         return NotImplemented
@@ -81,6 +95,14 @@ def _is(out: Emitter, a: Value, b: Value, /) -> Any:
         return boolean(out.compare("eq", a.word, b.word, "i1") if a.type == b.type else False)
     if _is_unique(a) and _is_unique(b) and not isinstance(a.type.object, int | types.UnionType):
         return boolean(a.type.object is b.type.object)
+    if any(map(_is_marker, (a, b))):
+        return boolean(_is_marker(a) and _is_marker(b) and type(a.type.object) is type(b.type.object))
+    if a.type == b.type and isinstance(a.type, Member | ObjectType):
+        return boolean(out.compare("eq", a.word, b.word))
+    if any(isinstance(side.type, Member) for side in (a, b)) and python_class(a.type) is not python_class(
+        b.type
+    ):
+        return boolean(False)
     return NotImplemented
 
 
@@ -175,9 +197,9 @@ def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     wanted = _classes_in(classes)
     # A metaclass of the user's may look at the value itself.
     if (
-        isinstance(value.type, Marker)
+        type(value.type) is Marker
         or _is_view(value)
-        or any(type(cls).__module__ not in ("builtins", "abc") for cls in wanted)
+        or any(type(cls).__module__ not in ("builtins", "abc", "enum") for cls in wanted)
     ):
         return NotImplemented
     return boolean(issubclass(python_class(value.type), wanted))

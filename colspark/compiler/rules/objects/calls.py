@@ -9,8 +9,10 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+from colspark.columns.instances import is_generated_code, is_plain_class
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import INT, STR, Binary, Nothing, Scalar
+from colspark.columns.types.enums import is_plain_enum
 from colspark.compiler.emit.dispatch import apply, call, call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.missing_rules import no_such_function
@@ -54,6 +56,8 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         return Value(Raised(target))
     if is_named_tuple_class(callee):
         return apply(out, "named tuple", callee, *arguments, **keywords)
+    if isinstance(target, type) and (is_plain_class(target) or is_plain_enum(target)):
+        return apply(out, "instance", callee, *arguments, **keywords)
     if isinstance(target, types.MethodDescriptorType) and arguments:
 
         def call_on(receiver: Value) -> Value:
@@ -143,7 +147,13 @@ def _is_called_by_colspark(out: Emitter) -> bool:
 def is_library(function: types.FunctionType) -> bool:
     """Reading on into a library would only end in a reason that names its insides."""
     home = function.__globals__.get("__name__") or ""
-    return modules.is_library(home) and not home.startswith("colspark.")
+    is_plain = home.startswith("colspark.") or is_generated_code(function.__code__) or _orders(function)
+    return modules.is_library(home) and not is_plain
+
+
+def _orders(function: types.FunctionType) -> bool:
+    """Whether it is a method that `functools.total_ordering` has added."""
+    return function.__code__.co_filename == functools.__file__ and "_from_" in function.__code__.co_name
 
 
 def is_named_tuple_class(value: Value) -> bool:

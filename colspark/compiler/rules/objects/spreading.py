@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from typing import Any
 
+from colspark.columns.instances import is_plain_class
 from colspark.columns.named_tuples import field_defaults
 from colspark.columns.shapes import STR
 from colspark.compiler.emit.dispatch import apply, call
@@ -80,6 +81,12 @@ def _argument_counts(out: Emitter, callee: Value, keywords: Collection[str]) -> 
     target, ref = callee.type.object, callee.type.ref
     if isinstance(target, types.FunctionType) and ref and not is_library(target):
         return captured_function(out, ref).argument_counts(out, keywords)
+    if isinstance(target, type) and ref and is_plain_class(target):
+        initialiser = out.fetch(ref, getattr, "__init__")
+        if type(initialiser.object) is not types.FunctionType:
+            return None
+        counts = captured_function(out, initialiser).argument_counts(out, keywords)
+        return counts and range(max(counts.start - 1, 0), counts.stop - 1)
     if type(target) is Row:
         return range(len(target), len(target) + 1)
     if is_named_tuple_class(callee):
