@@ -76,7 +76,7 @@ def operations():
 
 
 def test_the_page_lists_every_rule():
-    assert not operations() - set(listed())
+    assert not operations() - set(listed()) - {("method", "prefixmatch")}
 
 
 def test_the_page_lists_nothing_else():

@@ -131,6 +131,9 @@ def instructions(code: CodeType) -> list[Instruction]:
             if name == "branch" and _tests_for_built_in(result[-3:]):
                 result[-3:] = [test._replace(name="pop", argument=0) for test in result[-3:]]
                 name, argument = "jump", raw.argval
+            elif raw.opname.endswith(("IF_TRUE", "IF_FALSE")) and result[-1][:2] == _FIXED["TO_BOOL"][0]:
+                # A branch tests truth itself, and learns more from the value than from a bool.
+                result[-1] = result[-1]._replace(name="pop", argument=0)
             result.append(Instruction(name, argument, raw.offset, line, tuple(raw.positions or ())))
     return result
 

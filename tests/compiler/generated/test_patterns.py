@@ -174,12 +174,12 @@ def unoptimised_if_asked(monkeypatch):
 
 
 def test_generated_patterns_match_as_in_cpython(kernels, seeds):
-    chosen, compiled = seeds(64), 0
+    chosen, compiled = seeds(PATTERNS_IN_A_KERNEL * len(USES)), 0
     for first in chosen[::PATTERNS_IN_A_KERNEL]:
-        is_text, cases = first // PATTERNS_IN_A_KERNEL % 5 > 0, []
-        for seed in range(first, min(first + PATTERNS_IN_A_KERNEL, chosen.stop)):
-            author = PatternAuthor(seed, is_text)
-            cases.append((*author.pattern(), author.random.choice(USES)))
+        number = first // PATTERNS_IN_A_KERNEL
+        is_text, use = number % 5 > 0, USES[number % len(USES)]
+        own_seeds = range(first, min(first + PATTERNS_IN_A_KERNEL, chosen.stop))
+        cases = [(*PatternAuthor(seed, is_text).pattern(), use) for seed in own_seeds]
         texts = subjects(first, is_text)
         rows = [(i, s) for s in texts for i, (source, *_) in enumerate(cases) if is_quick(source, s)]
         compiled += compare(kernels, cases, rows)

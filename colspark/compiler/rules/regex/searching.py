@@ -16,7 +16,7 @@ from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.values import Record, Value, integer, none
+from colspark.compiler.model.values import Record, RecordType, Type, Value, integer, none
 from colspark.compiler.regex.scanner import Found, Scanner
 from colspark.compiler.rules.regex.compiling import (
     FLAGS,
@@ -75,6 +75,9 @@ def _define_look(name: str, look: Callable[[Scanner, Block], Found]) -> None:
 
 
 _define_look("match", Scanner.match)
+# From Python 3.15, `match` is another name for this.
+if hasattr(re, "prefixmatch"):
+    _define_look("prefixmatch", Scanner.match)
 _define_look("fullmatch", Scanner.fullmatch)
 _define_look("search", Scanner.search)
 
@@ -143,11 +146,18 @@ def _find_iterator(
     return _by_pattern(out, pattern, string, iterator)
 
 
+def _new_list(out: Emitter, item: Type) -> Value:
+    """Saying what it will hold spares the kernel being written again."""
+    out.knowledge.types.setdefault(site := out.container_site(), item)
+    return sequences.new_list(out, _LIST_ROOM, site=site)
+
+
 @method("findall", PatternType, STRING, INT, INT)
 def _find_all(
     out: Emitter, pattern: Value, /, string: Value, pos: Value | None = None, endpos: Value | None = None
 ) -> Value:
-    items = sequences.new_list(out, _LIST_ROOM)
+    width = candidates(out, pattern)[0].groups
+    items = _new_list(out, RecordType((string.type,) * width) if width > 1 else string.type)
 
     def add(match: Match) -> None:
         groups = [match.group_or_empty(n) for n in range(1, match.pattern.groups + 1) or [0]]
@@ -162,7 +172,7 @@ def _find_all(
 
 @method("split", PatternType, STRING, FLAGS)
 def _split(out: Emitter, pattern: Value, /, string: Value, maxsplit: Value | None = None) -> Value:
-    pieces, rest = sequences.new_list(out, _LIST_ROOM), out.variable(string.parts[0])
+    pieces, rest = _new_list(out, string.type), out.variable(string.parts[0])
 
     def add(match: Match) -> None:
         start, stop = match.found.spans[0]
