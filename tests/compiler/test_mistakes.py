@@ -111,14 +111,14 @@ def dead_branch(n):
     [
         (first_of_a_generator, "leaving a generator unfinished"),
         (any_of_a_generator, "leaving a generator unfinished"),
-        (lambda n: (hash if n else len)(str(n)), "`hash` does not"),
+        (lambda n: (id if n else len)(str(n)), "`id` does not"),
         (dead_branch, "a set whose order may show"),
         (lambda n: list(LETTERS) if isinstance(n, str) else n, "a set whose order may show"),
-        (lambda n: Row(a=n)[np.int64(0)], r"getitem\(Row"),
+        (lambda n: Row(a=n)[np.int64(0)], "indexing `Row` by `np.int64`"),
         (lambda n: Row(__a=n).__a, r"Row\.__a"),
-        (lambda n: np.ones(2).sum(axis=False), "a bool as an axis"),
-        (lambda n: isinstance(n, [int, float]), "list in place of a class"),
-        (lambda n: [n] in {"a": 1}.keys(), "keys of type list"),  # noqa: SIM118
+        (lambda n: np.ones(2).sum(axis=False), "a reduction along this axis"),
+        (lambda n: isinstance(n, [int, float]), "`list` in place of a class"),
+        (lambda n: [n] in {"a": 1}.keys(), "`list` as a key"),  # noqa: SIM118
     ],
 )
 def test_what_only_cpython_gets_right_is_refused(kernels, function, reason):

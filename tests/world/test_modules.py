@@ -143,3 +143,29 @@ def test_a_class_that_is_kept_through_a_reload_stays_itself(any_sc, module):
         assert pairs.repartition(2).map(lambda p: type(p) is old).collect() == [True, True]
         assert type(pairs.first()) is old
     assert type(any_sc.range(1).map(lambda x: rates.Pair(x, 1)).first()) is rates.Pair
+
+
+def test_a_module_with_generic_classes_compiles(strict_sc, module):
+    rates = module("""
+        import typing
+        T = typing.TypeVar("T")
+        class Rule(typing.Generic[T]):
+            step = 3
+        def scale(x: T) -> T:
+            return x * Rule.step
+    """)
+    assert strict_sc.range(3).map(rates.scale).collect() == [0, 3, 6]
+
+
+def test_a_module_whose_copy_fails_to_load_runs_in_a_worker(any_sc, module):
+    rates = module("""
+        class Node:
+            def __hash__(self):
+                return self.number
+        ROOT = Node()
+        ROOT.number, ROOT.links = 3, set()
+        ROOT.links.add(ROOT)
+        def scale(x):
+            return x * ROOT.number * len(ROOT.links)
+    """)
+    assert any_sc.range(3).map(rates.scale).collect() == [0, 3, 6]

@@ -11,6 +11,7 @@ import enum
 import pickle
 import sys
 import types
+import typing
 from typing import Any, NamedTuple
 
 from cloudpickle import cloudpickle as internals
@@ -40,6 +41,10 @@ class Opaque:
 class NotExported(Exception):
     """The message says what a kernel would need, as a refusal names it."""
 
+    @staticmethod
+    def because_of(error: Exception) -> NotExported:
+        return NotExported(f"imported code that cannot be copied ({error})")
+
 
 class Export(NamedTuple):
     data: bytes
@@ -55,7 +60,7 @@ def export(frozen: Frozen) -> Export:
         names = recorder.reach().names
         data = (exporter := _Exporter(names)).dumps(value)
     except Exception as error:
-        raise NotExported(f"imported code that cannot be copied ({error})") from error
+        raise NotExported.because_of(error) from error
     if len(data) > len(frozen.data) + MAX_BYTES:
         raise NotExported(f"a function that reaches over {MAX_BYTES >> 20} MB of a module's data")
     versions = {}
@@ -98,6 +103,9 @@ class _Exporter(pickling.Pickler):
             self._installed_functions += is_installed
             if is_installed and self._installed_functions > imports.MAX_INSTALLED_FUNCTIONS:
                 return _opaque(obj)
+        if kind is typing.TypeVar:
+            # cloudpickle would look for it in its module, of which only a part is exported.
+            return internals._make_typevar, internals._decompose_typevar(obj)
         if issubclass(kind, type):
             return self._reduce_class(obj) if self._is_exportable(obj) else _opaque(obj)
         if not self._is_exportable(kind):

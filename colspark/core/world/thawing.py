@@ -13,7 +13,7 @@ from colspark.core import pickling
 from colspark.core.frozen import Frozen
 from colspark.core.world import classes
 from colspark.core.world.classes import Version
-from colspark.core.world.export import Export, export
+from colspark.core.world.export import Export, NotExported, Opaque, export
 
 
 class _Thawed(NamedTuple):
@@ -75,7 +75,10 @@ class World:
     def copy_of(self, cls: type) -> Any:
         """A class that no closure has brought is taken as it is now."""
         if (key := classes.id_of(cls)) not in self._for_rows:
-            self._for_rows[key] = self._load(Frozen(cls), is_closure=False).value
+            try:
+                self._for_rows[key] = self._load(Frozen(cls), is_closure=False).value
+            except NotExported as error:
+                self._for_rows[key] = Opaque(str(error))
         return self._for_rows[key]
 
     def _load(self, frozen: Frozen, is_closure: bool) -> _Thawed:
@@ -88,9 +91,13 @@ class World:
         choose = classes.version_beside if is_closure else dict.setdefault
         with classes.loading:
             versions = {key: choose(self._claimed, key, version) for key, version in own.items()}
-            value = pickling.loads(
-                data, loading=(loading := classes.AsCopies(versions)), built_ins=self._built_ins
-            )
+            loading = classes.AsCopies(versions)
+            try:
+                value = pickling.loads(data, loading=loading, built_ins=self._built_ins)
+            except Exception as error:
+                if frozen.imports_own:
+                    raise NotExported.because_of(error) from error
+                raise
             loading.share()
             self._for_rows = loading.copies | self._for_rows
         del originals
