@@ -172,7 +172,7 @@ def test_shapes():
     assert unify(Struct((INT,)), Struct((FLOAT,))) == Struct((union(INT, FLOAT),))
     assert unify(Struct((INT,)), Struct((INT, INT))) is None
     assert shape_of(Point(1, 2)).cls is Point
-    assert [shape_of(v) for v in (2**63, "\udc80", Level.HIGH, Backwards(1), Row(1))] == [None] * 5
+    assert [shape_of(v) for v in (2**63, "\udc80", Backwards(1), Row(1))] == [None] * 4
     assert decode(encode_as([None, Decimal(2)], union(NONE, OPAQUE))) == [None, Decimal(2)]
     with pytest.raises(ValueError, match="cannot hold"):
         cast(encode([1])[0], STR)

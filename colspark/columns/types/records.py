@@ -221,7 +221,14 @@ class ListRecord(Shape):
 
     @classmethod
     def outline_of(cls, value: Any) -> Shape | None:
-        return Struct.outline_of(value)
+        # Trying deeper values twice at each level would take for ever on one that holds itself.
+        nested = (
+            item.values() if type(item) is dict else item
+            for item in value
+            if type(item) in (list, tuple, dict)
+        )
+        is_deep = not {list, tuple, dict}.isdisjoint(map(type, chain.from_iterable(nested)))
+        return None if is_deep else Struct.outline_of(value)
 
     @classmethod
     def traits(cls, values: Sequence[Any]) -> list[Any]:
