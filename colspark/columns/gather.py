@@ -105,9 +105,9 @@ def spread(column: Column, mask: np.ndarray) -> Column:
 
 def take_array(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     taken = _like(array, len(rows))
-    if array.ndim > 1 or array.itemsize != 8 or len(rows) < NATIVE_TAKE_ROWS or not len(array):
+    if array.ndim > 1 or array.itemsize not in (1, 8) or len(rows) < NATIVE_TAKE_ROWS or not len(array):
         return array.take(rows, 0, taken, "clip")
-    call(gather.take_words, array, rows, len(rows), taken)
+    call(gather.take_words if array.itemsize == 8 else gather.take_bytes, array, rows, len(rows), taken)
     return taken
 
 

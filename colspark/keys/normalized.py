@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
+from colspark.columns.gather import take_array
 from colspark.columns.runs import offsets_from
 from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union, VariableTuple
 from colspark.keys.column_hashing import wide_numbers
@@ -16,6 +18,8 @@ from colspark_kernels import sorting, tables
 
 # Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
 _PROBE_SERIAL = 1 << 40
+# Sorting by each field in turn, from the last, is quicker than packing them into bytes, up to this many.
+MOST_SORTS = 3
 
 
 class Keys:
@@ -30,17 +34,18 @@ class Keys:
         self._serial = _PROBE_SERIAL * is_probe
         self._saw = 0
         self._words: np.ndarray | None = None
-        # Offsets and data, or nothing for words.
-        self.runs: tuple[np.ndarray, ...] = ()
-        parts = list(self._parts(column, None))
-        if as_runs:
-            self.runs = self._pack(parts or [np.zeros(self.count, np.int64)])
-        elif len(parts) != 1:
-            self.runs = self._pack(parts)
-        elif isinstance(parts[0], np.ndarray):
-            self._words = parts[0]
-        else:
-            self.runs = tuple(parts[0][0].buffers)
+        # Offsets and data, or nothing for words. None until several leaves are packed.
+        self._runs: tuple[np.ndarray, ...] | None = None
+        self._leaves = list(self._parts(column, None)) or [np.zeros(self.count, np.int64)]
+        if len(self._leaves) == 1 and not as_runs:
+            (leaf,) = self._leaves
+            self._words, self._runs = (leaf, ()) if isinstance(leaf, np.ndarray) else (None, (*leaf[0].buffers,))
+
+    @property
+    def runs(self) -> tuple[np.ndarray, ...]:
+        if self._runs is None:
+            self._runs = self._pack(self._leaves)
+        return self._runs
 
     @property
     def has_nan(self) -> bool:
@@ -60,13 +65,23 @@ class Keys:
 
     def order(self, ascending: bool) -> np.ndarray:
         """The rows in stable order."""
-        order, flip = allocate(self.count, np.int64), 0 if ascending else -1
-        if not self.runs:
-            space = allocate(40 * self.count + sorting.COUNTER_BYTES, np.uint8)
-            call(sorting.order_words, self.words, self.count, flip, space, order)
-        else:
-            space = allocate(56 * self.count + sorting.COUNTER_BYTES, np.uint8)
-            call(sorting.order_runs, *self.runs, self.count, flip, space, order)
+        first, *later = self._leaves
+        words = [leaf for leaf in later if isinstance(leaf, np.ndarray)]
+        passes: list[Any] = [*reversed(words), first if isinstance(first, np.ndarray) else first[0].buffers]
+        if len(words) < len(later) or len(passes) > MOST_SORTS:
+            passes = [self.runs]
+        order, flip = None, 0 if ascending else -1
+        space = allocate(56 * self.count + sorting.COUNTER_BYTES, np.uint8)
+        for keys in passes:
+            before, order = order, allocate(self.count, np.int64)
+            if not isinstance(keys, np.ndarray):
+                call(sorting.order_runs, *keys, 0 if before is None else before, self.count, flip, space, order)
+            elif before is None:
+                call(sorting.order_words, keys, self.count, flip, space, order)
+            else:
+                call(sorting.order_words, take_array(keys, before), self.count, flip, space, order)
+                order = take_array(before, order)
+        assert order is not None
         return order
 
     def heads(self, prefix: np.ndarray) -> np.ndarray:

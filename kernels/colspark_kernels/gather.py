@@ -1,6 +1,6 @@
 """Moving rows: counting sorts, and gathers of words and of variable-length rows."""
 
-from colspark_kernels.memory import copy_bytes, fill_bytes, load_i64, prefetch, store_i64
+from colspark_kernels.memory import copy_bytes, fill_bytes, load_i64, load_u8, prefetch, store_i64, store_u8
 from colspark_kernels.routine import routine
 from colspark_kernels.words import set_word, word_at
 
@@ -72,6 +72,14 @@ def take_words(source: int, rows: int, count: int, target: int) -> None:
     for i in range(count):
         row = word_at(rows, i)
         set_word(target, i, word_at(source, row & ~(row >> 63)))
+
+
+@routine
+def take_bytes(source: int, rows: int, count: int, target: int) -> None:
+    """As `take_words`."""
+    for i in range(count):
+        row = word_at(rows, i)
+        store_u8(target + i, load_u8(source + (row & ~(row >> 63))))
 
 
 @routine

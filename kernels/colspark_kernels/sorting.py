@@ -243,12 +243,14 @@ def _shared_bytes(offsets: int, data: int, first: int, last: int, depth: int) ->
 
 
 @routine
-def order_runs(offsets: int, data: int, count: int, flip: int, space: int, order: int) -> None:
+def order_runs(offsets: int, data: int, rows: int, count: int, flip: int, space: int, order: int) -> None:
     """The rows in stable order of their bytes, descending if `flip` is -1. They are sorted by the first few
     bytes in which any differ, and ties likewise. `space` has 56 bytes a row, and COUNTER_BYTES.
+
+    Equal runs keep their order in `rows`, if that is given.
     """
     for i in range(count):
-        store_i64(space + 16 * i + 8, i)
+        store_i64(space + 16 * i + 8, word_at(rows, i) if rows else i)
     end = word_at(offsets, count)
     stack = top = space + 40 * count
     first, last, depth = space, space + 16 * count, 0
