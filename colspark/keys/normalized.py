@@ -39,7 +39,9 @@ class Keys:
         self._leaves = list(self._parts(column, None)) or [np.zeros(self.count, np.int64)]
         if len(self._leaves) == 1 and not as_runs:
             (leaf,) = self._leaves
-            self._words, self._runs = (leaf, ()) if isinstance(leaf, np.ndarray) else (None, (*leaf[0].buffers,))
+            self._words, self._runs = (
+                (leaf, ()) if isinstance(leaf, np.ndarray) else (None, (*leaf[0].buffers,))
+            )
 
     @property
     def runs(self) -> tuple[np.ndarray, ...]:
@@ -75,7 +77,9 @@ class Keys:
         for keys in passes:
             before, order = order, allocate(self.count, np.int64)
             if not isinstance(keys, np.ndarray):
-                call(sorting.order_runs, *keys, 0 if before is None else before, self.count, flip, space, order)
+                call(
+                    sorting.order_runs, *keys, 0 if before is None else before, self.count, flip, space, order
+                )
             elif before is None:
                 call(sorting.order_words, keys, self.count, flip, space, order)
             else:

@@ -14,7 +14,9 @@ from colspark.core.row import Row
 class Look(NamedTuple):
     """One thing that is done to a value: `.name`, `[name]`, unpacking it into `name` parts, and so on."""
 
-    how: Literal["attribute", "item", "unpack", "is None", "anything"]
+    # These three have a `Ranking` for their name. "best" takes the first few of a collection in some order,
+    # "sorted" gives all of it in that order, and "ranked" compares one value of a group with the others.
+    how: Literal["attribute", "item", "unpack", "is None", "anything", "best", "sorted", "ranked"]
     name: Any = None
 
 
@@ -24,6 +26,16 @@ Path = tuple[Look, ...]
 Needs = frozenset[Path]
 EVERYTHING: Needs = frozenset({(ANYTHING,)})
 NOTHING: Needs = frozenset()
+
+
+class Ranking(NamedTuple):
+    """So many items with the `largest` keys, or the smallest."""
+
+    count: int  # type: ignore[assignment]
+    largest: bool
+    # The fields of an item that make up its key, and whether the first is negated.
+    fields: tuple[Path, ...]
+    is_negated: bool
 
 
 def is_everything(needs: Needs) -> bool:

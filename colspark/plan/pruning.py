@@ -1,4 +1,4 @@
-"""Leaving out of a shuffle, and of the scans before it, the fields that no later step reads.
+"""Leaving out of a shuffle, and of the scans before it, the fields and values that no later step reads.
 
 Such a shuffle is written again if a later job needs more, so only a stage that nobody could tell had run
 twice is ever pruned.
@@ -24,16 +24,19 @@ from colspark.plan.needs import (
     Needs,
     Packed,
     Part,
+    Ranking,
     Use,
     by_field,
 )
-from colspark.plan.operations import Combine, Concatenate, Join, Narrow, Sort
+from colspark.plan.operations import Combine, Concatenate, Group, Join, Narrow, Sort
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
 
 # With fewer rows behind a stage, finding out what it needs takes longer than carrying everything.
 FEWEST_ROWS = 100_000
 # A narrower record is kept whole: it would save too little to risk writing the shuffle again.
 FEWEST_FIELDS = 4
+# The best so far of each key are kept in order, which is slow for many more than this.
+MOST_RANKED = 32
 
 _FIRST, _SECOND = Look("item", 0), Look("item", 1)
 _KEY, _VALUE, _OF_PAIR = Part((_FIRST,)), Part((_SECOND,)), ((_FIRST, ANYTHING), (_SECOND,))
@@ -67,6 +70,8 @@ def stage_needs(nodes: Sequence[Node], last: Needs) -> StageNeeds:
             needs = own
             for use in reversed(_uses_of_input(node, side)):
                 needs = use.before(needs)
+            if isinstance(node.operation, Group) and len(node.dependencies) == 1:
+                needs = _needs_of_grouped(own)
             if not isinstance(dependency, ShuffleDependency):
                 found.nodes[dependency.parent.id] = found.nodes.get(dependency.parent.id, NOTHING) | needs
             elif isinstance(dependency.partitioner, RoundRobinPartitioner):
@@ -74,6 +79,26 @@ def stage_needs(nodes: Sequence[Node], last: Needs) -> StageNeeds:
             else:
                 found.shuffles[dependency.shuffle_id] = needs.union(_OF_PAIR)
     return found
+
+
+def _needs_of_grouped(needs: Needs) -> Needs:
+    """What is needed of the pairs that go into groups, given what is needed of those."""
+    # Sorting a group looks at none of its values in particular. What is then done with the list may.
+    looks = {
+        path[1:]
+        for path in needs
+        if path[0] == _SECOND and [look.how for look in path[1:]] not in ([], ["sorted"])
+    }
+    if not looks or any(path[0] not in (_FIRST, _SECOND, Look("unpack", 2)) for path in needs):
+        return EVERYTHING
+    if any(look.how != "best" or look.name.count > MOST_RANKED for look, *_ in looks):
+        return EVERYTHING
+    return frozenset({*_OF_PAIR, *((_SECOND, Look("ranked", look.name)) for look, *_ in looks)})
+
+
+def rankings_in(needs: Needs) -> list[Ranking]:
+    """Those that are all that is needed of the values in a group's shuffle, if there are any."""
+    return sorted((path[1].name for path in needs if path[-1].how == "ranked"), key=repr)
 
 
 def _may_have_effects(node: Node) -> bool:

@@ -57,6 +57,8 @@ class Shuffle:
     def add(self, partition: int, output: MapOutput) -> None:
         self.outputs[partition] = output
         self.has_pruned_outputs |= output.is_pruned
+        if output.needs_whole_groups:
+            self.needs = EVERYTHING
         self.held[output.executor].add(partition)
         self.num_missing -= 1
         self._snapshot = None

@@ -28,8 +28,10 @@ class MapOutput:
     key_hashes: ndarray | None = None
     # On its other side, the `keys_digest` of the outputs whose keys chose the rows that were written.
     filtered_by: bytes | None = None
-    # Whether its rows lack fields that no reader needed.
+    # Whether it lacks fields, or values of groups, that no reader needed.
     is_pruned: bool = False
+    # Whether it has values such as NaN, next to which every value of a group can change how it is ranked.
+    needs_whole_groups: bool = False
 
     @property
     def bytes(self) -> ndarray:

@@ -7,6 +7,7 @@ not know counts as looking at all of that part.
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import operator
 from collections import Counter
@@ -16,6 +17,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from colspark.columns.shapes import Shape, children
+from colspark.compiler.python import rankings
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.refusals import Unsupported
 from colspark.plan.needs import (
@@ -89,6 +91,10 @@ def _holds_part(value: Any) -> bool:
     return isinstance(value, Part | Packed | OneOf)
 
 
+def _object_of(value: Any) -> Any:
+    return value.object if isinstance(value, _Known) else rankings.UNKNOWN
+
+
 class _Follower:
     def __init__(self) -> None:
         self.seen: set[Path] = set()
@@ -143,6 +149,8 @@ class _Walk:
         # The top of the stack. What lies below holds no part of the row, or has been lost.
         self._stack: list[Any] = []
         self._results: list[Any] = []
+        # The names of the next call's last arguments.
+        self._keywords: Any = ()
 
     def result(self) -> Any:
         for run in self._runs:
@@ -183,6 +191,11 @@ class _Walk:
                 self._variables[argument] = value if _holds_part(value) else None
             case "store" | "store_cell":
                 lose(self._pop(1))
+            case "load_global" if argument in rankings.BUILT_INS and argument not in {
+                *self._home,
+                *self._stored,
+            }:
+                stack.append(_Known(getattr(builtins, argument)))
             case "load_global":
                 stack.append(
                     _Known(self._home[argument])
@@ -216,16 +229,38 @@ class _Walk:
                 stack.append(self._applied(argument[0], self._pop(argument[1])))
             case "branch" if argument[1]:
                 self._look(self._pop(1)[0], IS_NONE)
-            case "call" if len(stack) >= argument + 2:
+            case "function":
+                # Its code stands for it. What is not followed after this gives it its defaults and cells.
+                pass
+            case "keywords":
+                self._keywords = argument or _object_of(self._pop(1)[0])
+            case "call":
+                names, self._keywords = self._keywords, ()
+                if len(stack) < argument + 2 or not isinstance(names, tuple):
+                    return False
                 callee, *arguments = (value for value in self._pop(argument + 2) if value is not _NULL)
                 lose([callee])
-                function = callee.object if isinstance(callee, _Known) else None
-                stack.append(self._follower.call(function, arguments, self._depth + 1))
+                stack.append(self._called(_object_of(callee), arguments, names))
             case "return":
                 self._results += self._pop(1)
             case _:
                 return False
         return True
+
+    def _called(self, function: Any, arguments: list[Any], names: tuple[str, ...]) -> Any:
+        parts = list(filter(_holds_part, arguments))
+        given = [rankings.ITEMS if _holds_part(each) else _object_of(each) for each in arguments]
+        if function is operator.itemgetter and not names and {*map(type, given)} == {int}:
+            return _Known(function(*given))
+        first_named = len(given) - len(names)
+        named = dict(zip(names, given[first_named:], strict=True))
+        if len(parts) == 1 and (ranking := rankings.ranking_of(function, given[:first_named], named)):
+            if ranking.count:
+                return self._look(parts[0], Look("best", ranking))
+            if isinstance(parts[0], Part):
+                self._look(parts[0], ordering := Look("sorted", ranking))
+                return Part((*parts[0].path, ordering))
+        return self._follower.call(None if names else function, arguments, self._depth + 1)
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, _Known) and isinstance(owner.object, ModuleType) and name in vars(owner.object):
@@ -234,6 +269,12 @@ class _Walk:
 
     def _applied(self, function: Any, operands: list[Any]) -> Any:
         constant = operands[-1].object if isinstance(operands[-1], _Known) else _NULL
+        if function is slice and all(isinstance(each, _Known) for each in operands):
+            return _Known(slice(*[each.object for each in operands]))
+        if function is operator.getitem and isinstance(operands[0], Part) and operands[0].path:
+            *path, last = operands[0].path
+            if last.how == "sorted" and (best := rankings.part_of(last.name, constant)):
+                return self._look(Part(tuple(path)), Look("best", best))
         if function is operator.getitem and type(constant) in (int, str):
             return self._look(operands[0], Look("item", constant))
         if function in (operator.is_, operator.is_not) and constant is None:

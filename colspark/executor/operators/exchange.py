@@ -20,8 +20,11 @@ from colspark.executor.operators.buckets.segments import batched
 from colspark.executor.operators.by_key import SegmentFlow
 from colspark.executor.operators.flow import Flow, messages
 from colspark.executor.operators.interface import Operator
+from colspark.executor.operators.thinning import Thinner
 from colspark.executor.state import TaskState
 from colspark.plan.needs import is_everything
+from colspark.plan.operations import Group
+from colspark.plan.pruning import rankings_in
 from colspark.plan.stage import ShuffleSpec
 from colspark.shuffle.output import Summary
 from colspark.shuffle.pieces import PieceTable
@@ -52,19 +55,26 @@ class ShuffleWrite(Operator):
     def _write(self, task: TaskState, flow: Flow, partition: int) -> tuple[()]:
         limits, store = Limits(task.memory), task.executor.shuffle_store
         router = self._router(task, partition, limits)
+        rankings = (
+            rankings_in(self._spec.needs) if isinstance(self._spec.reader, Group) and task.as_columns else []
+        )
+        thinner = Thinner(rankings, task.memory)
         name = self._spec.shuffle_id, partition, task.task.attempt_id
         with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
             for role, run in groupby(flow.with_roles(), itemgetter(0)):
                 chunks: Iterator[Chunk] = map(itemgetter(1), run)
                 chunks = task.pruned(chunks, self._spec.needs)
+                chunks = thinner.thinned(chunks) if rankings else chunks
                 if self._address is not None:
                     chunks = self._address(Flow(task, chunks.__iter__), partition).chunks()
                 for chunk in batched(chunks, limits):
                     _add(chunk, router, Tag(role, partition), writer, task, limits)
                     router.advance(chunk.length)
             task.map_output = router.noted(store.commit(*name, writer))
-        if task.has_pruned_rows and not is_everything(self._spec.needs):
+        if thinner.has_dropped_rows or (task.has_pruned_rows and not is_everything(self._spec.needs)):
             task.map_output = replace(task.map_output, is_pruned=True)
+        if thinner.has_met_odd_rows:
+            task.map_output = replace(task.map_output, needs_whole_groups=True)
         task.metrics.shuffle_write_rows += writer.rows_added
         task.metrics.shuffle_write_bytes += writer.bytes_held + writer.bytes_written
         return ()
