@@ -9,7 +9,7 @@ import numpy as np
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import BYTES, NONE, Union, VariableTuple
+from colspark.columns.shapes import BYTES, NONE, Set, Union, VariableTuple
 from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
 from colspark_kernels import hashing, sorting
@@ -58,6 +58,9 @@ def worker_hashes_of(column: Column) -> np.ndarray:
     elif isinstance(shape, VariableTuple):
         own, hashes = column.trimmed(), allocate(count, np.int64)
         call(hashing.hash_tuples, *own.buffers, worker_hashes_of(*own.children), count, hashes)
+    elif isinstance(shape, Set):
+        own, hashes = column.trimmed(), allocate(count, np.int64)
+        call(hashing.hash_frozen_sets, *own.buffers, worker_hashes_of(*own.children), count, hashes)
     elif shape == BYTES:
         call(hashing.hash_runs, *column.buffers, count, hashes := allocate(count, np.int64))
     else:

@@ -11,10 +11,10 @@ from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.gather import take_array
 from colspark.columns.runs import offsets_from
-from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Union, VariableTuple
+from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Set, Union, VariableTuple
 from colspark.keys.column_hashing import wide_numbers
 from colspark.native import call
-from colspark_kernels import sorting, tables
+from colspark_kernels import containers, sorting, tables
 
 # Added to the words of a probe's NaNs, which must differ from those of the keys that it is matched with.
 _PROBE_SERIAL = 1 << 40
@@ -111,7 +111,7 @@ class Keys:
             yield words if present is None else words * present
         elif isinstance(shape, Binary):
             yield column, present
-        elif isinstance(shape, VariableTuple):
+        elif isinstance(shape, VariableTuple | Set):
             yield self._end_to_end(column.trimmed()), present
         elif isinstance(shape, Union):
             tags = column.buffers[0]
@@ -128,7 +128,12 @@ class Keys:
         (offsets,), (items,) = tuples.buffers, tuples.children
         inner = Keys(items, bool(self._serial), as_runs=True)
         self._saw |= inner._saw
-        return Column(BYTES, tuples.length, (inner.runs[0][offsets], inner.runs[1]))
+        ends, data = inner.runs
+        if isinstance(tuples.shape, Set):
+            # Equal sets have their members in any order.
+            order, data = allocate(items.length, np.int64), allocate(len(data), np.uint8)
+            call(containers.sort_members, offsets, tuples.length, *inner.runs, order, data)
+        return Column(BYTES, tuples.length, (ends[offsets], data))
 
     def _pack(self, parts: list[np.ndarray | tuple[Column, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
         sizes = np.full(self.count, sum(8 if isinstance(part, np.ndarray) else 1 for part in parts))

@@ -5,6 +5,7 @@ addressing over 32-bit entry numbers that count from one, at the cell that the h
 """
 
 from colspark_kernels.memory import (
+    compare_bytes,
     copy_bytes,
     fill_bytes,
     leading_zeros,
@@ -15,6 +16,7 @@ from colspark_kernels.memory import (
     store_u32,
 )
 from colspark_kernels.routine import called_routine, routine
+from colspark_kernels.words import set_word, word_at
 
 # The header's words. USED counts the entries, DEAD those of them that are removed, and REMOVALS never falls.
 ENTRIES, USED, ROOM, CELLS, SHIFT, DEAD, REMOVALS = 0, 8, 16, 24, 32, 40, 48
@@ -77,3 +79,36 @@ def forget_last(header: int, stride: int) -> None:
         store_i64(header + DEAD, load_i64(header + DEAD) - 1)
         used -= 1
     store_i64(header + USED, used)
+
+
+@routine
+def sort_members(offsets: int, count: int, ends: int, data: int, order: int, target: int) -> None:
+    """Copy each set's members, the runs of `data` between `ends`, shortest first and then by their bytes."""
+    for row in range(count):
+        first, last = word_at(offsets, row), word_at(offsets, row + 1)
+        for member in range(first, last):
+            set_word(order, member, member)
+        # Shell's sort, which for the usual few members is by insertion.
+        gap = last - first
+        while gap > 1:
+            gap = gap * 5 // 11 if gap > 8 else 1
+            for i in range(first + gap, last):
+                member, place = word_at(order, i), i
+                start = word_at(ends, member)
+                size = word_at(ends, member + 1) - start
+                while place - gap >= first:
+                    other = word_at(order, place - gap)
+                    sign = word_at(ends, other + 1) - word_at(ends, other) - size
+                    if sign == 0:
+                        sign = compare_bytes(data + word_at(ends, other), data + start, size)
+                    if sign <= 0:
+                        break
+                    set_word(order, place, other)
+                    place -= gap
+                set_word(order, place, member)
+        at = target + word_at(ends, first)
+        for i in range(first, last):
+            start = word_at(ends, word_at(order, i))
+            size = word_at(ends, word_at(order, i) + 1) - start
+            copy_bytes(at, data + start, size)
+            at += size

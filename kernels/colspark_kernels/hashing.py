@@ -179,6 +179,19 @@ def fold_tuples(offsets: int, items: int, count: int, seed: int, multiplier: int
 
 
 @routine
+def hash_frozen_sets(offsets: int, items: int, count: int, hashes: int) -> None:
+    """CPython's hash of each frozen set, given its members' hashes."""
+    for i in range(count):
+        start, stop = word_at(offsets, i), word_at(offsets, i + 1)
+        value = (stop - start + 1) * 1927868237
+        for at in range(start, stop):
+            member = word_at(items, at)
+            value ^= (member ^ 89869747 ^ member << 16) * 3644798167
+        value = (value ^ shift_right(value, 11) ^ shift_right(value, 25)) * 69069 + 907133923
+        set_word(hashes, i, 590923713 if value == -1 else value)
+
+
+@routine
 def choose_buckets(hashes: int, count: int, partitions: int, bits: int, salt: int, buckets: int) -> int:
     """Each hash's partition, followed by `bits` bits of its mix with `salt`.
 

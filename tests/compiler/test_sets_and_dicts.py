@@ -6,16 +6,18 @@ import random
 import statistics
 import subprocess
 import sys
-from collections import Counter, defaultdict
-from operator import add
+from collections import Counter, defaultdict, deque
+from operator import add, itemgetter
 
 import pytest
 
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
+from colspark.rdd import portable_hash
 
 rng = random.Random(2)
 LISTS = [[rng.randrange(-5, 9) for _ in range(rng.randrange(12))] for _ in range(100)] + [[*range(3000)]]
+SMALL_SETS = {frozenset(xs[1::-1]) for xs in LISTS[::2]}
 LINES = [" ".join(rng.choices(["oak", "ash", "élm", "a very" * 4], k=rng.randrange(9))) for _ in range(100)]
 
 
@@ -55,6 +57,20 @@ def sliding(xs):
         if len(window) > 3:
             del window[next(iter(window))]
     return window
+
+
+def recent(xs):
+    last, queue, hits = deque(maxlen=3), deque(xs[:2]), []
+    for x in xs:
+        hits.append(x in last)
+        last.append(x) if x % 4 else last.appendleft(x)
+        queue.append(queue.popleft() + x)
+    return hits, list(last), queue[-1], len(queue)
+
+
+def itemsets(xs):
+    counts = Counter(frozenset(pair) for pair in itertools.combinations(xs[:9], 2))
+    return counts, counts[frozenset([1, 2])]
 
 
 def shared(xs):
@@ -112,6 +128,9 @@ def test_dicts_of_words(kernels, function):
         lambda xs: (statistics.mean(xs), statistics.median(xs), statistics.mode(xs), statistics.fmean(xs)),
         lambda xs: (sum({xs[0], xs[1]}), sorted([*{xs[0], xs[1]}])),
         sliding,
+        recent,
+        itemsets,
+        lambda xs: (frozenset(xs[:2]) in SMALL_SETS, sorted(enumerate(xs), key=itemgetter(1, 0))),
         shared,
         kept_apart,
         heap_order,
@@ -134,6 +153,23 @@ def test_equal_members_that_differ_are_taken_from_the_set_that_cpython_takes_the
 def test_the_mean_of_floats_is_rounded_once(kernels):
     rows = [[round(rng.uniform(-9, 99), 2) for _ in range(rng.randrange(1, 9))] for _ in range(2000)]
     kernels.check(statistics.mean, rows, [[1e300, 1.0], [1e16, 1.0, 1e-30, -1e16], [-0.0], [math.inf], []])
+
+
+@pytest.mark.parametrize("rows", [LISTS, [[x / 7 + 1e6 for x in xs] for xs in LISTS]], ids=["ints", "floats"])
+def test_variances_are_rounded_once(kernels, rows):
+    odd = [[1e200, 1.0], [2**60, 1], [math.nan, 1.0], [1e-170, 3e-170]]
+    kernels.check(lambda xs: (statistics.variance(xs), statistics.pstdev(xs)), rows, odd)
+
+
+def test_frozen_sets_as_keys_of_a_shuffle(kernels):
+    sets = kernels.sc.parallelize(LINES * 3, 2).map(lambda line: frozenset(line.split()))
+    counts = sets.map(lambda words: (words, 1)).reduceByKey(add, 3)
+    assert dict(kernels.run(counts.collect)) == Counter(frozenset(line.split()) for line in LINES * 3)
+    assert kernels.metrics.rows_interpreted == 0
+    assert all(
+        portable_hash(key) % 3 == i for i, part in enumerate(counts.glom().collect()) for key, _ in part
+    )
+    assert counts.join(counts.partitionBy(2)).count() == sets.distinct().count() == counts.count()
 
 
 def test_copies_in_a_loop_take_linear_time(kernels):

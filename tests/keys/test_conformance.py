@@ -62,6 +62,8 @@ ORDERED = {
 }
 EQUATED = ORDERED | {
     "none": lambda r: None,
+    "frozen set": lambda r: frozenset(r.choices(INTS + [*range(9)], k=r.choice([0, 1, 2, 3, 40]))),
+    "frozen set of text": lambda r: (frozenset(r.choices(["", "a", "é", "ab", "b"], k=r.randrange(4))), 1),
     "optional": lambda r: r.choice([None, 0, 1, -1]),
     "optional fields": lambda r: (
         r.choice([None, "", "a"]),
@@ -152,7 +154,8 @@ def test_kernels_fold_keys_as_a_dict_does(kind, make_sc):
         expected[value] = expected.get(value, 0) + 1
     sc = make_sc(**{"colspark.compile": "always"})
     counts = sc.parallelize([(value, 1) for value in values], 2).reduceByKey(lambda a, b: a + b, 3).collect()
-    assert sorted(map(repr, counts)) == sorted(map(repr, expected.items()))
+    assert dict(counts) == expected and len(counts) == len(expected)
+    assert "set" in kind or sorted(map(repr, counts)) == sorted(map(repr, expected.items()))
 
 
 def test_a_key_of_another_type_finds_its_equal_as_in_a_dict():

@@ -46,6 +46,10 @@ class Set(ItemRuns):
     def is_mutable(self) -> bool:
         return self.cls is set
 
+    @property
+    def is_key(self) -> bool:  # type: ignore[override]
+        return self.cls is frozenset
+
     @classmethod
     def takes(cls, python_class: type) -> bool:
         return python_class is set or python_class is frozenset

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -167,6 +167,10 @@ class ColumnHashed(HashedType):
 
     def length(self, out: Emitter, value: Value) -> Operand:
         return value.parts[1]
+
+    def each(self, out: Emitter, value: Value, body: Callable[[Value], object]) -> None:
+        with out.count(0, self.length(out, value)) as index:
+            body(ColumnList(self.place, "view").item(out, value, index))
 
 
 def own_row_part(out: Emitter, items: ColumnPlace) -> None:

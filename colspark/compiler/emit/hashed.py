@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from colspark.compiler.emit import keys, lasting, reuse
 from colspark.compiler.emit.column_reads import ColumnHashed, ColumnList
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import Cursor
+from colspark.compiler.emit.iteration import Cursor, for_each
 from colspark.compiler.emit.sequences import admitted
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
@@ -22,6 +22,7 @@ from colspark.compiler.model.values import (
     Type,
     Value,
     kinds_of,
+    leaves_of,
     none,
 )
 from colspark_kernels import containers
@@ -68,6 +69,9 @@ class ScratchHashed(HashedType, MadeType):
     def length(self, out: Emitter, value: Value) -> Operand:
         table = HashTable(out, value)
         return out.op("sub", table.word(USED), table.word(DEAD))
+
+    def each(self, out: Emitter, value: Value, body: Callable[[Value], object]) -> None:
+        for_each(out, items_in(out, value), body)
 
 
 def new_hashed(
@@ -163,13 +167,17 @@ class HashTable:
         """The key is of the keys' type. `found` is given its entry."""
         return self._search(keys.prepare(self.out, key), found, lambda _: absent())
 
+    def admit_key(self, key: Value) -> Value:
+        """The key in the type of the keys, which widens to hold it."""
+        keys.check_key(key.type)
+        return admitted(self.out, self.type.item_sites[0], _with_tables(self.out, key), f"`{self.type.name}`")
+
     def find_or_add(
         self, key: Value, found: Callable[[Operand], Value], first: Callable[[], Value] = none
     ) -> Value:
         """What `found` gives for the key's entry; or else the value, from `first`, that a new key gets."""
         out = self.out
-        keys.check_key(key.type)
-        prepared = keys.prepare(out, admitted(out, self.type.item_sites[0], key, f"`{self.type.name}`"))
+        prepared = keys.prepare(out, self.admit_key(key))
         used = self.word(USED)
         with out.when(out.compare("eq", used, self.word(ROOM)), is_rare=True):
             self._grow()
@@ -285,6 +293,21 @@ class HashTable:
         cursor = Cursor(advance)
         cursor.loops = out.loops
         return cursor
+
+
+def holds_sets(key: Type) -> bool:
+    return any(isinstance(leaf, HashedType) for leaf in leaves_of(key))
+
+
+def _with_tables(out: Emitter, key: Value) -> Value:
+    """The key with its frozen sets in scratch memory, where those of all keys can have one type."""
+    if isinstance(key, Record) and holds_sets(key.type):
+        return key.with_items([_with_tables(out, item) for item in key.items])
+    if not isinstance(key.type, ColumnHashed):
+        return key
+    table = HashTable(out, new_hashed(out, frozenset, expected=key.type.length(out, key)))
+    key.type.each(out, key, table.add)
+    return table.value
 
 
 def items_in(out: Emitter, value: Value) -> Value:

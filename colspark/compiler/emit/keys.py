@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import operator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from colspark.compiler.ir.operands import TRUE, Operand, zero
 from colspark.compiler.model.values import (
     Choice,
     ChoiceType,
+    HashedType,
     Record,
     RecordType,
     SequenceType,
@@ -64,6 +66,8 @@ def check_key(type: Type) -> None:
             check_key(type.element)
         case Scalar() | NumpyScalar() | Nothing() | SequenceType(kind="tuple"):
             pass
+        case HashedType(cls=builtins.frozenset):
+            pass
         case _ if type not in (STR, BYTES):
             raise Unsupported(
                 f"{describe(type)} as a key",
@@ -72,7 +76,8 @@ def check_key(type: Type) -> None:
 
 
 def _is_sequence(type: Type) -> bool:
-    return isinstance(type, SequenceType)
+    """A tuple of any length, or a frozen set."""
+    return isinstance(type, SequenceType | HashedType)
 
 
 def _key_words(type: Type) -> int:
@@ -199,6 +204,16 @@ def _mix(out: Emitter, state: Operand, word: Operand, factor: Operand = _MIX) ->
 def _hash_of_items(out: Emitter, sequence: Value) -> Operand:
     length = sequence.type.length(out, sequence)
     state = out.variable(length)
+    if isinstance(sequence.type, HashedType):
+        # A sum is the same in any order. A table does not keep the lowest bit of its members' hashes.
+        sequence.type.each(
+            out,
+            sequence,
+            lambda member: out.increase(
+                state, _mix(out, _SPREAD, out.op("or", prepare(out, member).hash, 1))
+            ),
+        )
+        return out.get(state)
     with out.count(0, length) as index:
         item = prepare(out, sequence.type.item(out, sequence, index))
         out.set(state, _mix(out, out.add(out.get(state), _SPREAD), item.hash))

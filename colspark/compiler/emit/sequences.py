@@ -74,6 +74,13 @@ class ScratchList(SequenceType, MadeType):
     def set_length(self, out: Emitter, value: Value, length: Operand) -> None:
         out.store("i64", out.add(value.word, _LENGTH), length)
 
+    def drop_first(self, out: Emitter, value: Value) -> None:
+        """For a list that is not empty. Its start moves on, and no item moves."""
+        for at, change in ((_ITEMS, self.stride(out)), (_LENGTH, -1), (_ROOM, -1)):
+            out.store(
+                "i64", out.add(value.word, at), out.add(out.load("i64", out.add(value.word, at)), change)
+            )
+
     def append(self, out: Emitter, value: Value, item: Value) -> None:
         item = self.admit(out, item)
         length, stride = self.length(out, value), self.stride(out)

@@ -7,7 +7,7 @@ their fields, and strings are views of UTF-8, so a value is a few registers and 
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -225,6 +225,10 @@ class HashedType(OwnType):
         raise NotImplementedError
 
     def length(self, out: Emitter, value: Value) -> Operand:
+        raise NotImplementedError
+
+    def each(self, out: Emitter, value: Value, body: Callable[[Value], object]) -> None:
+        """Write a loop over its items."""
         raise NotImplementedError
 
 
@@ -476,8 +480,8 @@ def python_class(type: Type) -> type:
 def is_mutable(type: Type) -> bool:
     if isinstance(type, CarriedType):
         return type.shape.is_container
-    if isinstance(type, HashedType):
-        return type.cls is not frozenset
+    if isinstance(type, HashedType | MadeType):
+        return type.python_class not in (frozenset, tuple, ResultIterable)
     kind = type.kind if isinstance(type, RecordType | SequenceType) else None
     is_named = getattr(type, "name", None) == "dict"
     return (

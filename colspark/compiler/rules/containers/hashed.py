@@ -10,7 +10,7 @@ from contextlib import suppress
 from colspark.compiler.emit import displays, keys
 from colspark.compiler.emit.column_reads import ColumnHashed, own_row_part
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.hashed import FIRST_ROOM, HashTable, ScratchHashed, items_in
+from colspark.compiler.emit.hashed import FIRST_ROOM, HashTable, ScratchHashed, holds_sets, items_in
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.patterns import ANY, Sort, record
 from colspark.compiler.emit.rule_table import method, rule
@@ -119,6 +119,8 @@ def find_entry(
     keys.check_key(key.type)
     if table.key_type is None:
         return absent()
+    if holds_sets(key.type):
+        return table.find(table.admit_key(key), found, absent)
     return with_key(table.out, key, table.key_type, lambda own: table.find(own, found, absent), absent)
 
 

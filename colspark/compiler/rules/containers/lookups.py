@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colspark.columns.column import Column
-from colspark.columns.shapes import BOOL, FLOAT, INT, STR, AnyDecimal, NumpyScalar, Struct
+from colspark.columns.shapes import BOOL, FLOAT, INT, STR, AnyDecimal, NumpyScalar, Set, Struct
 from colspark.columns.types.hashed import in_fixed_order
 from colspark.compiler.emit import keys, tuples
 from colspark.compiler.emit.column_reads import ColumnList
@@ -25,6 +25,7 @@ from colspark.compiler.model.captures import MISSING
 from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     UNKNOWN,
+    HashedType,
     Record,
     RecordType,
     StoredTuple,
@@ -128,13 +129,17 @@ def _look_up(
     if is_empty(out, container):
         return absent()
     stored = _as_list(out, container, _keys)
-    type = type_of(stored.type.place.shape)
-    keys.check_key(type)
 
     def look(wanted: Value) -> Value:
         index, slots = objects.captured_column(out, out.fetch(out.fetch(ref, _keys), index_of))
         return _probe(out, stored, index.buffer(out, 0), slots, wanted, found, lambda _: absent())
 
+    if isinstance(shape := stored.type.place.shape, Set) and isinstance(key.type, HashedType):
+        # Equal sets have one hash if their members are of one type.
+        own = key.type.item_type(out)
+        if own in (None, stored.type.item_type(out).item_type(out)):
+            return look(key)
+    keys.check_key(type := type_of(shape))
     return with_key(out, key, type, look, absent)
 
 

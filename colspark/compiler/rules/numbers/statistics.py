@@ -11,16 +11,17 @@ from typing import Any
 from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import for_each
+from colspark.compiler.emit.iteration import for_each, gather
 from colspark.compiler.emit.patterns import ANY
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, double
-from colspark.compiler.model.values import Value, describe, integer, none, real
+from colspark.compiler.model.values import Value, boolean, describe, integer, none, options_of, real
 from colspark.compiler.python.functions import inline, own_function
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import ZERO, rounding_error
 from colspark.compiler.rules.numbers.integers import exact_float
+from colspark.compiler.rules.numbers.spread import spread
 
 # Between these, no step of a sum or of its division overflows or underflows.
 _SMALLEST, _LARGEST = 1e-200, 1e200
@@ -150,3 +151,21 @@ _define(statistics.median, _median)
 _define(statistics.median_low, _low_median)
 _define(statistics.median_high, _high_median)
 _define(statistics.mode, _mode)
+
+
+def _define_spread(function: Any, lost: int, is_root: bool) -> None:
+    """`lost` is the degrees of freedom that the mean takes."""
+
+    @rule(function, ANY)
+    def write(out: Emitter, data: Value) -> Value:
+        items = gather(out, data)
+        if not set(options_of(own := items.type.item_type(out) or INT)) <= {INT, FLOAT}:
+            raise Unsupported(f"the spread of {describe(own)}", "that of `int` or `float` does")
+        out.raise_if(out.compare("sle", items.type.length(out, items), lost), statistics.StatisticsError)
+        return inline(out, spread, items, integer(lost), boolean(is_root))
+
+
+_define_spread(statistics.variance, 1, is_root=False)
+_define_spread(statistics.pvariance, 0, is_root=False)
+_define_spread(statistics.stdev, 1, is_root=True)
+_define_spread(statistics.pstdev, 0, is_root=True)

@@ -13,15 +13,17 @@ from colspark.columns.instances import is_generated_code, is_plain_class
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import INT, STR, Binary, Nothing, Scalar
 from colspark.columns.types.enums import is_plain_enum
-from colspark.compiler.emit.dispatch import apply, call, call_method
+from colspark.compiler.emit.dispatch import Invocable, apply, call, call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.missing_rules import no_such_function
-from colspark.compiler.emit.patterns import WHOLE, HostType
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType
 from colspark.compiler.emit.rule_table import has_method, has_rule, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
+    UNKNOWN,
     Choice,
+    Marker,
     Raised,
     Record,
     Value,
@@ -104,9 +106,10 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
             ):
                 return call(out, part(ref, "func"), *filled, **(preset | keywords))
         case operator.itemgetter() | operator.attrgetter() if len(arguments) == 1 and not keywords:
-            get = _get_item if isinstance(target, operator.itemgetter) else _get_dotted
-            found = [get(out, arguments[0], key) for key in out.fetch(ref, _operands).object.value]
-            return found[0] if len(found) == 1 else Record(found)
+            keys = out.fetch(ref, _operands).object.value
+            is_of_items = isinstance(target, operator.itemgetter)
+            getter = _Getter([from_constant(out, key) for key in keys] if is_of_items else keys)
+            return getter.call(out, arguments, keywords)
         case Row() if not keywords and len(target) <= captures.MAX_RECORD_FIELDS:
             names = Record([part(ref, i, operator.getitem) for i in range(len(target))])
             return apply(out, "row class", names, *arguments)
@@ -166,8 +169,38 @@ def _is_plain_error(cls: type) -> bool:
     return not any(isinstance(getattr(cls, name), types.FunctionType) for name in ("__init__", "__new__"))
 
 
-def _get_item(out: Emitter, value: Value, key: Any) -> Value:
-    return apply(out, operator.getitem, value, from_constant(out, key))
+class _Getter(Invocable):
+    """An `itemgetter` of these values, or an `attrgetter` of these names."""
+
+    def __init__(self, keys: Sequence[Value | str]) -> None:
+        super().__init__(Marker("a function"))
+        self._keys = keys
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        if len(arguments) != 1 or keywords:
+            raise out.throw(TypeError)
+        found = [
+            apply(out, operator.getitem, arguments[0], key)
+            if isinstance(key, Value)
+            else _get_dotted(out, arguments[0], key)
+            for key in self._keys
+        ]
+        return found[0] if len(found) == 1 else Record(found)
+
+
+@rule(operator.itemgetter, ANY)
+def _item_getter(out: Emitter, first: Value, /, *others: Value) -> Value:
+    return _Getter([first, *others])
+
+
+@rule(operator.attrgetter, STR, rest=STR, only="for constant names")
+def _attribute_getter(out: Emitter, first: Value, /, *others: Value) -> Any:
+    names = out.constant(Record([first, *others]))
+    if names is UNKNOWN or not all(
+        part.isidentifier() and part[0] != "_" for n in names for part in n.split(".")
+    ):
+        return NotImplemented
+    return _Getter(names)
 
 
 def _get_dotted(out: Emitter, value: Value, path: str) -> Value:
