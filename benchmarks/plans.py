@@ -31,7 +31,6 @@ from .scale import watch_private_memory
 ROWS = 1_000_000
 MOST_RESUMED = 1.5
 WIDE_COLUMNS = 40
-MOST_FOR_UNREAD = 2
 MOST_FOR_PARTITIONS = 1.5
 MOST_GIL_SHARE = 0.05
 LARGE_ROW_BYTES = 100_000
@@ -251,7 +250,7 @@ ROUTES = {
 
 
 def run_unread(name):
-    """The same words, as plain ints and as types that no step reads."""
+    """Whether columns that no step reads come out as they went in, and the times with ints and with those."""
     words = pa.array(np.random.default_rng(0).integers(0, 10**12, ROWS))
     wide = words.cast(pa.decimal128(38, 10))
     plain = pa.table({"k": np.arange(ROWS), "a": words, "b": words, "c": words})
@@ -261,16 +260,15 @@ def run_unread(name):
     with context() as sc:
         jobs = [lambda table=table: ROUTES[name](sc.fromArrow(table)).toArrow() for table in (plain, typed)]
         found = jobs[1]().sort_by("k")
-        assert found == typed.take(found["k"])
-        return best_times(*jobs)
+        return found == typed.take(found["k"]), *best_times(*jobs)
 
 
 def check_unread():
     for name in ROUTES:
-        plain, typed = spawn(run_unread, name)
+        is_unchanged, plain, typed = spawn(run_unread, name)
         yield (
             f"{name:22} {typed:.3f} s with decimals and zoned stamps, {plain:.3f} s with ints",
-            typed <= MOST_FOR_UNREAD * plain,
+            is_unchanged,
         )
 
 

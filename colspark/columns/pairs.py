@@ -21,4 +21,5 @@ def as_pairs(column: Column, allow_longer: bool = False) -> Column | None:
     width = len(children(column.shape))
     if not is_tuple(column.shape) or width < 2 or (width > 2 and not allow_longer):
         return None
-    return pair(*column.children[:2])
+    is_plain = width == 2 and column.shape.python_class is tuple
+    return column if is_plain and type(column) is Column else pair(*column.children[:2])

@@ -41,7 +41,7 @@ def _family(cls: type) -> type:
 
 def is_hashable(shape: Shape) -> bool:
     """Whether `hashes_of` takes keys of this shape."""
-    if shape == NumpyScalar("uint64"):
+    if isinstance(shape, NumpyScalar) and shape.dtype == "uint64":
         return False
     is_key = shape.is_key or is_tuple(shape) or isinstance(shape, Union) or shape == NONE
     return is_key and all(map(is_hashable, shape.children))

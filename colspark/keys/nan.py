@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 from numbers import Number
 from typing import Any
 
@@ -13,6 +14,7 @@ from colspark.columns.instances import attributes_of, is_plain_class
 
 # NumPy's and pandas' NaT are among these too. The commonest come first, as `Number` is slow to test.
 _MAY_BE_NAN = (float, np.generic, datetime, Number)
+_PLAIN = frozenset({int, float, str, bytes, bool, date, datetime, Decimal, type(None)})
 
 
 def is_nan(value: Any) -> bool:
@@ -21,7 +23,9 @@ def is_nan(value: Any) -> bool:
 
 def holds_nan(key: Any) -> bool:
     """Whether the key is a NaN, or is a tuple, a list, a dataclass or an array with one inside."""
-    if hasattr(type(key), "__dataclass_fields__") and is_plain_class(type(key)):
+    if (cls := type(key)) in _PLAIN:
+        return bool(key != key)
+    if cls is not tuple and hasattr(cls, "__dataclass_fields__") and is_plain_class(cls):
         key = list(attributes_of(key).values())
     if isinstance(key, tuple | list):
         return any(map(holds_nan, key))

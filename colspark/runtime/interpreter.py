@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import heapq
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from colspark.core.failed_rows import blame
 from colspark.core.failure import STEPS_FILE
 from colspark.plan.steps import ROW_WISE, Kind
-from colspark.runtime.sketch import sketch
+from colspark.runtime.sketch import items_at, sketch
 
 # CPython allows 20 nested blocks in a function, and is slow to compile a very long one.
 _LOOPS_PER_FUNCTION = 16
@@ -130,5 +129,5 @@ def _whole(kind: Kind, arguments: tuple[Any, ...], rows: Iterator[Any], partitio
             return [(heapq.nlargest if largest else heapq.nsmallest)(count, rows, key)]
         case Kind.SKETCH:
             blocks = iter(lambda: list(itertools.islice(rows, _SKETCH_BLOCK)), [])
-            return [sketch(blocks, operator.attrgetter("__getitem__"), *arguments)]
+            return [sketch(blocks, items_at, *arguments)]
     raise ValueError(f"A {kind.name} step works on chunks, not on rows.")

@@ -26,7 +26,9 @@ from colspark.runtime.steps import FusedSteps
 from colspark.runtime.summaries import Summary
 
 # Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
-_FIRST_RANKED = 1024
+_FIRST_RANKED = 128
+# Each slice is this many times as long as the last, and so has about as many candidates for each row wanted.
+_GROWTH = 8
 
 
 class Top(Summary):
@@ -94,9 +96,9 @@ def _with_keys(key: Callable[[Any], Any] | None, rows: Iterable[Any]) -> Iterato
 
 def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     for chunk in chunks:
-        while isinstance(chunk, Column) and chunk.length > 4 * size:
+        while isinstance(chunk, Column) and chunk.length > 2 * size:
             yield chunk.slice(0, size)
-            chunk, size = chunk.slice(size, chunk.length), 16 * size
+            chunk, size = chunk.slice(size, chunk.length), _GROWTH * size
         yield chunk
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,8 +17,12 @@ SAMPLE_BYTES = 2 << 20
 Block = TypeVar("Block", bound=Any)
 
 
+def items_at(items: Sequence[Any], positions: np.ndarray) -> Iterable[Any]:
+    return map(items.__getitem__, positions.tolist())
+
+
 def sketch(
-    blocks: Iterable[Block], reader: Callable[[Block], Callable[[int], Any]], size: int
+    blocks: Iterable[Block], rows_at: Callable[[Block, np.ndarray], Iterable[Any]], size: int
 ) -> tuple[int, list[Any]]:
     """The number of rows, and one row from each of `size` to `2 * size` equal runs of them.
 
@@ -28,7 +32,8 @@ def sketch(
     blocks = filter(len, blocks)
     if (first := next(blocks, None)) is None:
         return 0, []
-    size, noise = max(min(size, SAMPLE_BYTES // footprint(reader(first)(0))), 1), random.Random(0)
+    (row,) = rows_at(first, np.zeros(1, np.int64))
+    size, noise = max(min(size, SAMPLE_BYTES // footprint(row)), 1), random.Random(0)
     blocks = itertools.chain([first], blocks)
 
     def draws(below: int) -> np.ndarray:
@@ -45,6 +50,6 @@ def sketch(
             kept = list(map(kept.__getitem__, survivors[survivors < len(kept)].tolist()))
             picks = np.concatenate([picks[survivors], np.arange(size, 2 * size) * run + draws(run)])
         if len(kept) < len(picks) and picks[len(kept)] < end:
-            kept += map(reader(block), (picks[len(kept) : picks.searchsorted(end)] - count).tolist())
+            kept += rows_at(block, picks[len(kept) : picks.searchsorted(end)] - count)
         count = end
     return count, kept

@@ -1,5 +1,5 @@
 import itertools
-from operator import add, attrgetter
+from operator import add
 
 import pytest
 
@@ -8,7 +8,7 @@ from colspark.plan.steps import Kind
 from colspark.runtime import rows as batching
 from colspark.runtime.interpreter import composed
 from colspark.runtime.rows import Rows
-from colspark.runtime.sketch import sketch
+from colspark.runtime.sketch import items_at, sketch
 
 
 def step(kind, *arguments):
@@ -69,7 +69,7 @@ def test_ten_thousand_steps(repeated):
 
 def sketch_of(count, block, size):
     blocks = [range(start, min(start + block, count)) for start in range(0, count, block)]
-    return sketch(blocks, attrgetter("__getitem__"), size)
+    return sketch(blocks, items_at, size)
 
 
 @pytest.mark.parametrize("count", [0, 19, 20, 40, 41, 42, 1000, 65536])

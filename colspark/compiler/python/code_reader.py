@@ -60,7 +60,7 @@ class CodeReader:
         makers = [
             name for name in code.co_names if name in MAKERS and globals(name) is getattr(builtins, name)
         ]
-        own = own_variables(code, makers)
+        own = own_variables(code, tuple(makers))
         instances = {*made, *code.co_varnames[: code.co_name in _CONSTRUCTORS]}
         instances -= {
             i.argument for run in runs_of(code).values() for i in run.instructions if i.name == "store"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import types
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import Any
 
 from colspark.compiler.python.bytecode import Instruction
@@ -65,7 +66,8 @@ def with_subjects(run: Run, makers: Collection[str]) -> Iterator[tuple[Instructi
             stack = [_NEW] if name in ("dict", "keyed_dict") or (name, argument) == ("extend", 1) else []
 
 
-def own_variables(code: types.CodeType, makers: Collection[str]) -> set[str]:
+@lru_cache(maxsize=1024)
+def own_variables(code: types.CodeType, makers: tuple[str, ...]) -> frozenset[str]:
     """The variables that only ever hold constants, and objects that this code has made."""
     stores = [
         (variable, source)
@@ -77,7 +79,7 @@ def own_variables(code: types.CodeType, makers: Collection[str]) -> set[str]:
     own = {variable for variable, _ in stores} - set(code.co_varnames[:count])
     while shared := {variable for variable, source in stores if source not in {*own, _NEW}} & own:
         own -= shared
-    return own | {_NEW}
+    return frozenset({*own, _NEW})
 
 
 def is_in_place(name: str, argument: Any) -> bool:

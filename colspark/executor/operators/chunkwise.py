@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from colspark.columns import gather
 from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Chunk, Column
-from colspark.columns.decode import decode, row_reader
+from colspark.columns.decode import decode
 from colspark.columns.encode import encode, pickle_rows
 from colspark.columns.pairs import pair
 from colspark.columns.shapes import INT
@@ -19,7 +20,7 @@ from colspark.executor.operators.flow import Flow
 from colspark.executor.operators.interface import Operator
 from colspark.executor.state import TaskState
 from colspark.runtime.rows import leading
-from colspark.runtime.sketch import sketch
+from colspark.runtime.sketch import items_at, sketch
 
 
 class Chunkwise(Operator):
@@ -49,10 +50,12 @@ def take(wanted: int, partition: int, chunks: Iterator[Chunk]) -> Iterator[Chunk
 
 
 def sketched(size: int, partition: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    def reader(chunk: Chunk) -> Callable[[int], Any]:
-        return row_reader(chunk) if isinstance(chunk, Column) else decode(chunk).__getitem__
+    def rows_at(chunk: Chunk, positions: np.ndarray) -> Iterable[Any]:
+        if isinstance(chunk, Column):
+            return decode(gather.take(chunk, positions, is_native=False))
+        return items_at(decode(chunk), positions)
 
-    yield from encode([sketch(chunks, reader, size)])
+    yield from encode([sketch(chunks, rows_at, size)])
 
 
 def indexed(starts: Sequence[int], stride: int, partition: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
