@@ -13,7 +13,7 @@ from colspark.native import bounds, jit
 from colspark.native.routines import Routine
 
 # Primitives may call these functions of the C library. LLVM declares its own intrinsics by itself.
-_C_LIBRARY = "declare i32 @memcmp(ptr, ptr, i64)"
+_C_LIBRARY = "declare i32 @memcmp(ptr, ptr, i64)\ndeclare i64 @pread(i32, ptr, i64, i64)"
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,14 @@ def compare_bytes(a: int, b: int, count: int) -> int:
     """Negative, zero or positive, as `memcmp`."""
 
 
+@primitive(
+    _access("target", "%count") + "%d = trunc i64 %descriptor to i32\n"
+    "%r = call i64 @pread(i32 %d, ptr %target.p, i64 %count, i64 %position)\nret i64 %r"
+)
+def read_file(descriptor: int, position: int, target: int, count: int) -> int:
+    """The number of bytes read, or -1, as `pread`."""
+
+
 def _mask(comparison: str) -> str:
     return _access("address", 16) + (
         "%v = load <16 x i8>, ptr %address.p, align 1\n%b = trunc i64 %byte to i8\n"

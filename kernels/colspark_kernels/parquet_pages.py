@@ -1,6 +1,6 @@
 """Lists the pages of a Parquet column chunk from their headers, which are in Thrift's compact protocol."""
 
-from colspark_kernels.memory import fill_bytes, load_u8, shift_right
+from colspark_kernels.memory import fill_bytes, load_u8, read_file, shift_right
 from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.words import set_word, word_at
 
@@ -71,17 +71,26 @@ def _read_header(at: int, end: int, fields: int) -> int:
 
 
 @routine
-def list_pages(chunk: int, size: int, rows: int, has_levels: int, fields: int, pages: int, room: int) -> int:
-    """The number of pages, which must hold exactly `rows`; or one more than the `room` if they need more.
+def list_pages(
+    file: int, start: int, size: int, chunk: int, rows: int, has_levels: int, pages: int, room: int
+) -> int:
+    """Read a chunk, and count its pages, which must hold exactly `rows`. Gives `room` if they need more.
 
-    After the last comes one with only `ROW` and `PLACE`. Ten bytes past the chunk may be read.
+    After the last comes one with `ROW` and `PLACE`, and the greatest `VALUES`, `SIZE` and `CHECKSUM`. There
+    must be `FIELD_WORDS` more words after the room for pages, and ten bytes past the chunk may be read.
     """
-    at, end, row, place = chunk, chunk + size, 0, 0
+    if read_file(file, start, chunk, size) != size:
+        return UNREAD
+    at, end, row, place, fields = chunk, chunk + size, 0, 0, pages + 8 * PAGE_WORDS * room
+    most_values, largest, checksum = 0, 0, -1
     for count in range(room):
         page = pages + 8 * PAGE_WORDS * count
         set_word(page, ROW, row)
         set_word(page, PLACE, place)
         if row >= rows:
+            set_word(page, VALUES, most_values)
+            set_word(page, SIZE, largest)
+            set_word(page, CHECKSUM, checksum)
             return count if row == rows else UNREAD
         at = _read_header(at, end, fields)
         kind, full, stored = word_at(fields, 1), word_at(fields, 2), word_at(fields, 3)
@@ -107,4 +116,6 @@ def list_pages(chunk: int, size: int, rows: int, has_levels: int, fields: int, p
         set_word(page, IS_COMPRESSED, (word_at(fields, _V2 + 7) != 0) & (stored > levels))
         set_word(page, CHECKSUM, word_at(fields, 4))
         at, row, place = at + stored, row + (0 if kind == DICTIONARY else values), place + full
-    return room + 1
+        most_values, largest = max(most_values, values), max(largest, full)
+        checksum = max(checksum, word_at(fields, 4))
+    return room

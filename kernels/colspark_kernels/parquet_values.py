@@ -46,10 +46,15 @@ from colspark_kernels.words import either, set_word, word_at
 # How plain values are stored.
 WORD, SIGNED_32, UNSIGNED_32, FLOAT_32, INT96, BIG_ENDIAN, BYTE_ARRAY = range(7)
 UNCOMPRESSED, SNAPPY, ALREADY_DECOMPRESSED = range(3)
-# The words that describe a column. `WIDTH` is a plain value's bytes. The second plane is zero if there is
-# none, and so are the `TAGS` if no row may be null. A dictionary has two planes of its own.
-FORM, WIDTH, CODEC, HAS_LEVELS, ENTRIES, FIRST_ENTRIES, SECOND_ENTRIES, FIRST, SECOND, TAGS = range(10)
+# The words that describe a column. `WIDTH` is a plain value's bytes. Unless the `FACTOR` is zero, a number
+# must be from `LEAST` to `MOST`, and is multiplied by it. A dictionary has two planes of its own.
+FORM, WIDTH, HAS_LEVELS, FACTOR, LEAST, MOST, CODEC, ENTRIES, FIRST_ENTRIES, SECOND_ENTRIES = range(10)
+# Where the rows go. The second plane is zero if there is none, and so are the tags if no row may be null.
+FIRST, SECOND, TAGS = range(10, 13)
+# Not zero after decoding strings that are not all ASCII.
+SAW_HIGH_BYTE, COLUMN_WORDS = 13, 14
 
+_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 _JULIAN_1970, _MICROSECONDS_PER_DAY = 2_440_588, 86_400_000_000
 
 
@@ -93,6 +98,16 @@ def _byte_arrays(at: int, end: int, count: int, starts: int, ends: int) -> int:
     return (at <= end) + 0
 
 
+@routine
+def _rescale(column: int, plane: int, count: int) -> int:
+    factor, least, most, is_sound = word_at(column, FACTOR), word_at(column, LEAST), word_at(column, MOST), 1
+    for i in range(count):
+        value = word_at(plane, i)
+        is_sound &= (least <= value) & (value <= most)
+        set_word(plane, i, value * factor)
+    return is_sound
+
+
 @called_routine
 def _plain(column: int, at: int, end: int, count: int, first: int, second: int) -> int:
     form, width = word_at(column, FORM), word_at(column, WIDTH)
@@ -117,7 +132,7 @@ def _plain(column: int, at: int, end: int, count: int, first: int, second: int) 
         for i in range(count):
             days = load_u32(at + 12 * i + 8) - _JULIAN_1970
             set_word(first, i, days * _MICROSECONDS_PER_DAY + divide_unsigned(load_i64(at + 12 * i), 1000))
-    return 1
+    return _rescale(column, first, count) if word_at(column, FACTOR) else 1
 
 
 @routine
@@ -245,8 +260,14 @@ def _data_page(column: int, page: int, body: int, row: int) -> int:
 
 
 @routine
-def decode_pages(column: int, chunk: int, pages: int, count: int, bodies: int) -> int:
+def decode_pages(
+    column: int, chunk: int, pages: int, count: int, bodies: int, first: int, second: int, tags: int
+) -> int:
     """Decompress some pages into `bodies` and decode them. Only strings' need room apart from each other."""
+    set_word(column, FIRST, first)
+    set_word(column, SECOND, second)
+    set_word(column, TAGS, tags)
+    set_word(column, SAW_HIGH_BYTE, 0)
     codec = word_at(column, CODEC)
     are_apart = codec == ALREADY_DECOMPRESSED or word_at(column, FORM) == BYTE_ARRAY
     for i in range(count):
@@ -262,12 +283,17 @@ def decode_pages(column: int, chunk: int, pages: int, count: int, bodies: int) -
             if not is_compressed and size != stored:
                 return 0
         if word_at(page, KIND) == DICTIONARY:
-            second = word_at(column, SECOND_ENTRIES) if word_at(column, SECOND) else 0
-            is_sound = _plain(
-                column, body, body + size, word_at(page, VALUES), word_at(column, FIRST_ENTRIES), second
-            )
+            entries, others = word_at(column, FIRST_ENTRIES), word_at(column, SECOND_ENTRIES)
+            is_sound = _plain(column, body, body + size, word_at(page, VALUES), entries, others)
         else:
             is_sound = _data_page(column, page, body, word_at(page, ROW) - word_at(pages, ROW))
         if is_sound == 0:
             return 0
+        if word_at(column, FORM) == BYTE_ARRAY:
+            seen = 0
+            for place in range(size >> 3):
+                seen |= word_at(body, place)
+            for place in range(size & ~7, size):
+                seen |= load_u8(body + place)
+            set_word(column, SAW_HIGH_BYTE, word_at(column, SAW_HIGH_BYTE) | seen & _HIGH_BITS)
     return 1

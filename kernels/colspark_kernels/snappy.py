@@ -48,15 +48,21 @@ def decompress(at: int, size: int, start: int, expected: int) -> int:
     while at < end and load_u8(at) >= 128:
         at += 1
     at += 1
-    word = load_i64(min(at, end))
+    tag = load_u8(min(at, end))
     while (at < end) & (out < stop):
-        tag = word & 255
+        word = load_i64(at)
         kind, entry = tag & 3, word_at(elements(), tag)
         length = entry & 255
         distance = (word >> 8 & entry >> 32) | (entry >> 8 & 0xFFFF)
         if (length != 0) & (distance <= out - start) & ((kind == 0) | (distance >= length)):
             copy_bytes(out, either(kind, out - distance, at + 1), _QUICK_BYTES)
-            at += either(kind, kind + 1, (tag >> 2) + 2)
+            step = either(kind, kind + 1, (tag >> 2) + 2)
+            at, out = at + step, out + length
+            # The next tag is mostly in the word at hand, which is sooner than loading it.
+            tag = word >> (8 * step & 63) & 255
+            if step < 8:
+                continue
+            length = 0
         elif kind == 0:
             extra = max((tag >> 2) - 59, 0)
             length = 1 + (word >> 8 & (1 << 8 * extra) - 1 if extra else tag >> 2)
@@ -73,5 +79,5 @@ def decompress(at: int, size: int, start: int, expected: int) -> int:
             _repeat(out, distance, length)
             at += kind + 1 + (kind == 3)
         out += length
-        word = load_i64(at)
+        tag = load_u8(at)
     return ((at == end) & (out == stop)) + 0

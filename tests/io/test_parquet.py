@@ -14,7 +14,7 @@ from colspark.columns.decode import decode
 from colspark.columns.shapes import describe
 from colspark.core.row import Row
 from colspark.io import memory
-from colspark.io.parquet.scan import OpenFile
+from colspark.io.parquet.scan import FieldReader
 
 
 def chunks_of(path, count=2, **options):
@@ -53,9 +53,9 @@ def test_values_are_those_that_pyarrow_reads(tmp_path, monkeypatch, statistics):
 def test_only_the_fields_that_are_touched_are_read(tmp_path, monkeypatch):
     pq.write_table(pa.table({name: np.arange(100) for name in "abc"}), tmp_path / "t", row_group_size=10)
     assert [split.length for split in inputs.parquet_file(tmp_path / "t", 4).splits] == [20, 30, 20, 30]
-    opened, original = set(), OpenFile.page_reader
+    opened, original = set(), FieldReader.read
     monkeypatch.setattr(
-        OpenFile, "page_reader", lambda *given: opened.add(given[2].label) or original(*given)
+        FieldReader, "read", lambda *given: opened.add(given[0]._field.label) or original(*given)
     )
     assert sum(sum(decode(chunk.children[1])) for chunk in chunks_of(tmp_path / "t")) == 4950
     assert opened == {"b"}

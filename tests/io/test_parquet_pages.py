@@ -16,8 +16,8 @@ from colspark.api.context import inputs
 from colspark.columns.decode import decode
 from colspark.columns.spans import SpanColumn
 from colspark.io import memory
+from colspark.io.parquet.open_file import OpenFile
 from colspark.io.parquet.pages import PageReader
-from colspark.io.parquet.scan import OpenFile
 
 DAMAGES = int(os.environ.get("COLSPARK_TEST_VALUES", 300))
 

@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from colspark.columns.arrow_in import row_shape, to_column
-from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.ranges import RowRanges
 from colspark.columns.reshape import blank, concat
-from colspark.columns.shapes import Shape, Struct
+from colspark.columns.shapes import Shape
 from colspark.columns.types.decimals import WORD_DIGITS
 from colspark.core.scope import note_input_file
 from colspark.io.memory import rows_per_chunk
 from colspark.io.parquet.fields import Field
-from colspark.io.parquet.footers import Footer, name_of, open_parquet, read_footer
+from colspark.io.parquet.footers import Footer, name_of
+from colspark.io.parquet.open_file import Cursor, OpenFile
 from colspark.io.parquet.pages import PageReader, Unread, storage_of
-from colspark.io.paths import CHANGED, Location
+from colspark.io.paths import Location
 from colspark.io.tables import READ_SHARE
-from colspark_kernels.snappy import SLACK
-
-# Bytes of one column that are read ahead from a local file, so that a huge row group streams.
-READ_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -76,169 +70,132 @@ class ParquetSplit:
         for part in self.ranges:
             note_input_file(part.file)
             file, kept = part.opened(may_keep)
-            # On a disk, a field of a row group is read by itself. In a store that would be a request each.
-            for groups in [[group] for group in kept] if part.file.is_local else [kept]:
-                yield from _chunks(file, groups, part.fields) if file and groups else ()
+            if file and kept:
+                yield from _chunks(file, kept, part.fields)
 
     def groups_kept(self, may_keep: Callable[[RowRanges], bool]) -> int:
         return sum(len(part.opened(may_keep)[1]) for part in self.ranges)
 
 
-class OpenFile:
-    """A file that is still as the driver saw it."""
-
-    def __init__(self, location: Location, footer_checksum: int) -> None:
-        self.location = location
-        with location.named_in_errors():
-            # Chunks that are not yet read must hold no descriptor, so a local file is opened for each use.
-            self._version = self._local_version() if location.is_local else None
-            self._remote = None if location.is_local else location.open()
-            self.footer = read_footer(self._raw())
-            if self.footer.checksum != footer_checksum:
-                raise OSError(CHANGED)
-        # By the ids of some fields: the shape of their rows, and the fields, so that the ids are not reused.
-        self._shapes: dict[tuple[int, ...], tuple[Struct, Sequence[Field]]] = {}
-
-    def row_shape(self, group: int, fields: Sequence[Field]) -> Struct:
-        """The same for all row groups, unless their ordered categories or their INT96 stamps differ."""
-        key = tuple(map(id, fields))
-        if key in self._shapes:
-            return self._shapes[key][0]
-        shape = row_shape([field.shape for field in fields], _sample(self, group, fields))
-        if not any("ordered=1" in str(field.kind) for field in fields):
-            self._shapes[key] = shape, fields
-        return shape
-
-    def page_reader(self, group: int, field: Field) -> PageReader:
-        """Raises `Unread` if pyarrow must read the column."""
-        footer, label = self.footer, field.label
-        is_flat = self.location.is_local and footer.types[label] == field.kind and not field.kind.num_fields
-        storage = is_flat and storage_of(footer.leaf(label), field.kind, field.shape)
-        if not storage or not (place := footer.place(group, label)):
-            raise Unread
-        chunk = allocate(place.size + SLACK, np.uint8)
-        with open(self.location.path, "rb", buffering=0) as raw:
-            status = os.fstat(raw.fileno())
-            if (status.st_size, status.st_mtime_ns) != self._version:
-                raise OSError(CHANGED)
-            if (
-                place.start > status.st_size
-                or raw.seek(place.start) + raw.readinto(chunk.data[: place.size]) != place.start + place.size
-            ):
-                raise Unread
-        return PageReader(storage, place.codec, footer.groups[group].num_rows, chunk)
-
-    def batches(
-        self, groups: list[int], labels: list[str], int96_unit: str, step: int
-    ) -> Iterator[pa.RecordBatch]:
-        reader = open_parquet(
-            self._raw(),
-            int96_unit,
-            metadata=self.footer.metadata,
-            buffer_size=READ_BYTES,
-            # This joins the ranges that lie close together into one request.
-            pre_buffer=not self.location.is_local,
-            page_checksum_verification=True,
-        )
-        leaves = [leaf for label in labels for leaf in self.footer.leaves[label]]
-        # By number, as a name may be repeated, or look like the path of a nested field.
-        for batch in reader.reader.iter_batches(step, groups, leaves, use_threads=False):
-            yield batch.rename_columns(labels)
-
-    def _raw(self) -> pa.NativeFile:
-        if self._remote is not None:
-            return self._remote
-        if self._local_version() != self._version:
-            raise OSError(CHANGED)
-        return self.location.open()
-
-    def _local_version(self) -> tuple[int, int]:
-        info = self.location.system.get_file_info(self.location.path)
-        return info.size, info.mtime_ns
+def _chunks(file: OpenFile, kept: list[int], fields: Sequence[Field]) -> Iterator[Column]:
+    stored = [field for field in fields if field.constant is None]
+    int96 = [field.label for field in stored if file.footer.may_have_int96_nanoseconds(field.label)]
+    # The shape is the same for all row groups, unless their INT96 stamps or their ordered categories differ.
+    may_differ = int96 or any(_is_ordered(field.kind) for field in stored)
+    shape, readers = None, list[FieldReader]()
+    try:
+        # On a disk, a field of a row group is read by itself. In a store that would be a request each.
+        for groups in [[group] for group in kept] if file.location.is_local else [kept]:
+            run = Run(file, groups, [field.label for field in stored], int96)
+            if shape is None or may_differ:
+                own = [
+                    replace(f, kind=run.nanoseconds[f.label]) if f.label in run.nanoseconds else f
+                    for f in fields
+                ]
+                shape = row_shape([field.shape for field in own], _sample(file, groups[0], own))
+                readers = [FieldReader(file, field) for field in own]
+            for start in range(0, run.rows, run.step):
+                rows = Rows(run, start, length := min(run.step, run.rows - start))
+                columns = [LazyColumn(each.shape, length, partial(each.read, rows)) for each in readers]
+                yield Column(shape, length, (), columns)
+    finally:
+        file.let_go()
 
 
-class Cursor:
-    """Some columns of some row groups. It reads forward, and has the file open only while it is part way."""
+class Run:
+    """Row groups that are read together, and pyarrow's place in each of their columns that it reads."""
 
-    def __init__(self, rows: int, open_batches: Callable[[], Iterator[pa.RecordBatch]]) -> None:
-        self._rows, self._open = rows, open_batches
-        self._batches: Iterator[pa.RecordBatch] | None = None
-        self._position = 0
-        self._lock = threading.Lock()
+    def __init__(self, file: OpenFile, groups: list[int], labels: list[str], int96: list[str]) -> None:
+        """`labels` are the fields that may be read, and `int96` those that may need nanoseconds."""
+        self._file, self.groups, self._labels = file, groups, labels
+        own = [file.footer.groups[group] for group in groups]
+        self.rows = sum([group.num_rows for group in own])
+        self.step = rows_per_chunk(self.rows, sum([group.total_byte_size for group in own]) // READ_SHARE)
+        self.nanoseconds = {label: kind for label in int96 if (kind := self._in_nanoseconds(label))}
+        self._cursors: dict[tuple[str, ...], Cursor] = {}
 
-    def read(self, start: int, length: int) -> list[pa.RecordBatch]:
-        with self._lock:
-            # Left unset meanwhile, so that a read after a failure starts again.
-            batches, self._batches = self._batches, None
-            if batches is None or start < self._position:
-                batches, self._position = self._open(), 0
-            found = []
-            while self._position < start + length:
-                batch = next(batches)
-                found.append(batch[max(start - self._position, 0) : start + length - self._position])
-                self._position += len(batch)
-            if self._position < self._rows:
-                self._batches = batches
-            return list(filter(len, found))
+    def cursor(self, label: str) -> Cursor:
+        is_alone = self._file.location.is_local or label in self.nanoseconds
+        labels = [label] if is_alone else [other for other in self._labels if other not in self.nanoseconds]
+        unit = "ns" if label in self.nanoseconds else "us"
+        batches = partial(self._file.batches, self.groups, labels, unit, self.step)
+        return self._cursors.setdefault(tuple(labels), Cursor(self.rows, batches))
+
+    def _in_nanoseconds(self, label: str) -> pa.DataType | None:
+        """The type of an INT96 column that needs nanoseconds, and has no year that they cannot reach."""
+        kind = None
+        with self._file.location.named_in_errors():
+            readings = [self._file.batches(self.groups, [label], unit, self.step) for unit in ("ns", "us")]
+            for fine, coarse in zip(*readings, strict=True):
+                try:
+                    if not coarse.cast(fine.schema).equals(fine):
+                        kind = fine.schema.field(0).type
+                except pa.ArrowInvalid:
+                    return None
+        return kind
+
+
+class Rows:
+    """Those of one chunk."""
+
+    def __init__(self, run: Run, start: int, length: int) -> None:
+        self.run, self.start, self.length = run, start, length
+        self._batches: dict[Cursor, list[pa.RecordBatch]] = {}
+
+    def batches(self, label: str) -> list[pa.RecordBatch]:
+        """They may have other columns too, which are kept for their own readers."""
+        if (cursor := self.run.cursor(label)) not in self._batches:
+            self._batches[cursor] = cursor.read(self.start, self.length)
+        return self._batches[cursor]
 
 
 class FieldReader:
-    """One field of some row groups: by our own routines if they can, and else from the batches of pyarrow."""
+    """One field of a file: by our own routines if they can, and else from pyarrow's batches."""
 
-    def __init__(self, file: OpenFile, group: int, rows: int, field: Field) -> None:
-        self._file, self._group, self._rows, self._field = file, group, rows, field
-        self._pages: PageReader | None = None
-        self._is_unread = False
+    def __init__(self, file: OpenFile, field: Field) -> None:
+        self._file, self._field, self.shape = file, field, field.shape
+        # The run that `_pages` is at, and one that it has given up on.
+        self._run: Run | None = None
+        self._unread: Run | None = None
         self._lock = threading.Lock()
 
-    def read(self, start: int, length: int, batches: Callable[[], list[pa.RecordBatch]]) -> Column:
+    @cached_property
+    def _pages(self) -> PageReader | None:
+        field, footer = self._field, self._file.footer
+        is_flat = footer.types[field.label] == field.kind and not field.kind.num_fields
+        is_read = is_flat and self._file.location.is_local
+        storage = storage_of(footer.leaf(field.label), field.kind, self.shape) if is_read else None
+        return storage and PageReader(storage)
+
+    def read(self, rows: Rows) -> Column:
+        field = self._field
+        if field.constant is not None:
+            return _repeated(field.constant, self.shape, rows.length)
+        try:
+            return self._from_pages(rows)
+        except (Unread, OSError):
+            self._unread = rows.run
         with self._file.location.named_in_errors():
-            with self._lock:
-                try:
-                    if not self._is_unread:
-                        pages, self._pages = (
-                            self._pages or self._file.page_reader(self._group, self._field),
-                            None,
-                        )
-                        column = pages.read(start, length)
-                        self._pages = pages if start + length < self._rows else None
-                        return column
-                except Unread:
-                    self._is_unread = True
-            return _converted(self._field, batches())
+            return _converted(field, rows.batches(field.label))
+
+    def _from_pages(self, rows: Rows) -> Column:
+        run, pages = rows.run, self._pages
+        if pages is None or run is self._unread:
+            raise Unread
+        with self._lock:
+            # Left unset meanwhile, so that a read after a failure begins again.
+            last, self._run = self._run, None
+            if run is not last or not pages.can_read(rows.start):
+                if not (place := self._file.footer.place(run.groups[0], self._field.label)):
+                    raise Unread
+                self._file.begin(pages, place, run.rows)
+            column = pages.read(rows.start, rows.length)
+            self._run = run
+            return column
 
 
-def _chunks(file: OpenFile, groups: list[int], fields: Sequence[Field]) -> Iterator[Column]:
-    rows = sum(file.footer.groups[group].num_rows for group in groups)
-    step = rows_per_chunk(rows, sum(file.footer.groups[g].total_byte_size for g in groups) // READ_SHARE)
-    stored = [field.label for field in fields if field.constant is None]
-    with file.location.named_in_errors():
-        nanoseconds = {
-            label: kind for label in stored if (kind := _int96_nanoseconds(file, groups, label, step))
-        }
-    fields = [replace(f, kind=nanoseconds[f.label]) if f.label in nanoseconds else f for f in fields]
-
-    def cursor(labels: list[str], unit: str) -> Cursor:
-        return Cursor(rows, partial(file.batches, groups, labels, unit, step))
-
-    cursors = {label: cursor([label], "ns") for label in nanoseconds}
-    others = [label for label in stored if label not in nanoseconds]
-    for labels in [[label] for label in others] if file.location.is_local else [others]:
-        cursors |= dict.fromkeys(labels, cursor(labels, "us"))
-    shape = file.row_shape(groups[0], fields)
-    readers = {f.label: FieldReader(file, groups[0], rows, f) for f in fields if f.constant is None}
-    for start in range(0, rows, step):
-        length = min(step, rows - start)
-        reads: dict[Cursor, Any] = {each: partial(each.read, start, length) for each in cursors.values()}
-        reads = reads if file.location.is_local else {each: cache(read) for each, read in reads.items()}
-        loaders = [
-            partial(readers[field.label].read, start, length, reads[cursors[field.label]])
-            if field.constant is None
-            else partial(_repeated, field.constant, item, length)
-            for field, item in zip(fields, shape.items, strict=True)
-        ]
-        columns = [LazyColumn(item, length, load) for item, load in zip(shape.items, loaders, strict=True)]
-        yield Column(shape, length, (), columns)
+def _is_ordered(kind: pa.DataType) -> bool:
+    return "ordered=1" in str(kind)
 
 
 def _sample(file: OpenFile, group: int, fields: Sequence[Field]) -> pa.RecordBatch:
@@ -249,25 +206,10 @@ def _sample(file: OpenFile, group: int, fields: Sequence[Field]) -> pa.RecordBat
         own = stored[field.label] if field.constant is None else pa.field("", pa.null())
         declared.append(pa.field(name_of(field.label), field.kind, own.nullable))
         arrays.append(pa.nulls(0, field.kind))
-        if own.type == field.kind and "ordered=1" in str(own.type):
+        if own.type == field.kind and _is_ordered(own.type):
             with file.location.named_in_errors():
                 arrays[-1] = next(file.batches([group], [field.label], "us", 1)).column(0)[:0]
     return pa.record_batch(arrays, schema=pa.schema(declared))
-
-
-def _int96_nanoseconds(file: OpenFile, groups: list[int], label: str, step: int) -> pa.DataType | None:
-    """The type of an INT96 column that needs nanoseconds, and has no year that they cannot reach."""
-    if not file.footer.may_have_int96_nanoseconds(label):
-        return None
-    kind = None
-    readings = [file.batches(groups, [label], unit, step) for unit in ("ns", "us")]
-    for fine, coarse in zip(*readings, strict=True):
-        try:
-            if not coarse.cast(fine.schema).equals(fine):
-                kind = fine.schema.field(0).type
-        except pa.ArrowInvalid:
-            return None
-    return kind
 
 
 def _repeated(value: pa.Array, shape: Shape, length: int) -> Column:
