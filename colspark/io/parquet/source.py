@@ -74,7 +74,9 @@ def _runs(files: list[TableFile], min_partitions: int) -> Iterator[list[RowGroup
         if group.num_rows
     ]
     total = sum(group.rows for group in groups)
-    count = max(min_partitions, -(-sum(group.nbytes for group in groups) // MAX_SPLIT_BYTES))
+    # A multiple of the number asked for, which is that of the cores, so that none idles through a last round.
+    least = max(min_partitions, 1)
+    count = least * max(-(-sum(group.nbytes for group in groups) // (least * MAX_SPLIT_BYTES)), 1)
     runs: dict[int, list[RowGroup]] = {}
     passed = 0
     for group in groups:
