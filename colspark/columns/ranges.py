@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 
@@ -21,3 +21,8 @@ class RowRanges(NamedTuple):
     names: Sequence[str]
     # For a field's position: values and `Between`s that cover each row's, or None if nothing is known.
     options: Callable[[int], Sequence[Any] | None]
+
+
+# Says what filters make of some rows: None if they drop them all. Otherwise, the positions of the fields that
+# nothing else reads, if they keep them all, so that those need not be read either.
+Judge = Callable[[RowRanges], Collection[int] | None]

@@ -15,8 +15,10 @@ import pytest
 from colspark import JobFailed, Row
 from colspark.api.context import inputs
 from colspark.columns.decode import decode
-from colspark.compiler.python.range_analysis import RangeAnalysis
+from colspark.compiler.python.range_analysis import Kept, RangeAnalysis
+from colspark.io.parquet.scan import FieldReader
 
+VERDICTS = {Kept.NONE: None, Kept.SOME: (), Kept.ALL: [0]}
 LONDON = ZoneInfo("Europe/London")
 SINCE, WANTED = datetime(2024, 10, 27, 1, 15, tzinfo=LONDON), {3, 77}
 START = datetime(2024, 10, 27, 0, 0, tzinfo=UTC)
@@ -97,6 +99,19 @@ def test_skipped_rows_are_not_read(sc, path, measured):
     assert measured(sc, rdd.count)[1].input_rows == 10
 
 
+def test_a_field_is_not_read_where_its_filter_keeps_every_row(make_sc, path, monkeypatch):
+    read, original = [], FieldReader.read
+    monkeypatch.setattr(
+        FieldReader, "read", lambda *given: read.append(given[0]._field.label) or original(*given)
+    )
+    rows = make_sc(**{"colspark.compile": "require"}).parquetFile(path).filter(lambda r: r.n >= 75)
+    assert rows.map(lambda r: r.price).sum() == Decimal("9.25")
+    assert (read.count("n"), read.count("price")) == (1, 3)
+    assert rows.map(lambda r: r.n).sum() == sum(range(75, 100))
+    with pytest.raises(JobFailed, match="n=95"):
+        rows.map(lambda r: 1 / (r.price - Decimal("0.45"))).sum()
+
+
 def test_a_row_that_raises_is_not_skipped(sc, path):
     with pytest.raises(JobFailed, match="NoneType"):
         sc.parquetFile(path).filter(lambda r: r.gappy > 90).count()
@@ -159,7 +174,9 @@ def test_generated_filters_skip_only_rows_that_they_drop(path):
     groups, count = list(map(decode, split.read())), int(os.environ.get("COLSPARK_TEST_VALUES", 300))
     for _ in range(count):
         function = eval(source := f"lambda r: {generated_test(rng, rng.randrange(4))}")
-        _, kept = split.ranges[0].opened(RangeAnalysis([(True, function)]).may_keep)
+        analysis = RangeAnalysis([(True, function)])
+        _, kept = split.ranges[0].opened(lambda rows, kept=analysis.kept: VERDICTS[kept(rows)])
+        assert all(function(row) for number in kept if kept[number] for row in groups[number]), source
         dropped = [row for number, rows in enumerate(groups) if number not in kept for row in rows]
         assert not any(map(function, dropped)), source
         total += len(dropped)

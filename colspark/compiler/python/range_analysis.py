@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from enum import Enum, auto
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, NoneType
 from typing import Any
@@ -46,6 +47,13 @@ _FIELDS = {"year": (1, 9999), "month": (1, 12), "day": (1, 31), "hour": (0, 23),
 _NULL = object()
 
 
+class Kept(Enum):
+    NONE = auto()
+    # Perhaps none, or all.
+    SOME = auto()
+    ALL = auto()
+
+
 class _CannotTell(Exception):
     pass
 
@@ -57,22 +65,22 @@ class RangeAnalysis:
         # By the id of each collection that has been searched: itself, and whether its items are all plain.
         self._collections: dict[int, tuple[Any, bool]] = {}
 
-    def may_keep(self, rows: RowRanges) -> bool:
+    def kept(self, rows: RowRanges) -> Kept:
         choices: list[int] = []
         for _ in range(MAX_WAYS):
             way = _Way(rows, choices, self._collections)
             try:
                 if way.keeps(self._steps):
-                    return True
+                    return Kept.SOME if choices else Kept.ALL
             except Exception:
-                return True
+                return Kept.SOME
             # Next comes the way that parts from this one as late as it can.
             while choices and choices[-1] == 0:
                 choices.pop()
             if not choices:
-                return False
+                return Kept.NONE
             choices[-1] -= 1
-        return True
+        return Kept.SOME
 
 
 def _is_plain(value: Any) -> bool:

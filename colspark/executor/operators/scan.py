@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from colspark.columns.column import Chunk, Column
-from colspark.columns.ranges import RowRanges
+from colspark.columns.ranges import Judge
 from colspark.columns.reshape import unify_all
 from colspark.executor.lines import Line
 from colspark.executor.operators.flow import Flow
@@ -20,9 +20,6 @@ from colspark.plan.operations import Source, Split
 # How many partitions of an input, and chunks of them, are searched for rows that have a shape.
 _SPLITS_TRIED = 64
 _CHUNKS_TRIED = 4
-
-# Whether any of some rows could get past the steps that read them.
-MayKeep = Callable[[RowRanges], bool]
 
 
 class Scan(Operator):
@@ -46,11 +43,11 @@ class Scan(Operator):
         task.counts(self.line)
         return ScanFlow(task, split, self._needs)
 
-    def skipping_text(self, may_keep: MayKeep) -> str | None:
+    def skipping_text(self, judge: Judge) -> str | None:
         """What `explain` says of the row groups that are skipped, if any are."""
         splits: list[Any] = [split for split in self._splits if hasattr(split, "groups_kept")]
         total = sum(split.group_count for split in splits)
-        skipped = total - sum(split.groups_kept(may_keep) for split in splits)
+        skipped = total - sum(split.groups_kept(judge) for split in splits)
         return (
             f"skips {skipped:,} of {total:,} row groups, in which the filter keeps no row"
             if skipped
@@ -64,16 +61,16 @@ class ScanFlow(Flow):
         self._split: Any = split
         self._needs = needs
 
-    def skipping(self, analysis: Callable[[], MayKeep | None]) -> Flow:
+    def skipping(self, analysis: Callable[[], Judge | None]) -> Flow:
         """Without the row groups that the analysis rules out, if the source has such."""
-        if not hasattr(self._split, "groups_kept") or (may_keep := analysis()) is None:
+        if not hasattr(self._split, "groups_kept") or (judge := analysis()) is None:
             return self
         task = self.task
-        return Flow(task, lambda: task.pruned(_read_some(self._split, task, may_keep), self._needs))
+        return Flow(task, lambda: task.pruned(_read_some(self._split, task, judge), self._needs))
 
 
-def _read_some(split: Any, task: TaskState, may_keep: MayKeep) -> Iterator[Chunk]:
-    for chunk in split.read(may_keep):
+def _read_some(split: Any, task: TaskState, judge: Judge) -> Iterator[Chunk]:
+    for chunk in split.read(judge):
         task.metrics.input_rows += chunk.length
         task.metrics.input_bytes += split.input_bytes * chunk.length // split.length
         yield chunk

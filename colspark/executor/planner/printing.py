@@ -132,11 +132,7 @@ class Printer:
         scan = (
             planner.operator(last) if isinstance(last.operation, Source) and not last.storage_level else None
         )
-        if (
-            isinstance(scan, Scan)
-            and (may_keep := steps.may_keep())
-            and (text := scan.skipping_text(may_keep))
-        ):
+        if isinstance(scan, Scan) and (judge := steps.judge()) and (text := scan.skipping_text(judge)):
             self._lines.append(text)
         return self._steps(steps, self._nodes[last.id][1], last.id in self._shapeless)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from colspark.columns.encode import encode
+from colspark.columns.ranges import Judge
 from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 from colspark.columns.types.parsed_json import holds_json
@@ -20,11 +21,11 @@ from colspark.executor.operators.flow import DeferredFlow, Flow
 from colspark.executor.operators.interface import Operator
 from colspark.executor.operators.kernel import Fused
 from colspark.executor.operators.python import HandOver, PythonFilter, PythonSteps, SampledFlow
-from colspark.executor.operators.scan import MayKeep, ScanFlow
+from colspark.executor.operators.scan import ScanFlow
 from colspark.executor.planner.functions import loaded, planned
 from colspark.executor.planner.kernels import ON_CHUNKS, Native, Refused, fusible, leading_operator
 from colspark.executor.planner.sharing import Sharing
-from colspark.executor.planner.skipping import leading_filters
+from colspark.executor.planner.skipping import judge_by_filters
 from colspark.executor.state import TaskState
 from colspark.plan.steps import ROW_WISE, BoundStep, Kind
 from colspark.runtime import interpreter
@@ -62,15 +63,15 @@ class StepPlanner:
 
     def flow(self, flow: Flow, partition: int) -> Flow:
         """The rows after the steps."""
-        flow = flow.skipping(self.may_keep) if isinstance(flow, ScanFlow) else flow
+        flow = flow.skipping(self.judge) if isinstance(flow, ScanFlow) else flow
         return DeferredFlow(flow.task, partial(self._chain, flow.task, flow, partition))
 
-    def may_keep(self) -> MayKeep | None:
-        """What a scan needs to skip rows that the first filters would drop."""
-        return None if self._mode == "never" else self._once(self._leading_filters)
+    def judge(self) -> Judge | None:
+        """What a scan needs to skip what the first filters make needless."""
+        return None if self._mode == "never" else self._once(self._judge_by_filters)
 
-    def _leading_filters(self) -> MayKeep | None:
-        return leading_filters(self.steps)
+    def _judge_by_filters(self) -> Judge | None:
+        return judge_by_filters(self.steps)
 
     def after_columns(self, start: int, shape: Shape | None) -> list[Operator]:
         """The operators from a step on, as far as the shapes of their rows are known beforehand."""

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from colspark.columns.arrow_in import row_shape, to_column
+from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.ranges import RowRanges
+from colspark.columns.ranges import Between, Judge, RowRanges
 from colspark.columns.reshape import blank, concat
-from colspark.columns.shapes import Shape
+from colspark.columns.shapes import Scalar, Shape
 from colspark.columns.types.decimals import WORD_DIGITS
 from colspark.core.scope import note_input_file
 from colspark.io.memory import rows_per_chunk
@@ -35,24 +37,35 @@ class FileRange:
     groups: list[int]
     fields: list[Field]
 
-    def opened(self, may_keep: Callable[[RowRanges], bool] | None) -> tuple[OpenFile | None, list[int]]:
-        """The file and the groups that may matter. One that its folders rule out is not opened."""
-        names = [name_of(field.label) for field in self.fields]
+    def opened(self, judge: Judge | None) -> tuple[OpenFile | None, dict[int, Collection[int]]]:
+        """The file, and for each group that may matter, what the judge says of its fields.
 
-        def options(footer: Footer | None, group: int, number: int) -> list[Any] | None:
-            field = self.fields[number]
-            if field.constant is not None:
-                return field.constant.to_pylist()
-            # Converting a value to the type of the other files' might carry it out of its range.
-            is_as_stored = footer is not None and footer.types[field.label] == field.kind
-            return footer.options(group, field.label) if footer and is_as_stored else None
-
+        A file that its folders rule out is not opened.
+        """
         has_folders = any(field.constant is not None for field in self.fields)
-        if may_keep and has_folders and not may_keep(RowRanges(names, partial(options, None, 0))):
-            return None, []
+        if judge and has_folders and judge(RowRanges(self._names, partial(self._options, None, 0))) is None:
+            return None, {}
         file = OpenFile(self.file, self.footer_checksum)
-        ranges = {group: RowRanges(names, partial(options, file.footer, group)) for group in self.groups}
-        return file, [group for group in self.groups if not may_keep or may_keep(ranges[group])]
+        verdicts = {
+            group: judge(RowRanges(self._names, partial(self._options, file.footer, group))) if judge else ()
+            for group in self.groups
+        }
+        return file, {group: spared for group, spared in verdicts.items() if spared is not None}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name_of(field.label) for field in self.fields]
+
+    def _options(self, footer: Footer | None, group: int, number: int) -> list[Any] | None:
+        field = self.fields[number]
+        if field.constant is not None:
+            return field.constant.to_pylist()
+        return _stated(footer, group, field) if footer else None
+
+
+def _stated(footer: Footer, group: int, field: Field) -> list[Any] | None:
+    # Converting a value to the type of the other files' might carry it out of its range.
+    return footer.options(group, field.label) if footer.types.get(field.label) == field.kind else None
 
 
 @dataclass(frozen=True)
@@ -65,19 +78,19 @@ class ParquetSplit:
     def group_count(self) -> int:
         return sum(len(part.groups) for part in self.ranges)
 
-    def read(self, may_keep: Callable[[RowRanges], bool] | None = None) -> Iterator[Column]:
-        """`may_keep` says whether any of some rows could matter. The others are skipped."""
+    def read(self, judge: Judge | None = None) -> Iterator[Column]:
+        """Without what the judge rules out."""
         for part in self.ranges:
             note_input_file(part.file)
-            file, kept = part.opened(may_keep)
+            file, kept = part.opened(judge)
             if file and kept:
                 yield from _chunks(file, kept, part.fields)
 
-    def groups_kept(self, may_keep: Callable[[RowRanges], bool]) -> int:
-        return sum(len(part.opened(may_keep)[1]) for part in self.ranges)
+    def groups_kept(self, judge: Judge) -> int:
+        return sum(len(part.opened(judge)[1]) for part in self.ranges)
 
 
-def _chunks(file: OpenFile, kept: list[int], fields: Sequence[Field]) -> Iterator[Column]:
+def _chunks(file: OpenFile, kept: dict[int, Collection[int]], fields: Sequence[Field]) -> Iterator[Column]:
     stored = [field for field in fields if field.constant is None]
     int96 = [field.label for field in stored if file.footer.may_have_int96_nanoseconds(field.label)]
     # The shape is the same for all row groups, unless their INT96 stamps or their ordered categories differ.
@@ -85,7 +98,7 @@ def _chunks(file: OpenFile, kept: list[int], fields: Sequence[Field]) -> Iterato
     shape, readers = None, list[FieldReader]()
     try:
         # On a disk, a field of a row group is read by itself. In a store that would be a request each.
-        for groups in [[group] for group in kept] if file.location.is_local else [kept]:
+        for groups in [[group] for group in kept] if file.location.is_local else [list(kept)]:
             run = Run(file, groups, [field.label for field in stored], int96)
             if shape is None or may_differ:
                 own = [
@@ -97,9 +110,36 @@ def _chunks(file: OpenFile, kept: list[int], fields: Sequence[Field]) -> Iterato
             for start in range(0, run.rows, run.step):
                 rows = Rows(run, start, length := min(run.step, run.rows - start))
                 columns = [LazyColumn(each.shape, length, partial(each.read, rows)) for each in readers]
+                for number in kept[groups[0]] if len(groups) == 1 else ():
+                    columns[number] = Spared(
+                        columns[number], partial(_stated, file.footer, groups[0], fields[number])
+                    )
                 yield Column(shape, length, (), columns)
     finally:
         file.let_go()
+
+
+class Spared(LazyColumn):
+    """A field that only filters read, which every value in its range passes. So kernels get just the least.
+
+    Whatever else looks at it, such as the report of a row that has failed, gets the true values.
+    """
+
+    __slots__ = ("_options",)
+
+    def __init__(self, column: LazyColumn, options: Callable[[], list[Any] | None]) -> None:
+        super().__init__(column.shape, column.length, column.loaded)
+        self._options = options
+
+    def for_kernel(self, buffer: int) -> np.ndarray | None:
+        shape = self.shape
+        if isinstance(shape, Scalar) and shape.words == 1 and shape.dtype == "int64":
+            match self._options():
+                case [Between(low=least)] | [least] if words := shape.to_words(least):
+                    values = allocate(self.length, np.int64)
+                    values.fill(words[0])
+                    return values
+        return super().for_kernel(buffer)
 
 
 class Run:
