@@ -11,7 +11,7 @@ import numpy as np
 from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, Offsets, Shape
+from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, ItemRuns, Offsets, Shape
 from colspark.columns.runs import offsets_from
 from colspark.native import call, words_of
 from colspark_kernels import gather
@@ -31,6 +31,8 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
     if not isinstance(shape, Offsets):
         buffers = [take_array(buffer, rows) for buffer in column.buffers]
         return Column(shape, count, buffers, [take(child, rows, is_native) for child in column.children])
+    if (items := _single_items(column)) is not None:
+        return _as_singles(shape, take(items, rows, is_native))
     take_runs = _take_runs if is_native or count >= NATIVE_TAKE_ROWS else _take_few_runs
     if isinstance(shape, ByteRuns):
         return Column(shape, count, take_runs(column.buffers[0], column.buffers[1], rows))
@@ -62,6 +64,26 @@ def _lazily(column: Column, count: int, rows: Callable[[], np.ndarray]) -> Colum
     if isinstance(column.shape, Fields):
         return Column(column.shape, count, (), [_lazily(child, count, rows) for child in column.children])
     return LazyColumn(column.shape, count, lambda: take(column, rows()))
+
+
+def _single_items(column: Column) -> Column | None:
+    """The items, if each row has just one, as the lists and sets that `reduceByKey` is to join often do."""
+    if not isinstance(column.shape, ItemRuns):
+        return None
+    offsets = column.buffers[0]
+    first, last = offsets.item(0), offsets.item(-1)
+    has_one_each = last - first == column.length and (offsets[1:] != offsets[:-1]).all()
+    return column.children[0].slice(first, last) if has_one_each else None
+
+
+def _as_singles(shape: Shape, items: Column) -> Column:
+    offsets = _counting(1 << items.length.bit_length())[: items.length + 1]
+    return Column(shape, items.length, (offsets,), (items,))
+
+
+@lru_cache(maxsize=4)
+def _counting(count: int) -> np.ndarray:
+    return np.arange(count)
 
 
 def _take_runs(own: np.ndarray, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -161,6 +183,8 @@ class CountingSort:
     def _plan(self, parts: Sequence[Column], arrays: list[np.ndarray]) -> Column:
         """The column in order, but for its arrays of words: `arrays` gets each one's target and sources."""
         shape, buffers = parts[0].shape, []
+        if (items := _single_items(parts[0])) is not None:
+            return _as_singles(shape, self._plan([items], arrays))
         if isinstance(shape, Offsets):
             return take(parts[0], self.order)
         for i, buffer in enumerate(parts[0].buffers):

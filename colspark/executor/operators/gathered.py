@@ -15,7 +15,7 @@ from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, encode_as
-from colspark.columns.gather import CountingSort, take
+from colspark.columns.gather import CountingSort, is_words, take
 from colspark.columns.pairs import as_pairs, pair
 from colspark.columns.reshape import blank, cast, concat, unify_all
 from colspark.columns.shapes import INT, NONE, List, Shape, Struct
@@ -195,36 +195,64 @@ def _grouped(parts: list[_Part]) -> Column | None:
         table = KeyTable(Keys(keys))
         ids, firsts = table.ids, table.firsts
     own_ids = np.split(ids, np.cumsum([part.rows.length for part in parts[:-1]], dtype=np.int64))
-    sides = [
+    # One map task's values, perhaps after its states, are a single run for each key.
+    has_one_owner = parts[0].owner == parts[-1].owner and not parts[-1].are_states
+    states, values = (
         _by_key(
-            len(firsts), [(p, i) for p, i in zip(parts, own_ids, strict=True) if p.are_states == are_states]
+            len(firsts),
+            [p for p in zip(parts, own_ids, strict=True) if p[0].are_states == wanted],
+            not has_one_owner,
         )
-        for are_states in (True, False)
-    ]
-    if sides[0] is None or sides[1] is None:
+        for wanted in (True, False)
+    )
+    if states is None or values is None:
         return None
-    (*by_state, states), (*by_value, values) = sides[0], sides[1]
-    key_ends, *ends = (allocate(size + 1, np.int64) for size in (len(firsts), keys.length, keys.length))
-    count = call(cut_runs, len(firsts), *by_state, *by_value, key_ends, *ends)
-    runs = pair(*(_lists(own[: count + 1], items) for own, items in zip(ends, (states, values), strict=True)))
-    return pair(take(keys, firsts), _lists(key_ends, runs))
+    if has_one_owner:
+        key_ends, ends = np.arange(len(firsts) + 1), [states.starts, values.starts]
+    else:
+        key_ends, *ends = (allocate(size + 1, np.int64) for size in (len(firsts), keys.length, keys.length))
+        count = call(cut_runs, len(firsts), *states[:2], *values[:2], key_ends, *ends)
+        ends = [own[: count + 1] for own in ends]
+    return pair(take(keys, firsts), _lists(key_ends, pair(*map(_lists, ends, (states.items, values.items)))))
 
 
-def _by_key(keys: int, parts: list[tuple[_Part, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, Column] | None:
-    """Where each key's rows start, and the owner and the second field of each row, in that order."""
+class _ByKey(NamedTuple):
+    """Rows in the order of their keys: where each key's start, and each row's owner and second field."""
+
+    starts: np.ndarray
+    owners: np.ndarray
+    items: Column
+
+
+def _by_key(keys: int, parts: list[tuple[_Part, np.ndarray]], needs_owners: bool) -> _ByKey | None:
+    """Each part comes with the numbers of its rows' keys."""
+    nothing = np.zeros(0, np.int64)
     if not parts:
-        return np.zeros(keys + 1, np.int64), np.zeros(0, np.int64), blank(NONE, 0)
-    if (items := _joined([part.rows.children[1] for part, _ in parts])) is None:
+        return _ByKey(np.zeros(keys + 1, np.int64), nothing, blank(NONE, 0))
+    columns = [part.rows.children[1] for part, _ in parts]
+    if (shape := unify_all(column.shape for column in columns)) is None:
         return None
-    ids, owners, start = allocate(items.length, np.int64), allocate(items.length, np.int64), 0
-    for part, own in parts:
-        stop = start + len(own)
-        ids[start:stop], owners[start:stop], start = own, part.owner, stop
+    shape = ONLY_NONES if shape == NONE else shape
+    rows = [
+        pair(_filled(part.owner, len(ids)) if needs_owners else blank(NONE, len(ids)), cast(column, shape))
+        for (part, ids), column in zip(parts, columns, strict=True)
+    ]
+    ids = [own for _, own in parts]
     if keys == 1:
-        return np.array([0, items.length]), owners, _as_items(items)
-    sort = CountingSort(keys, ids)
-    ordered = sort.apply(pair(Column(INT, items.length, (owners,)), _as_items(items)))
-    return sort.starts, ordered.children[0].buffers[0], ordered.children[1]
+        ordered, starts = concat(rows), np.array([0, sum(map(len, ids))])
+    else:
+        if not is_words(shape):
+            rows, ids = [concat(rows)], [*concat([Column(INT, len(own), (own,)) for own in ids]).buffers]
+        sort = CountingSort(keys, *ids)
+        ordered, starts = sort.apply(*rows), sort.starts
+    owners, items = ordered.children
+    return _ByKey(starts, owners.buffers[0] if needs_owners else nothing, items)
+
+
+def _filled(number: int, length: int) -> Column:
+    numbers = allocate(length, np.int64)
+    numbers.fill(number)
+    return Column(INT, length, (numbers,))
 
 
 def _lists(offsets: np.ndarray, items: Column) -> Column:

@@ -85,12 +85,18 @@ def _best(count: int, items: Iterable[Any], key: Any, largest: bool) -> list[Any
     return sorted(items, key=key, reverse=largest)[:count]
 
 
+def _only_best(items: Iterable[Any], key: Any, largest: bool) -> list[Any]:
+    listed = list(items)
+    return [max(listed, key=key) if largest else min(listed, key=key) for _ in range(min(len(listed), 1))]
+
+
 def _define_selection(function: Any) -> None:
     @rule(function, INT, WHOLE, ANY)
     def write(out: Emitter, n: Value, iterable: Value, key: Value | None = None) -> Value:
         # For none of the items, CPython may not read them at all.
         out.step_aside_if(out.compare("slt", n.word, 1))
-        return inline(out, _best, n, iterable, key or none(), boolean(function is heapq.nlargest))
+        arguments = iterable, key or none(), boolean(function is heapq.nlargest)
+        return inline(out, _only_best, *arguments) if n.const == 1 else inline(out, _best, n, *arguments)
 
 
 _define_selection(heapq.nlargest)
