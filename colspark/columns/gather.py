@@ -31,8 +31,8 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
     if not isinstance(shape, Offsets):
         buffers = [take_array(buffer, rows) for buffer in column.buffers]
         return Column(shape, count, buffers, [take(child, rows, is_native) for child in column.children])
-    if (items := _single_items(column)) is not None:
-        return _as_singles(shape, take(items, rows, is_native))
+    if (singles := _single_items(column)) is not None:
+        return _as_singles(shape, take(singles, rows, is_native))
     take_runs = _take_runs if is_native or count >= NATIVE_TAKE_ROWS else _take_few_runs
     if isinstance(shape, ByteRuns):
         return Column(shape, count, take_runs(column.buffers[0], column.buffers[1], rows))

@@ -63,7 +63,7 @@ def samples():
     types += [pandas_times.Timestamp("ns"), pandas_times.PandasTimedelta("ns")]
     for kind in "list", "tuple", "group", "view":
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
-    for cls in set, frozenset, dict, collections.Counter, collections.defaultdict:
+    for cls in set, frozenset, dict, collections.Counter, collections.defaultdict, collections.OrderedDict:
         types += [ColumnHashed(None, cls), ScratchHashed(None, cls)]
     types += [DictView(None, "keys"), DictView(None, "items")]
     types += [ObjectType(Plain), Member(Kind, ("A", "B"))]

@@ -6,7 +6,7 @@ import random
 import statistics
 import subprocess
 import sys
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from operator import add, itemgetter
 
 import pytest
@@ -23,7 +23,14 @@ LINES = [" ".join(rng.choices(["oak", "ash", "élm", "a very" * 4], k=rng.randra
 
 @pytest.mark.parametrize(
     "make",
-    [set, frozenset, Counter, dict.fromkeys, lambda xs: defaultdict(list, {str(x): [{x}] for x in xs})],
+    [
+        set,
+        frozenset,
+        Counter,
+        dict.fromkeys,
+        OrderedDict.fromkeys,
+        lambda xs: defaultdict(list, {str(x): [{x}] for x in xs}),
+    ],
 )
 def test_containers_are_columns(make, spelled):
     rows = list(map(make, LISTS))
@@ -127,6 +134,13 @@ def test_dicts_of_words(kernels, function):
         lambda xs: [(odd, sum(run)) for odd, run in itertools.groupby(xs, lambda x: x % 2)],
         lambda xs: (statistics.mean(xs), statistics.median(xs), statistics.mode(xs), statistics.fmean(xs)),
         lambda xs: (sum({xs[0], xs[1]}), sorted([*{xs[0], xs[1]}])),
+        lambda xs: (
+            list(itertools.permutations(xs[:4], 2)),
+            [*itertools.combinations_with_replacement(xs[:3], 2)],
+        ),
+        lambda xs: (list(itertools.takewhile(bool, xs)), list(itertools.dropwhile(bool, xs))),
+        lambda xs: (list(itertools.starmap(max, enumerate(xs))), list(zip(*[xs[:3], *[xs] * len(xs[:2])]))),  # noqa: B905
+        lambda xs: (list(itertools.chain(*[[x] * 2 for x in xs])), str({x: {"n": x} for x in xs})),
         sliding,
         recent,
         itemsets,

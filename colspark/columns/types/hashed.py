@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, countOf, methodcaller
 from typing import Any
 
 from colspark.columns.layouts import ItemRuns, Parts, Shape
 from colspark.columns.runs import cut, offsets_of
 from colspark.columns.types.none import NONE
+from colspark.columns.types.records import Struct
 
 # The factories that a column's `defaultdict`s may have. Calling one runs no code of the user's.
 FACTORIES = (None, int, float, bool, str, list, set, dict, tuple, Counter)
@@ -84,10 +85,18 @@ class Dict(ItemRuns):
 
     @classmethod
     def takes(cls, python_class: type) -> bool:
-        return python_class in (dict, Counter, defaultdict)
+        return python_class in (dict, Counter, defaultdict, OrderedDict)
+
+    @classmethod
+    def suits(cls, values: Sequence[Any]) -> bool:
+        """Dicts that have the same few string keys are records, or nothing."""
+        is_record = type(values[0]) is dict and Struct.outline_of(values[0]) is not None
+        return not is_record or countOf(map(tuple, values), tuple(values[0])) < len(values)
 
     @classmethod
     def outline_of(cls, value: Any) -> Shape | None:
+        if type(value) is OrderedDict and vars(value):
+            return None
         factory: Any = value.default_factory if type(value) is defaultdict else None
         return cls(NONE, type(value), factory) if any(factory is known for known in FACTORIES) else None
 
@@ -96,11 +105,13 @@ class Dict(ItemRuns):
         has_factory = type(values[0]) is defaultdict
         return list(map(id, map(attrgetter("default_factory"), values))) if has_factory else None
 
-    def take_apart(self, values: Sequence[Any]) -> Parts:
-        return Parts([offsets_of(values)], [list(chain.from_iterable(map(dict.items, values)))])
+    def take_apart(self, values: Sequence[Any]) -> Parts | None:
+        if self.cls is OrderedDict and any(map(vars, values)):
+            return None
+        return Parts([offsets_of(values)], [list(chain.from_iterable(map(methodcaller("items"), values)))])
 
     def put_together(self, parts: Parts, length: int) -> list[Any]:
         dicts = map(dict, cut(parts.children[0], parts.buffers[0]))
         if self.cls is dict:
             return list(dicts)
-        return list(map(Counter if self.cls is Counter else partial(defaultdict, self.factory), dicts))
+        return list(map(partial(defaultdict, self.factory) if self.cls is defaultdict else self.cls, dicts))

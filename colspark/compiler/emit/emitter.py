@@ -80,7 +80,7 @@ class Emitter(Merger):
         self.zero_when: dict[Operand, Operand] = {}
         # Stands for the input's row, or a `flatMap`'s latest output. Other rows may share what is older.
         self.row = object()
-        # The site of each container that the code has read or changed, in order, with whether it changed it.
+        # Each container's site, or closure's variable, that the code has used, with whether it changed it.
         self.accesses: list[tuple[Hashable, bool]] = []
         self._homes: dict[Variable, int] = {}
         self._memo: dict[Hashable, Any] = {}

@@ -127,6 +127,19 @@ class Stream(Value):
         feed(body)  # type: ignore[arg-type]
 
 
+class FewItems(Stream):
+    """One whose items are all at hand, so that each can keep a type of its own when they are unpacked."""
+
+    def __init__(self, out: Emitter, items: Record) -> None:
+        super().__init__(out, lambda body: for_each(out, items, body))
+        self._items = items
+
+    def take(self, out: Emitter) -> Record:
+        self._feed = self._feed and (lambda _: None)
+        self.feed(out, lambda _: None)
+        return self._items
+
+
 def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
     """What iterating over a record gives."""
     if record.type.kind in ("set", "pairs"):
@@ -318,6 +331,7 @@ def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:
     """`a, b = value`."""
 
     def exactly(value: Value) -> Value:
+        value = value.take(out) if isinstance(value, FewItems) else value
         value = apply(out, "items", value) if isinstance(value.type, Vector) else value
         if isinstance(value, Record):
             if len(items_of(out, value)) != count:

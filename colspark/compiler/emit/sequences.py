@@ -26,7 +26,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
-# The note that something other than a container, such as a variable that a closure sees, changes in place.
+# The note that something other than a container, such as an array, changes in place.
 CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"

@@ -203,7 +203,7 @@ class SequenceType(OwnType):
 class HashedType(OwnType):
     """A set, or a dict whose keys vary. Its items are its members, or its (key, value) tuples."""
 
-    # `set`, `frozenset`, `dict`, `Counter` or `defaultdict`.
+    # `set`, `frozenset`, `dict`, `Counter`, `defaultdict` or `OrderedDict`.
     cls: type
     # For a `defaultdict`: None, a class, or what stands for a function.
     factory: Hashable

@@ -47,6 +47,7 @@ class CellRef(Value):
         self.key = cell_key(name)
 
     def get(self) -> Value:
+        self.frame.out.accesses.append(((self.frame, self.key), False))
         return self.frame.variables.get(self.key) or Value(UNBOUND)
 
 
@@ -138,8 +139,7 @@ class InlinedCall(Walker):
         if isinstance(cell, CellRef) and cell.frame is self:
             self.held.append(self.stack[-1])
             self.variables[cell.key] = self.stack.pop()
-            if self.run.loops or iteration.GATHERS_EARLY in self.out.notes:
-                self.out.notes.add(sequences.CHANGES_IN_PLACE)
+            self.out.accesses.append(((self, cell.key), True))
         else:
             self._rebind(name, cell.get())
 

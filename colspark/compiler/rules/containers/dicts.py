@@ -21,7 +21,7 @@ from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.values import HashedType, OwnType, Record, Value, boolean, describe, none
 from colspark.compiler.python import objects
-from colspark.compiler.python.functions import CapturedCell, Function
+from colspark.compiler.python.functions import CapturedCell, Function, inline
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups
 from colspark.compiler.rules.containers.hashed import (
@@ -34,12 +34,13 @@ from colspark.compiler.rules.containers.hashed import (
 )
 from colspark.compiler.rules.containers.records import same_item
 
-TABLE = hashed(dict, Counter, defaultdict)
+TABLE = hashed(dict, Counter, defaultdict, OrderedDict)
 VARYING = (TABLE, record("pairs"))
 # Those that may turn out to be changeable, and all that can be read.
 OWN = (VARYING, record("dict"))
 MAPPING = (OWN, lookups.DICT, JsonDict)
-_UNCOUNTED = (hashed(dict, defaultdict), record("pairs", "dict"))
+_PLAIN = (hashed(dict), record("pairs", "dict"))
+_UNCOUNTED = (hashed(dict, defaultdict, OrderedDict), record("pairs", "dict"))
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,11 @@ def _new(out: Emitter, source: Value, /, **fields: Value) -> Value:
     return _with_fields(out, copy_of(out, source, dict), fields)
 
 
+@rule(OrderedDict, ANY)
+def _new_ordered(out: Emitter, source: Value | None = None, /) -> Value:
+    return copy_of(out, source or Record(()), OrderedDict)
+
+
 @rule(defaultdict, ANY, ANY)
 def _new_with_default(out: Emitter, factory: Value | None = None, source: Value | None = None, /) -> Value:
     own = _name_factory(out, factory or none())
@@ -144,18 +150,16 @@ def _default_of(out: Emitter, factory: Hashable) -> Value:
     return call(out, Value(factory) if isinstance(factory, HostType) else objects.from_constant(out, factory))
 
 
-@method("fromkeys", the_class(dict), ANY, WHOLE)
-def _from_keys(out: Emitter, _: Value, source: Value, value: Value | None = None, /) -> Value:
-    table = HashTable(out, new_hashed(out, dict, expected=expected_items(out, source)))
+@method("fromkeys", (the_class(dict), the_class(OrderedDict)), ANY, WHOLE)
+def _from_keys(out: Emitter, maker: Value, source: Value, value: Value | None = None, /) -> Value:
+    table = HashTable(out, new_hashed(out, maker.type.object, expected=expected_items(out, source)))
     for_each(out, source, lambda key: table.put(key, value or none()))
     return table.value
 
 
-@method("copy", (VARYING, lookups.DICT), only="for a `dict`, `Counter` or `defaultdict`")
-def _copy(out: Emitter, value: Value, /) -> Any:
-    if (cls := value.type.python_class) is OrderedDict:
-        return NotImplemented
-    return copy_of(out, value, cls, getattr(value.type, "factory", None))
+@method("copy", (VARYING, lookups.DICT))
+def _copy(out: Emitter, value: Value, /) -> Value:
+    return copy_of(out, value, value.type.python_class, getattr(value.type, "factory", None))
 
 
 @rule("display update", OWN, MAPPING, priority=Priority.WIDE)
@@ -167,7 +171,7 @@ def _with_more(out: Emitter, held: Value, more: Value) -> Value:
     return result
 
 
-@rule(operator.or_, _UNCOUNTED, (hashed(dict), record("pairs", "dict")), priority=Priority.WIDE)
+@rule(operator.or_, _UNCOUNTED, _PLAIN, priority=Priority.WIDE)
 def _merged(out: Emitter, a: Value, b: Value, /) -> Value:
     result = copy_of(out, a, a.type.python_class, getattr(a.type, "factory", None))
     each_item(out, b, HashTable(out, result).put)
@@ -263,7 +267,7 @@ def _in_view(out: Emitter, view: Value, item: Value, /) -> Value:
     return apply(out, operator.contains, _viewed(view) if is_of_keys else cursor_of(out, view), item)
 
 
-@rule(operator.eq, MAPPING, MAPPING, priority=Priority.WIDE, only="unless both are `Counter`s")
+@rule(operator.eq, MAPPING, MAPPING, priority=Priority.WIDE, only="unless both are `OrderedDict`s")
 def _equal(out: Emitter, a: Value, b: Value, /) -> Any:
     if a.type.python_class is b.type.python_class is not dict and a.type.python_class is not defaultdict:
         return NotImplemented
@@ -284,6 +288,17 @@ def _equal(out: Emitter, a: Value, b: Value, /) -> Any:
 @rule(operator.ne, MAPPING, MAPPING, priority=Priority.WIDE)
 def _unequal(out: Emitter, a: Value, b: Value, /) -> Value:
     return apply(out, operator.not_, apply(out, operator.eq, a, b))
+
+
+def _spelled(mapping: dict[Any, Any]) -> str:
+    return "{" + ", ".join([repr(key) + ": " + repr(value) for key, value in mapping.items()]) + "}"
+
+
+@rule(str, _PLAIN)
+@rule(repr, _PLAIN)
+@rule(format, _PLAIN)
+def _text(out: Emitter, value: Value, /) -> Value:
+    return inline(out, _spelled, value)
 
 
 # Changing them

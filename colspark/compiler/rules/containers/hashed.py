@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -165,7 +165,7 @@ def _truth(out: Emitter, value: Value, /) -> Value:
     return boolean(out.compare("ne", value.type.length(out, value), 0))
 
 
-@method("clear", (hashed(set, dict, Counter, defaultdict), DISPLAY, record("dict")))
+@method("clear", (hashed(set, dict, Counter, OrderedDict, defaultdict), DISPLAY, record("dict")))
 def _clear(out: Emitter, value: Value, /) -> Value:
     changeable(out, value).clear()
     return none()

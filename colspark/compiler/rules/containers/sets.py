@@ -17,7 +17,6 @@ from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.notes import SHOWS_SET_ORDER
 from colspark.compiler.model.values import HashedType, Record, Type, Value, boolean, leaves_of, none
-from colspark.compiler.python.attributes import Bound
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups
 from colspark.compiler.rules.containers.dicts import KEYS
@@ -35,18 +34,18 @@ SET = (hashed(set, frozenset), record("set"), lookups.SET)
 OPERAND = (SET, KEYS, lookups.KeyView)
 
 
-def _is_set(value: Value) -> bool:
+def is_set(value: Value) -> bool:
     is_known = isinstance(value.type, HashedType | HostType) or isinstance(value, Record)
     return is_known and value.type.python_class in (set, frozenset)
 
 
 def _class_of(value: Value) -> type:
-    return value.type.python_class if _is_set(value) else set
+    return value.type.python_class if is_set(value) else set
 
 
 def members(out: Emitter, value: Value) -> Value:
     """Something to iterate over, for a caller to whom order and repeats do not matter."""
-    if not _is_set(value):
+    if not is_set(value):
         return value
     return lookups.members_of(out, value) if isinstance(value.type, HostType) else items_in(out, value)
 
@@ -76,7 +75,7 @@ def _copy(out: Emitter, source: Value, cls: type) -> Value:
 
 def _as_set(out: Emitter, source: Value) -> Value:
     """An argument of a method, which may be any iterable, as something to search."""
-    return source if _is_set(source) else _made_from(out, set, source)
+    return source if is_set(source) else _made_from(out, set, source)
 
 
 # Making them
@@ -108,7 +107,7 @@ def _display(out: Emitter, *items: Value) -> Value:
 
 @rule("display update", MUTABLE, ANY)
 def _with_more(out: Emitter, held: Value, more: Value) -> Value:
-    if isinstance(held, Record) and _is_set(more) and isinstance(more.type, HostType) and not more.type.ref:
+    if isinstance(held, Record) and is_set(more) and isinstance(more.type, HostType) and not more.type.ref:
         return _display(out, *held.items, *lookups.members_of(out, more).items)  # type: ignore[attr-defined]
     result = _made_from(out, set, held) if isinstance(held, Record) else held
     _each(out, more, HashTable(out, result).add)
@@ -183,7 +182,7 @@ def _is_superset(out: Emitter, value: Value, other: Value, /) -> Value:
 
 @method("isdisjoint", OPERAND, ANY)
 def _is_disjoint(out: Emitter, value: Value, other: Value, /) -> Value:
-    if isinstance(other.type, HostType) and _is_set(other):
+    if isinstance(other.type, HostType) and is_set(other):
         value, other = other, value
     return _all(out, other, lambda item: out.negate(_has(out, value, item)))
 
@@ -217,17 +216,6 @@ def _union(out: Emitter, value: Value, /, *others: Value) -> Value:
     return table.value
 
 
-@rule("* in a call", Bound, ANY, priority=Priority.SPECIAL, only="for `union` and `update` of a set")
-def _union_of_all(out: Emitter, callee: Bound, sources: Value, /) -> Any:
-    """`set().union(*sets)`."""
-    if callee.name not in ("union", "update") or not _is_set(callee.receiver):
-        return NotImplemented
-    is_union = callee.name == "union"
-    table = HashTable(out, _union(out, callee.receiver)) if is_union else changeable(out, callee.receiver)
-    for_each(out, sources, lambda source: _each(out, source, table.add))
-    return table.value if is_union else none()
-
-
 def _member_type(out: Emitter, value: Value) -> Type | None:
     listed = members(out, value) if isinstance(value.type, HostType) else value
     return listed.type.item_type(out) if hasattr(listed.type, "item_type") else None
@@ -240,7 +228,7 @@ def _may_differ(type: Type | None) -> bool:
 
 def _shared(out: Emitter, a: Value, b: Value) -> Value:
     table = HashTable(out, new_hashed(out, _class_of(a)))
-    if not _is_set(b):
+    if not is_set(b):
         return _sifted(out, table, b, a, True)
     # Of two equal members that differ, as 1 and 1.0 do, CPython takes the one in the smaller set.
     own = _member_type(out, a)
@@ -258,7 +246,7 @@ def _shared(out: Emitter, a: Value, b: Value) -> Value:
 
 @rule(operator.and_, OPERAND, OPERAND)
 def _both(out: Emitter, a: Value, b: Value, /) -> Value:
-    if _is_set(a) and _is_set(b):
+    if is_set(a) and is_set(b):
         return _shared(out, a, b)
     table = HashTable(out, new_hashed(out, set))
     # Code that never runs, so that the table's keys are of the types of both.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from colspark.columns.shapes import INT
+from colspark.columns.shapes import INT, NONE
+from colspark.compiler.emit.dispatch import apply, call
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import (
     Adapter,
@@ -20,17 +22,19 @@ from colspark.compiler.emit.iteration import (
     opened,
 )
 from colspark.compiler.emit.merging import WideningVariable
-from colspark.compiler.emit.patterns import ANY, WHOLE, the_class
+from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence, the_class
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.notes import LONG_LOOPS
-from colspark.compiler.model.values import INT_MAX, Record, Value
+from colspark.compiler.model.values import INT_MAX, Record, Value, none
+from colspark.compiler.python.functions import own_function
 from colspark.compiler.rules.containers.records import slice_end
 
 # Each place in a combination is a loop inside the last.
 MAX_PLACES = 4
+_INDEXABLE = (sequence("list", "tuple", "range"), record("list", "tuple"))
 
 
 @rule(itertools.chain, rest=WHOLE)
@@ -132,8 +136,98 @@ def _combinations(out: Emitter, iterable: Value, r: Value) -> Any:
     return _tuples(out, [gather(out, iterable)] * count, lambda index: out.add(index, 1))
 
 
+@rule(itertools.combinations_with_replacement, WHOLE, INT, only=f"with a constant `r` of up to {MAX_PLACES}")
+def _with_replacement(out: Emitter, iterable: Value, r: Value) -> Any:
+    if (count := out.constant(r)) not in range(MAX_PLACES + 1):
+        return NotImplemented
+    return _tuples(out, [gather(out, iterable)] * count, lambda index: index)
+
+
+@rule(itertools.permutations, WHOLE, INT, only=f"with a constant `r` of up to {MAX_PLACES}")
+def _permutations(out: Emitter, iterable: Value, r: Value) -> Any:
+    if (count := out.constant(r)) not in range(MAX_PLACES + 1):
+        return NotImplemented
+    numbered = _tuples(out, [gather(out, apply(out, enumerate, iterable))] * count, lambda _: 0)
+
+    def feed(body: Body) -> None:
+        def visit(picked: Any) -> None:
+            differ: Operand = TRUE
+            for a, b in itertools.combinations(picked.items, 2):
+                differ = out.both(differ, out.compare("ne", a.items[0].word, b.items[0].word))
+            with out.when(differ):
+                body(Record([pair.items[1] for pair in picked.items]))
+
+        for_each(out, numbered, visit)
+
+    return Stream(out, feed)
+
+
 @rule(itertools.product, rest=WHOLE, only=f"for up to {MAX_PLACES} iterables")
 def _product(out: Emitter, *sources: Value) -> Any:
     if len(sources) > MAX_PLACES:
         return NotImplemented
     return _tuples(out, [gather(out, source) for source in sources], lambda _: 0)
+
+
+@rule(itertools.accumulate, WHOLE, ANY)
+def _accumulate(out: Emitter, iterable: Value, func: Value | None = None) -> Value:
+    source = opened(out, iterable)
+
+    def feed(body: Body) -> None:
+        total, has_total = WideningVariable(out), out.variable(FALSE, "i1")
+
+        def added(item: Value) -> Value:
+            if func is None or func.type == NONE:
+                return apply(out, operator.add, total.get(), item)
+            return call(out, func, total.get(), item)
+
+        def visit(item: Value) -> None:
+            total.set(out.branch(out.get(has_total), lambda: added(item), lambda: item))
+            out.set(has_total, TRUE)
+            body(total.get())
+
+        for_each(out, source, visit)
+
+    return Stream(out, feed)
+
+
+def _longest(first: Any, second: Any, filler: Any) -> Iterator[tuple[Any, Any]]:
+    place = 0
+    while place < len(first) or place < len(second):
+        yield first[place] if place < len(first) else filler, second[place] if place < len(second) else filler
+        place += 1
+
+
+@rule(itertools.zip_longest, _INDEXABLE, _INDEXABLE, WHOLE)
+def _zip_longest(out: Emitter, first: Value, second: Value, /, *, fillvalue: Value | None = None) -> Value:
+    return own_function(out, _longest).call(out, [first, second, fillvalue or none()], {})
+
+
+def _taken(test: Any, items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if not test(item):
+            return
+        yield item
+
+
+def _left(test: Any, items: Iterable[Any]) -> Iterator[Any]:
+    has_begun = False
+    for item in items:
+        if has_begun := has_begun or not test(item):
+            yield item
+
+
+def _spread(function: Any, rows: Iterable[Any]) -> Iterator[Any]:
+    for row in rows:
+        yield function(*row)
+
+
+def _define(function: Any, generator: Any) -> None:
+    @rule(function, ANY, WHOLE)
+    def write(out: Emitter, given: Value, source: Value, /) -> Value:
+        return own_function(out, generator).call(out, [given, opened(out, source)], {})
+
+
+_define(itertools.takewhile, _taken)
+_define(itertools.dropwhile, _left)
+_define(itertools.starmap, _spread)
