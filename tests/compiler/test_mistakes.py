@@ -42,7 +42,7 @@ def test_only_classes_of_errors_are_raised_and_caught(kernels, function):
 
 
 def test_a_keyword_given_twice(kernels):
-    kernels.check(lambda row: Row(a=1, **row), [{"b": 2}], [{"a": 2}])
+    kernels.check(lambda row: Row(a=1, **row), [{"b": 2}], [{"a": "x"}])
 
 
 def test_a_method_is_looked_up_before_its_arguments_are_computed(kernels):
@@ -102,18 +102,12 @@ def any_of_a_generator(n):
     return any(tidily(log, (n, 1))), len(log)
 
 
-def dead_branch(n):
-    return list({str(n), "b"}) if isinstance(n, str) else n
-
-
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
         (first_of_a_generator, "leaving a generator unfinished"),
         (any_of_a_generator, "leaving a generator unfinished"),
         (lambda n: (id if n else len)(str(n)), "`id` does not"),
-        (dead_branch, "a set whose order may show"),
-        (lambda n: list(LETTERS) if isinstance(n, str) else n, "a set whose order may show"),
         (lambda n: Row(a=n)[np.int64(0)], "indexing `Row` by `np.int64`"),
         (lambda n: Row(__a=n).__a, r"Row\.__a"),
         (lambda n: np.ones(2).sum(axis=False), "a reduction along this axis"),

@@ -216,6 +216,10 @@ with SparkContext(conf=SparkConf().setMaster("local[1]").set("colspark.compile",
     words = set("the tide and the gull and a rope for each mast".split())
     rows = sc.parallelize([(1, words), (2**62, words)], 1)
     print(rows.map(lambda r: (r[0] * 4, list(r[1]), list(words - {"a"}))).collect())
+    # The kernel is for ints, so it leaves these branches out.
+    mixed = sc.parallelize([0, 1, 2, "tide"], 1)
+    print(mixed.map(lambda n: list(words) if isinstance(n, str) else n).collect())
+    print(mixed.map(lambda n: list({n, "b", "c", "d", "e"}) if isinstance(n, str) else n).collect())
 """
 
 

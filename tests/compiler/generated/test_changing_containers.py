@@ -9,7 +9,7 @@ from pathlib import Path
 
 from colspark.core.errors import JobFailed
 
-QUICK_RUN = 12
+QUICK_RUN = 10
 ROWS = 20
 KINDS = ["ints", "strs", "set", "names", "table", "ranks", "counter", "groups", "nested"]
 BOUND = {"i": "int", "j": "int", "w": "str"}

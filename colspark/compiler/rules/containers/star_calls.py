@@ -12,7 +12,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import FewItems, for_each, gather
 from colspark.compiler.emit.patterns import ANY, HostType
 from colspark.compiler.emit.rule_table import Priority, rule
-from colspark.compiler.model.values import Record, RecordType, SequenceType, Value, none, options_of
+from colspark.compiler.model.values import Record, RecordType, Value, none, options_of
 from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.functions import inline
 from colspark.compiler.python.objects import from_constant
@@ -60,7 +60,9 @@ def _combined_with(method: Any, first: Any, others: list[Any]) -> Any:
 
 def _transposed(out: Emitter, rows: Value) -> Any:
     row = rows.type.item_type(out)
-    if not isinstance(row, RecordType) and all(getattr(own, "kind", "") in ("list", "tuple") for own in options_of(row)):
+    if not isinstance(row, RecordType) and all(
+        getattr(own, "kind", "") in ("list", "tuple") for own in options_of(row)
+    ):
         return inline(out, _columns, rows)
     if row is not None and not (
         isinstance(row, RecordType) and row.kind in ("tuple", "named", "row", "list")
