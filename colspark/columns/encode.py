@@ -18,6 +18,7 @@ from colspark.columns.blanks import blank
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import spread
+from colspark.columns.instances import is_plain_class
 from colspark.columns.layouts import ItemRuns, Shape, Union
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.reshape import cast, unify
@@ -31,6 +32,8 @@ __all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "encode_whole", "
 
 # Deeper values are trees or cycles, not records.
 MAX_DEPTH = 12
+# A kernel has code for each class that a column's instances may be of.
+MAX_CLASSES = 5
 # A chunk costs about as much as interpreting this many rows, so odd rows must be rarer to be cut out.
 ROWS_PER_CUT = 64
 # So few cuts are cheap in a batch of any size.
@@ -93,7 +96,7 @@ def _build(values: Sequence[Any], depth: int) -> Built:
     counts.pop(NoneType, None)
     commonest = counts.most_common(1)[0][0]
     parts: dict[Shape, tuple[Column, np.ndarray]] = {}
-    for cls in (NoneType, int, float) if commonest in (int, float) else (NoneType, commonest):
+    for cls in NoneType, *_sharing_a_column(commonest, counts):
         mask = bytes(map(is_, classes, repeat(cls)))
         if built := _build_some(values, mask, lambda some: _build_one_class(some, depth)):
             column, odd = built
@@ -109,6 +112,15 @@ def _build(values: Sequence[Any], depth: int) -> Built:
     for i, option in enumerate(shape.options):
         tags[parts[option][1]] = i
     return Column(shape, len(values), (tags,), [parts[option][0] for option in shape.options]), odd
+
+
+def _sharing_a_column(commonest: type, counts: Counter[type]) -> Sequence[type]:
+    """The classes whose values go in one Union. Those of any other are odd."""
+    if commonest in (int, float):
+        return int, float
+    if is_plain_class(commonest):
+        return [cls for cls, _ in counts.most_common(MAX_CLASSES) if is_plain_class(cls)]
+    return [commonest]
 
 
 def _build_some(values: Sequence[Any], mask: bytes, build: Callable[[Sequence[Any]], Built]) -> Built:

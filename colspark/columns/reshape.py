@@ -22,7 +22,8 @@ def options_of(shape: Shape) -> tuple[Shape, ...]:
 def unify(a: Shape, b: Shape) -> Shape | None:
     """The narrowest shape that holds the rows of both, with Unions as near the leaves as they can be.
 
-    None when that would put a container in a Union with anything but `None`. `List(NONE)` is the shape of
+    None when that would put a container in a Union with anything but `None`, unless all are instances of
+    different classes. `List(NONE)` is the shape of
     lists that are all empty, and so gives way to any other list.
     """
     if a == b:
@@ -40,7 +41,9 @@ def unify(a: Shape, b: Shape) -> Shape | None:
     values = [option for option in options if option != NONE]
     is_new = len(options) > max(len(options_of(a)), len(options_of(b)))
     if is_new and len(values) > 1 and any(value.is_container for value in values):
-        return None
+        is_of_classes = all(isinstance(value, Struct) and value.kind == "object" for value in values)
+        if not is_of_classes or len({value.python_class for value in values}) < len(values):
+            return None
     return union(*options)
 
 

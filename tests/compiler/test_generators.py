@@ -61,6 +61,11 @@ def test_draws(kernels, draw):
     kernels.check(lambda seed: draw(random.Random(seed)), SEEDS)
 
 
+def test_text_as_the_seed(kernels):
+    seeds = ["", "a", "\0\0é", *("x" * length for length in (3, 4, 111, 112, 128, 300, 3000))]
+    kernels.check(lambda seed: (random.Random(seed).random(), random.Random(seed.encode()).random()), seeds)
+
+
 def test_errors_are_cpythons(kernels):
     kernels.check(lambda n: random.Random(1).randrange(n), [3, 1], odd=[0, -2])
 

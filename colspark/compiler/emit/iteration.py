@@ -20,6 +20,7 @@ from colspark.compiler.model.values import (
     INT_MAX,
     Choice,
     Marker,
+    ObjectType,
     Record,
     SequenceType,
     Value,
@@ -146,7 +147,9 @@ def items_of(out: Emitter, record: Record) -> tuple[Value, ...]:
         if len(record.items) > 1:
             raise out.relearn(NO_DISPLAYS)
         return tuple(item.items[0] if record.type.kind == "pairs" else item for item in record.items)  # type: ignore[attr-defined]
-    if record.type.kind in ("slice", "object"):
+    if record.type.kind == "object":
+        return apply(out, "items", record).items  # type: ignore[attr-defined]
+    if record.type.kind == "slice":
         raise Unsupported(
             f"iterating over {describe(record.type)}", "iterating over a `list` or `tuple` does"
         )
@@ -332,7 +335,7 @@ def unpack(out: Emitter, value: Value, count: int) -> tuple[Value, ...]:
 
     def exactly(value: Value) -> Value:
         value = value.take(out) if isinstance(value, FewItems) else value
-        value = apply(out, "items", value) if isinstance(value.type, Vector) else value
+        value = apply(out, "items", value) if isinstance(value.type, Vector | ObjectType) else value
         if isinstance(value, Record):
             if len(items_of(out, value)) != count:
                 raise out.throw(ValueError)

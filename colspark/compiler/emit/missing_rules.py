@@ -44,6 +44,7 @@ PHRASES: dict[Hashable, str] = {
     "named tuple": "making {0} like this",
     "instance": "making an instance of {0} like this",
     "attribute of a member": "this attribute of {0}",
+    "class pattern": "matching {0} with this pattern",
     "row class": "making a `Row` like this",
     "* in a call": "`*` of {1} in a call",
     "** in a call": "`**` of {1} in a call",

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[Hashable, Callable[..., Any]] = {
     **{f: f for f in (operator.add, operator.mod, operator.getitem, slice, format, str, len, re.escape)},
     **{f: f for f in (list, tuple, sorted)},
     iter: tuple,
+    range: lambda *ends: range(*ends)[: MAX_POSSIBLE + 1],
     ("method", "keys"): tuple,
     map: lambda function, items: list(map(function, items)),
     "f-string": lambda *pieces: "".join(pieces),

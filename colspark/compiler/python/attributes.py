@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.shapes import NONE
-from colspark.compiler.emit.dispatch import Invocable, call_method, find_attribute
+from colspark.compiler.emit.dispatch import Invocable, call, call_method, find_attribute
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.missing_rules import no_such_attribute
 from colspark.compiler.emit.patterns import HostType
@@ -44,8 +44,24 @@ class Bound(Invocable):
         return call_method(out, self.receiver, self.name, *arguments, **keywords)
 
 
+class _MethodOfAny(Invocable):
+    """The method of an instance whose class depends on the row."""
+
+    def __init__(self, owner: Value, name: str) -> None:
+        super().__init__(Marker("a method"))
+        self._owner, self._name = owner, name
+
+    def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        return out.cases(
+            self._owner, lambda o: call(out, get_attribute(out, o, self._name), *arguments, **keywords)
+        )
+
+
 def get_attribute(out: Emitter, value: Value, name: str) -> Value:
     if isinstance(value, Choice):
+        if any(members.has_method(out, option, name) for option in value.options):
+            out.raise_if(out.holds(value, NONE), AttributeError)
+            return _MethodOfAny(out.without(value, NONE), name)
         has_fields = any(
             name in getattr(option.type, "names", ()) or members.class_of(option) is not None
             for option in value.options

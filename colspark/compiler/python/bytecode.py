@@ -107,11 +107,14 @@ _RENAMED = {
 }  # fmt: skip
 # What has no instruction here, with what to write instead.
 _WITH = "a `with` statement", "`try` and `finally` do"
-_MATCH = "a `match` statement with this pattern", "`if` and `elif` do, and patterns that are constants"
+_MATCH = (
+    "a `match` statement with this pattern",
+    "`if` and `elif` do, and patterns that are constants or classes",
+)
 _CONSTRUCTS = {
     "LOAD_BUILD_CLASS": ("defining a class inside a function", "a named tuple defined outside it does"),
     **dict.fromkeys(["BEFORE_WITH", "LOAD_SPECIAL"], _WITH),
-    **dict.fromkeys(["MATCH_SEQUENCE", "MATCH_MAPPING", "MATCH_CLASS", "MATCH_KEYS", "GET_LEN"], _MATCH),
+    **dict.fromkeys(["MATCH_SEQUENCE", "MATCH_MAPPING", "MATCH_KEYS", "GET_LEN"], _MATCH),
 }
 _OTHER_SYNTAX = "this syntax", "expressions, assignments, `if`, `for`, `while` and `try` do"
 
@@ -193,6 +196,8 @@ def _translate_rest(
         case "LOAD_ATTR" | "LOAD_METHOD":
             yield "attribute", value
             yield from [("null", None)] * (name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1))
+        case "MATCH_CLASS":
+            yield from [("constant", number), ("apply", ("class pattern", 4))]
         case "STORE_ATTR":
             yield "store_attribute", value
         case "LOAD_SUPER_ATTR":

@@ -29,10 +29,10 @@ from colspark.compiler.model.values import (
     options_of,
 )
 from colspark.compiler.python import harmless, objects, unrolling
-from colspark.compiler.python.attributes import get_attribute
+from colspark.compiler.python.attributes import Bound, get_attribute
 from colspark.compiler.python.bytecode import Unknown
 from colspark.compiler.python.control_flow import cell_key, keeps_every_item
-from colspark.compiler.python.ownership import Borrowed, hand_over
+from colspark.compiler.python.ownership import Borrowed, as_new, hand_over
 from colspark.compiler.python.walker import InlinedFunction, Walker
 from colspark.compiler.refusals import Unsupported
 from colspark.core.world import modules
@@ -61,6 +61,11 @@ def _imported(_: Any, wanted: tuple[str, tuple[str, ...] | None]) -> Any:
         return __import__(wanted[0], fromlist=wanted[1] or ())
     except ImportError:
         return MISSING
+
+
+def _keeps_no_hold(function: Any) -> bool:
+    """Whether it only reads the items of the container that it is given."""
+    return any(function is reader for reader in (len, sum, min, max, tuple, list, sorted))
 
 
 class InlinedCall(Walker):
@@ -114,7 +119,8 @@ class InlinedCall(Walker):
         self.push(self.variables.pop(name, Value(UNBOUND)))
 
     def do_store(self, name: str) -> None:
-        value = self.variables[name] = self.stack.pop()
+        value = self.stack.pop()
+        value = self.variables[name] = as_new(self.out, value, self.previous) if self.sets_items else value
         self.held.append(value)
         self.ownership.store(name, value, self.previous, self.run)
 
@@ -270,7 +276,11 @@ class InlinedCall(Walker):
         more = self.stack.pop()
         held = self.stack[-depth]
         if isinstance(held, Record) and isinstance(more, Record):
-            self.stack[-depth] = held.with_items(held.items + iteration.items_of(self.out, more))
+            items = held.items + iteration.items_of(self.out, more)
+            is_display = isinstance(held, sequences.FixedList) and items
+            self.stack[-depth] = (
+                sequences.FixedList(items, self.out.site()) if is_display else held.with_items(items)
+            )
         else:
             call_method(self.out, held, "extend", more)
 
@@ -293,8 +303,31 @@ class InlinedCall(Walker):
             arguments[0] = rows.unread(self.out)
         if arguments and self._is_list_for_callee(arguments[0], arguments[1:]):
             arguments[0] = hand_over(self.out, arguments[0])
+        if len(arguments) == 1 and not names and self._appends_in_place(function, *arguments):
+            self.push(none())
+            return
+        if (
+            len(arguments) == 1
+            and isinstance(function.type, HostType)
+            and _keeps_no_hold(function.type.object)
+        ):
+            self.ownership.give_back(arguments[0])
         keywords = dict(zip(names, arguments[len(arguments) - len(names) :], strict=True))
         self.push(call(self.out, function, *arguments[: len(arguments) - len(names)], **keywords))
+
+    def _appends_in_place(self, method: Value, item: Value) -> bool:
+        """Do `row.append(item)` by giving the variable a longer record, if nothing else holds the list."""
+        held = method.receiver if isinstance(method, Bound) and method.name == "append" else None
+        if not isinstance(held, Borrowed) or held.type.kind != "list" or self.run.loops:
+            return False
+        if (
+            not self.ownership.can_change(held)
+            or getattr(self.variables.get(held.name), "items", ()) != held.items
+        ):
+            return False
+        self.ownership.change(held, ())
+        self.variables[held.name] = held.with_items([*held.items, item])
+        return True
 
     def _is_list_for_callee(self, value: Value, others: list[Value]) -> bool:
         """Whether colspark's own function has just made this list, as a key's copy of its zero."""

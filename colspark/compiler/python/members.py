@@ -75,6 +75,13 @@ def member(out: Emitter, value: Value, name: str, after: type | None = None) -> 
     return out.fetch(class_ref(out, value), _member, (name, after))
 
 
+def has_method(out: Emitter, value: Value, name: str) -> bool:
+    """Whether the user's class of the value has a function of this name."""
+    if class_of(value) is None or name.startswith("__") or _is_of_named_tuples(value, name):
+        return False
+    return type(member(out, value, name).object) in (types.FunctionType, staticmethod, classmethod)
+
+
 def special_method(out: Emitter, value: Value, name: str) -> Value | None:
     """The method behind an operator, bound, unless the class leaves that to one of Python's own."""
     found = member(out, value, name)

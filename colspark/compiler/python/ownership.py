@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from colspark.compiler.emit import displays
+from colspark.compiler.emit.sequences import FixedList
 from colspark.compiler.model.values import Record, Type, Value
 from colspark.compiler.refusals import Unsupported
 
@@ -43,6 +44,17 @@ def hand_over(out: Emitter, value: Value) -> Value:
     if isinstance(value, Record) and value.type.kind in kinds:
         return New(out, value, True)
     return value
+
+
+def as_new(out: Emitter, value: Value, after: Hashable) -> Value:
+    """A list that the instruction before has made, if its items' types are worth keeping apart."""
+    if not isinstance(value, FixedList) or _LISTS_ARE_SHARED in out.knowledge.facts:
+        return value
+    if value.site[0] != after or len(set(value.type.items)) < 2:  # type: ignore[index]
+        return value
+    new = New(out, value)
+    new.path = after
+    return new
 
 
 class Borrowed(Record):

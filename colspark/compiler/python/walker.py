@@ -70,12 +70,16 @@ class Walker:
         # Every value that has been in a variable, or on the stack between two runs.
         self.held: list[Value] = []
         self.ownership = Ownership(out, variables)
-        self.sets_items = any(i.name == "store_item" for run in self.runs.values() for i in run.instructions)
+        self.sets_items = any(
+            i.name == "store_item" or i[:2] == ("attribute", "append")
+            for run in self.runs.values()
+            for i in run.instructions
+        )
         # The offset of the instruction being written, and the place of the one before.
         self.offset = 0
         self.previous: Hashable = None
         # For each open loop that is unrolled: the item of this round, or None after the last.
-        self.rounds: dict[int, str | None] = {}
+        self.rounds: dict[int, str | int | None] = {}
         self._site = out.site()
         self._arrivals: dict[int, list[tuple[Block, dict[str, Value], list[Value]]]] = defaultdict(list)
         self._returns: list[tuple[Block, dict[str, Value], list[Value]]] = []
@@ -124,7 +128,7 @@ class Walker:
             self._enter(self._arrivals.pop(run.offset), run.live)
             self._execute(run)
 
-    def _unroll(self, head: Run, items: tuple[str, ...], outer_loops: tuple[object, ...]) -> None:
+    def _unroll(self, head: Run, items: tuple[str | int, ...], outer_loops: tuple[object, ...]) -> None:
         runs = [run for run in self.runs.values() if head.offset in run.loops]
         for self.rounds[head.offset] in (*items, None):
             self._walk(runs, outer_loops)

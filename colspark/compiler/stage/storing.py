@@ -19,7 +19,7 @@ from colspark.columns.shapes import (
 from colspark.columns.types.hashed import FACTORIES
 from colspark.columns.types.none import ONLY_NONES
 from colspark.columns.types.records import MAX_LIST_FIELDS
-from colspark.compiler.emit import displays, parsed_json, tuples
+from colspark.compiler.emit import displays, lengths, parsed_json, tuples
 from colspark.compiler.emit.array_ownership import Owned, leaves
 from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
 from colspark.compiler.emit.column_reads import ColumnList
@@ -166,7 +166,11 @@ def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) ->
     """The value in the type of a state that lasts from row to row."""
     known: Any = out.knowledge.types.get(name, least)
     value = for_storing(out, with_records(out, value))
-    if isinstance(known, shapes.Struct) and known.kind == "list" and _is_stored_list(value):
+    if (
+        isinstance(known, shapes.Struct)
+        and known.kind == "list"
+        and _may_be_record(out, value, len(known.items))
+    ):
         out.step_aside_if(out.compare("ne", value.type.length(out, value), len(known.items)))
         value = Record([value.type.item(out, value, i) for i in range(len(known.items))], "list")
     shape = settle(out, name, value.type, least)
@@ -193,9 +197,11 @@ def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
     return Owned(out, type_of(shape), parts) if type(value) is Owned else Value(type_of(shape), parts)
 
 
-def _is_stored_list(value: Value) -> bool:
-    """Whether it is a list that has come as it is from a column, where a record is expected."""
-    return isinstance(value.type, ColumnList) and value.type.kind == "list"
+def _may_be_record(out: Emitter, value: Value, count: int) -> bool:
+    """Whether it is a list that has come as it is from a column, or that the code gives this many items."""
+    if not isinstance(value.type, SequenceType) or value.type.kind != "list":
+        return False
+    return isinstance(value.type, ColumnList) or lengths.expected(out, value) == count
 
 
 def replace(out: Emitter, value: Value, old: Value | None) -> Value:

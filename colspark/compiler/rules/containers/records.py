@@ -17,7 +17,7 @@ from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, describe, integer, leaves_of, none
-from colspark.compiler.python import objects
+from colspark.compiler.python import objects, unrolling
 from colspark.compiler.python.ownership import New
 from colspark.compiler.refusals import Unsupported
 from colspark.core.row import Row
@@ -76,6 +76,8 @@ def _item(out: Emitter, value: Record, index: Value, /) -> Value:
     is_uniform = len(set(value.type.items)) == 1 and len(value.items) <= 8
     known = index.const if is_uniform else out.constant(index)
     if known is UNKNOWN:
+        if len(set(value.type.items)) > 1:
+            unrolling.want_constant(out, index)
         return pick_item(out, value.items, position(out, index.word, len(value.items)))
     if not -len(value.items) <= known < len(value.items):
         raise out.throw(IndexError)
@@ -235,6 +237,9 @@ def _with_key(out: Emitter, value: Record, key: Value, item: Value) -> Value:
 @rule("with item", record("list"), INT, WHOLE)
 def _with_item(out: Emitter, value: Record, index: Value, item: Value) -> Value:
     items = list(value.items)
+    if {*value.type.items} != {item.type}:
+        unrolling.want_constant(out, index)
+        index = index if (known := out.constant(index)) is UNKNOWN else integer(known)
     place = position(out, index.word, len(items))
     if index.const is UNKNOWN or not -len(items) <= index.const < len(items):
         return value.with_items(

@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
+from colspark.columns.shapes import BOOL, BYTES, FLOAT, INT, NONE, STR
 from colspark.compiler.emit.dispatch import Invocable, apply, as_int
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.lasting import allocate_plain
-from colspark.compiler.emit.patterns import WHOLE
+from colspark.compiler.emit.patterns import WHOLE, matches
 from colspark.compiler.emit.rule_table import Priority, rule
 from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
 from colspark.compiler.ir.operands import Operand
@@ -29,6 +29,7 @@ from colspark_kernels import twister
 
 # `gauss` makes two numbers at a time, and keeps the second after the twister's state.
 _SPARE = ChoiceType((NONE, FLOAT))
+_SEED = (INT, BOOL, STR, BYTES)
 _BYTES = twister.STATE_BYTES + 16
 
 
@@ -44,7 +45,7 @@ class Generator(OwnType):
     def attribute(self, out: Emitter, value: Value, name: str) -> Value | None:
         if name == "gauss_next":
             return out.load_value(out.add(value.word, twister.STATE_BYTES), _SPARE)
-        return _Method(value, name) if name in _NATIVE or name in _INLINED else None
+        return _Method(value, name) if name in (*_NATIVE, *_INLINED) else None
 
 
 class _Method(Invocable):
@@ -56,21 +57,20 @@ class _Method(Invocable):
         out.notes.add(CHANGES_IN_PLACE)
         if self._name in _INLINED:
             return inline(out, _INLINED[self._name], self._generator, *arguments, **keywords)
-        write, count = _NATIVE[self._name]
-        numbers = [as_int(out, argument) for argument in arguments]
-        if keywords or [number.type for number in numbers] != [INT] * count:
+        write, patterns = _NATIVE[self._name]
+        if keywords or len(arguments) != len(patterns) or not all(map(matches, patterns, arguments)):
             given = ", ".join(describe(argument.type) for argument in arguments)
             raise Unsupported(
                 f"`Random.{self._name}` of {given or 'these arguments'}", "it does for an `int`"
             )
-        return write(out, self._generator.word, *(number.word for number in numbers))
+        return write(out, self._generator.word, *arguments)
 
 
-@rule(random.Random, (INT, BOOL))
+@rule(random.Random, _SEED)
 def _new(out: Emitter, x: Value) -> Value:
-    state = allocate_plain(out, _BYTES)
-    _seed(out, state, as_int(out, x).word)
-    return Value(Generator(), [state])
+    generator = Value(Generator(), [allocate_plain(out, _BYTES)])
+    _seed(out, generator.word, x)
+    return generator
 
 
 @rule(setattr, Generator, STR, WHOLE, priority=Priority.SPECIAL)
@@ -81,8 +81,15 @@ def _keep_spare(out: Emitter, generator: Value, name: Value, spare: Value, /) ->
     return none()
 
 
-def _seed(out: Emitter, state: Operand, number: Operand) -> Value:
-    out.run(twister.seed, state, out.intrinsic("smax", "i64", number, out.op("sub", 0, number)))
+def _seed(out: Emitter, state: Operand, seed: Value) -> Value:
+    if seed.type in (STR, BYTES):
+        space = allocate_plain(out, out.add(seed.parts[1], twister.TEXT_ROOM))
+        out.run(twister.seed_by_text, state, *seed.parts, space)
+    else:
+        number = as_int(out, seed).word
+        size, key = out.intrinsic("smax", "i64", number, out.op("sub", 0, number)), allocate_plain(out, 8)
+        out.store("i64", key, size)
+        out.run(twister.seed, state, key, out.select(out.compare("ult", size, 2**32), 1, 2))
     out.store_value(out.add(state, twister.STATE_BYTES), out.convert(none(), _SPARE))
     return none()
 
@@ -149,10 +156,13 @@ def _weighted(self: Any, population: Any, sums: Any, k: Any) -> Any:
     return [population[bisect.bisect_right(ends, self.random() * total)] for _ in range(k)]
 
 
-# Each with its number of ints.
-_NATIVE: dict[str, tuple[Callable[..., Value], int]] = {
-    "random": (_random, 0), "getrandbits": (_bits, 1), "_randbelow": (_below, 1), "seed": (_seed, 1),
-}  # fmt: skip
+# Each with the patterns of its arguments.
+_NATIVE: dict[str, tuple[Callable[..., Value], list[Any]]] = {
+    "random": (_random, []),
+    "getrandbits": (lambda out, state, count: _bits(out, state, count.word), [INT]),
+    "_randbelow": (lambda out, state, limit: _below(out, state, limit.word), [INT]),
+    "seed": (_seed, [_SEED]),
+}
 _OF_THE_MODULE = (
     "choice shuffle sample uniform triangular gauss normalvariate lognormvariate expovariate vonmisesvariate "
     "gammavariate betavariate paretovariate weibullvariate"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
     UNKNOWN,
+    Marker,
     Record,
     SequenceType,
     Value,
@@ -66,8 +68,28 @@ def _copied(out: Emitter, source: Array) -> Array:
     return source.copy(out)
 
 
+class _Texts(Value):
+    """An array of strings, which can only be cut and converted to numbers."""
+
+    def __init__(self, items: Value) -> None:
+        super().__init__(Marker("an array of `str`"))
+        self.strings = items
+
+
+@rule(operator.getitem, _Texts, record("slice"))
+def _some_texts(out: Emitter, texts: _Texts, bounds: Value, /) -> Value:
+    return _Texts(apply(out, operator.getitem, texts.strings, bounds))
+
+
+@method("astype", _Texts, (HostType, STR))
+def _texts_as_numbers(out: Emitter, texts: _Texts, /, dtype: Value) -> Value:
+    return _array(out, texts.strings, dtype)
+
+
 @rule(np.array, ARRAY_LIKE, DTYPE)
 def _array(out: Emitter, source: Value, /, dtype: Value | None = None) -> Value:
+    if dtype is None and isinstance(source.type, SequenceType) and source.type.item_type(out) == STR:
+        return _Texts(gather(out, source))
     if isinstance(source.type, SequenceType):
         source = as_expected(out, source) or source
     array = array_of(out, source, named_dtype(out, dtype))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from colspark.columns.shapes import NONE
+from colspark.columns.shapes import FLOAT, INT, NONE, STR, NumpyScalar
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import matches
 from colspark.compiler.emit.rule_table import method, rule
@@ -47,9 +47,9 @@ def stands_for(*functions: Any, dtypes: tuple[str, ...] = ALL, first: Any = ARRA
             return inline(out, recipe, a, *arguments, **keywords)
 
         for function in functions:
-            rule(function, first, rest=(NUMBER, ARRAY_LIKE, NONE))(write)
+            rule(function, first, rest=(NUMBER, ARRAY_LIKE, NONE, STR))(write)
             if hasattr(np.ndarray, function.__name__):
-                method(function.__name__, ARRAY, rest=(NUMBER, ARRAY_LIKE, NONE))(write)
+                method(function.__name__, ARRAY, rest=(NUMBER, ARRAY_LIKE, NONE, STR))(write)
         return recipe
 
     return register
@@ -225,6 +225,72 @@ def _places_in(a: Any, v: Any, is_right: bool) -> Any:
 @stands_for(np.digitize, first=(NUMBER, ARRAY_LIKE))
 def bin_numbers(x: Any, bins: Any, right: Any = False) -> Any:
     return _places_in(_vector(bins).astype(float), np.multiply(x, np.float64(1)), not right)
+
+
+@stands_for(np.searchsorted, dtypes=("float64",))
+def insertion_places(a: Any, v: Any, side: Any = "left") -> Any:
+    if side not in ("left", "right"):
+        raise ValueError
+    return _places_in(_vector(a), np.multiply(v, np.float64(1)), side == "right")
+
+
+@stands_for(np.linspace, first=(INT, FLOAT, NumpyScalar("float64"), NumpyScalar("int64")))
+def evenly_spaced(start: Any, stop: Any, num: Any = 50) -> Any:
+    if not isinstance(stop, int | float | np.int64):
+        raise ValueError
+    step = (float(stop) - float(start)) / (num - 1)
+    if step == 0 or num < 2:
+        raise ValueError
+    result = np.empty(num)
+    result[:] = np.arange(num) * step + float(start)
+    result[-1] = stop
+    return result
+
+
+@stands_for(np.histogram, dtypes=WORDS)
+def histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
+    flat = a.ravel()
+    if isinstance(bins, int):
+        low, high = (flat.min(), flat.max()) if range is None else range
+        if not isinstance(low, int | float | np.int64):
+            raise ValueError
+        edges = evenly_spaced(low, high, bins + 1)
+    else:
+        edges = _vector(bins)
+    if not (edges[1:] > edges[:-1]).all():
+        raise ValueError
+    counts = np.empty(len(edges) - 1, int)
+    counts.fill(0)
+    for x in flat:
+        if edges[0] <= x <= edges[-1]:
+            counts[min(_place_in(edges, x, True), len(counts)) - 1] += 1
+    return counts, edges
+
+
+@stands_for(np.tile)
+def tiled(a: Any, reps: Any) -> Any:
+    if reps < 0:
+        raise ValueError
+    return _vector(a)[np.arange(len(a) * reps) % len(a)]
+
+
+@stands_for(np.repeat)
+def repeated(a: Any, repeats: Any) -> Any:
+    if repeats < 0:
+        raise ValueError
+    return a.ravel()[np.arange(a.size * repeats) // repeats]
+
+
+@stands_for(np.roll)
+def rolled(a: Any, shift: Any) -> Any:
+    return _vector(a)[(np.arange(len(a)) - shift % len(a)) % len(a)]
+
+
+@stands_for(np.nan_to_num, dtypes=FLOATS)
+def without_nans(x: Any, *, nan: Any = 0.0) -> Any:
+    if np.isinf(x).any():
+        raise ValueError
+    return np.where(np.isnan(x), float(nan), x)
 
 
 @stands_for(np.nansum, dtypes=FLOATS)

@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from colspark.columns import instances as plain
-from colspark.columns.shapes import NONE, STR, Binary, Nothing, NumpyScalar, Scalar
+from colspark.columns.shapes import INT, NONE, STR, Binary, Nothing, NumpyScalar, Scalar
 from colspark.compiler.emit import instances
 from colspark.compiler.emit.dispatch import apply, call
 from colspark.compiler.emit.emitter import Emitter
@@ -256,3 +256,24 @@ def _define_conversion(function: Any) -> None:
 
 _define_conversion(dataclasses.astuple)
 _define_conversion(dataclasses.asdict)
+
+
+@captures.pinned
+def _positional_names(cls: Any) -> Any:
+    return getattr(cls, "__match_args__", ())
+
+
+@rule("class pattern", ANY, HostType, ANY, INT)
+def _match(out: Emitter, subject: Value, cls: Value, keywords: Value, count: Value, /) -> Value:
+    """The values for the patterns within `case Point(x, y=0)`, or None if the class differs."""
+    if not apply(out, isinstance, subject, cls).const:
+        return none()
+    if cls.type.object in (bool, int, float, str, bytes, list, tuple, dict) and count.const == 1:
+        given, names = [subject], out.constant(keywords)
+    else:
+        positional = out.fetch(cls.type.ref, _positional_names).object.value if cls.type.ref else ()
+        given, names = [], (*positional[: count.const], *out.constant(keywords))
+        if type(positional) is not tuple or len(positional) < count.const or len(set(names)) < len(names):
+            raise out.step_aside()
+    with out.uncaught():
+        return Record([*given, *(get_attribute(out, subject, name) for name in names)])

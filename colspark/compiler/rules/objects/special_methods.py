@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
@@ -13,13 +14,15 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
 from colspark.columns.types.enums import Member
 from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import GATHERS_EARLY, Cursor, as_expected, for_each
 from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
 from colspark.compiler.emit.rule_table import IN_PLACE, Priority, rule
 from colspark.compiler.ir.operands import FALSE, TRUE
 from colspark.compiler.model import captures
-from colspark.compiler.model.values import ObjectType, SequenceType, Value, boolean, integer, kinds_of
+from colspark.compiler.model.values import ObjectType, Record, SequenceType, Value, boolean, integer, kinds_of
 from colspark.compiler.python import members
 from colspark.compiler.python.attributes import get_attribute
+from colspark.compiler.python.bytecode import JUMPS
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.objects import enums
@@ -227,6 +230,32 @@ def _contains(out: Emitter, owner: Value, item: Value, /) -> Value:
             f"`in` of a `{members.class_of(owner).__name__}`", "it does if the class has `__contains__`"
         )
     return boolean(truth(out, call(out, method, item)))
+
+
+@rule("items", INSTANCE, priority=Priority.FIRST)
+def _items(out: Emitter, owner: Value, /) -> Record:
+    """For a class that gives its fields one after another, so that it can be unpacked."""
+    code = getattr(members.member(out, owner, "__iter__").object, "__code__", None)
+    method, items = members.special_method(out, owner, "__iter__"), list[Value]()
+    if code and method and _is_straight(code):
+        if isinstance(owner.type, ObjectType):
+            out.notes.add(GATHERS_EARLY)
+        with out.uncaught():
+            iterator = call(out, method)
+            if code.co_flags & inspect.CO_GENERATOR:
+                for_each(out, iterator, items.append)
+                return Record(items)
+            if isinstance(iterator, Cursor) and (fields := as_expected(out, iterator)):
+                return fields
+    raise Unsupported(
+        f"iterating over a `{members.class_of(owner).__name__}`",
+        "it does if `__iter__` yields some values in a row, or returns `iter` of a tuple",
+    )
+
+
+def _is_straight(code: Any) -> bool:
+    steps = (i.name for run in runs_of(code).values() for i in run.instructions)
+    return JUMPS.isdisjoint(steps) and all(run.handler is None for run in runs_of(code).values())
 
 
 @rule(operator.truth, OWN, priority=Priority.FIRST)
