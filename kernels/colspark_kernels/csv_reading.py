@@ -5,7 +5,7 @@ A dialect is its delimiter, quote and escape, each an ASCII byte or `ABSENT`, an
 
 from colspark_kernels.memory import load_i64, load_u8, shift_right, store_i64, store_u8, trailing_zeros
 from colspark_kernels.routine import called_routine, routine
-from colspark_kernels.scanning import WINDOW, line_break_mask, low_bits, range_mask
+from colspark_kernels.scanning import WINDOW, line_break_mask, low_bits, odd_so_far, range_mask
 from colspark_kernels.splitting import PIECE
 
 DOUBLE_QUOTE, SKIP_SPACES, STRICT, MARKS_UNQUOTED = 1, 2, 4, 8
@@ -50,17 +50,6 @@ def _halve_quotes(piece: int, stop: int, quote: int, out: int) -> None:
 
 
 @routine
-def _odd_so_far(bits: int) -> int:
-    """Bit i is set where an odd number of the bits up to i are."""
-    bits ^= bits << 1
-    bits ^= bits << 2
-    bits ^= bits << 4
-    bits ^= bits << 8
-    bits ^= bits << 16
-    return bits ^ (bits << 32)
-
-
-@routine
 def split_tidy_line(
     address: int, length: int, delimiter: int, quote: int, escape: int, options: int, spare: int, out: int
 ) -> int:
@@ -81,7 +70,7 @@ def split_tidy_line(
     while address <= end:
         left = end - address
         quotes = range_mask(address, left, quote, 1)
-        inside = _odd_so_far(quotes) ^ was_inside
+        inside = odd_so_far(quotes) ^ was_inside
         last = low_bits(left + 1) ^ low_bits(left)
         ends = range_mask(address, left, delimiter, 1) & ~inside | last
         opening, closing = quotes & inside, quotes & ~inside

@@ -8,6 +8,8 @@ Values stay text until they are asked for, and a nested container is read again 
 from colspark_kernels.memory import (
     copy_bytes,
     count_ones,
+    divide_unsigned,
+    leading_zeros,
     less_unsigned,
     load_i64,
     load_u8,
@@ -18,10 +20,23 @@ from colspark_kernels.memory import (
     trailing_zeros,
 )
 from colspark_kernels.routine import called_routine, routine, table
-from colspark_kernels.scanning import WINDOW, json_string_mask, load_word, range_mask, smaller
+from colspark_kernels.scanning import (
+    WINDOW,
+    either_mask,
+    full_either_mask,
+    json_string_mask,
+    larger,
+    load_word,
+    low_bits,
+    odd_so_far,
+    range_mask,
+    smaller,
+)
 from colspark_kernels.text import SLACK, append, same, write_char
 
 NULL, INT, FLOAT, ARRAY, OBJECT, FALSE, TRUE, STRING, ESCAPED_STRING = range(9)
+# The kind of a member whose text has not been looked at, and so still has its spaces and quotes.
+_UNSEEN = -1
 
 KIND, ADDRESS, LENGTH = 0, 8, 16
 # A member's key, without escapes; and its own node, or zero until one is needed.
@@ -54,6 +69,12 @@ def _escaped_bytes() -> bytes:
     """What each letter stands for after a backslash, or zero."""
     meanings = dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True))
     return bytes(meanings.get(letter, 0) for letter in range(256))
+
+
+@table
+def _kinds_by_first_byte() -> bytes:
+    kinds = dict(zip(b'nNI[{ft"', (NULL, FLOAT, FLOAT, ARRAY, OBJECT, FALSE, TRUE, STRING), strict=True))
+    return bytes(kinds.get(byte, INT) for byte in range(256))
 
 
 @routine
@@ -192,6 +213,22 @@ def _set_value(place: int, kind: int, start: int, stop: int) -> None:
 
 
 @routine
+def _add_unseen(member: int, start: int, stop: int) -> int:
+    _set_value(member, _UNSEEN, start, stop)
+    store_i64(member + NODE, 0)
+    return member + MEMBER_BYTES
+
+
+@routine
+def _set_members(node: int, members: int, end: int, has_escaped_key: int) -> int:
+    count = divide_unsigned(end - members, MEMBER_BYTES)
+    store_i64(node + MEMBERS, members)
+    store_i64(node + COUNT, count)
+    store_i64(node + ROOM, count)
+    return end if has_escaped_key == 0 else _unescape_keys(members, end)
+
+
+@routine
 def start_node(node: int, kind: int, address: int, length: int, parent: int) -> None:
     """Make a node that has not been read."""
     store_i64(node + KIND, kind)
@@ -214,7 +251,7 @@ def _count_commas(address: int, length: int) -> int:
 
 @routine
 def room_to_read(address: int, length: int) -> int:
-    """The most bytes that `read` writes for this text."""
+    """The most bytes that `read` or `read_again` writes for this text."""
     commas = length >> 1 if length <= _SHORT_BYTES else _count_commas(address, length)
     return (commas + 1) * MEMBER_BYTES + length + SLACK
 
@@ -263,10 +300,9 @@ def read(node: int, members: int) -> int:
                     store_i64(member + KEY, start + 1)
                     store_i64(member + KEY_LENGTH, at - start - 2)
                     has_escaped_key |= kind == ESCAPED_STRING
+                at = _skip_spaces(at, end)
                 if _peek(at, end) != _COLON:
-                    at = _skip_spaces(at, end)
-                    if _peek(at, end) != _COLON:
-                        return INVALID
+                    return INVALID
                 at, wants_key = _skip_spaces(at + 1, end), 0
                 continue
         elif wants_key != 0:
@@ -294,10 +330,8 @@ def read(node: int, members: int) -> int:
                 _set_value(member, kind, start, at)
                 store_i64(member + NODE, 0)
                 member += MEMBER_BYTES
+            at = _skip_spaces(at, end)
             byte = _peek(at, end)
-            if byte <= 32:
-                at = _skip_spaces(at, end)
-                byte = _peek(at, end)
             if byte == _COMMA:
                 break
             if byte != _BRACKET + 2 + 32 * (objects & 1):
@@ -310,11 +344,94 @@ def read(node: int, members: int) -> int:
     if _skip_spaces(at, end) != end:
         return INVALID
     _set_value(node, kind, root, at)
-    count = (member - members) // MEMBER_BYTES
-    store_i64(node + MEMBERS, members)
-    store_i64(node + COUNT, count)
-    store_i64(node + ROOM, count)
-    return member if has_escaped_key == 0 else _unescape_keys(members, member)
+    return _set_members(node, members, member, has_escaped_key)
+
+
+@routine
+def _marks(start: int, end: int, window: int, first: int, other: int) -> int:
+    """As `either_mask` for a window of the text, which it may read from before the window."""
+    if end - start < WINDOW:
+        return either_mask(start, end - start, first, other)
+    at = smaller(window, end - WINDOW)
+    return shift_right(full_either_mask(at, first, other), window - at)
+
+
+@routine
+def _trim_end(stop: int) -> int:
+    """Before the spaces that follow a token."""
+    while load_u8(stop - 1) <= 32:
+        stop -= 1
+    return stop
+
+
+@called_routine
+def read_again(node: int, members: int) -> int:
+    """As `read`, for the text of an object or array that is known to be valid.
+
+    It looks only at the commas and colons of its own members, and at brackets.
+    """
+    text = window = load_i64(node + ADDRESS)
+    end = text + load_i64(node + LENGTH)
+    member, start, depth = members, text + 1, 0
+    # Of the byte before the window: all ones within a string; whether it is a backslash that escapes.
+    was_inside = was_escape = 0
+    # The end of the last backslash before the window.
+    has_escaped_key = escapes_end = 0
+    while window < end:
+        slashes = _marks(text, end, window, _BACKSLASH, _BACKSLASH)
+        escaped, escapes, was_escape = was_escape, slashes & ~was_escape, 0
+        while escapes != 0:
+            first = escapes & -escapes
+            escaped, was_escape = escaped | first << 1, shift_right(first, 63)
+            escapes &= ~(first | first << 1)
+        inside = odd_so_far(_marks(text, end, window, _QUOTE, _QUOTE) & ~escaped) ^ was_inside
+        opening = _marks(text, end, window, _BRACE, _BRACKET) & ~inside
+        brackets = opening | _marks(text, end, window, _BRACE + 2, _BRACKET + 2) & ~inside
+        separators = _marks(text, end, window, _COMMA, _COLON) & ~inside
+        own = 0
+        while brackets != 0:
+            bracket = brackets & -brackets
+            own |= separators & (bracket - 1) & -(depth == 1)
+            separators &= -bracket
+            depth, brackets = depth - 1 + 2 * (opening & bracket != 0), brackets ^ bracket
+        own |= separators & -(depth == 1)
+        while own != 0:
+            stop = window + trailing_zeros(own)
+            if load_u8(stop) == _COLON:
+                key = _skip_spaces(start, stop) + 1
+                store_i64(member + KEY, key)
+                store_i64(member + KEY_LENGTH, _trim_end(stop) - 1 - key)
+                has_escaped_key |= escapes_end > key
+                if slashes != 0:
+                    within = low_bits(stop - window) & ~low_bits(larger(key - window, 0))
+                    has_escaped_key |= slashes & within != 0
+            else:
+                member = _add_unseen(member, start, stop)
+            start, own = stop + 1, own & (own - 1)
+        was_inside, window = inside >> 63, window + WINDOW
+        escapes_end = window - leading_zeros(slashes) if slashes != 0 else escapes_end
+    if _skip_spaces(start, end) < end - 1:
+        member = _add_unseen(member, start, end - 1)
+    return _set_members(node, members, member, has_escaped_key)
+
+
+@routine
+def kind_of(value: int) -> int:
+    """That of a node or a member. Ask for it before the member's text."""
+    if load_i64(value + KIND) != _UNSEEN:
+        return load_i64(value + KIND)
+    stop = _trim_end(load_i64(value + ADDRESS) + load_i64(value + LENGTH))
+    start = _skip_spaces(load_i64(value + ADDRESS), stop)
+    kind = load_u8(_kinds_by_first_byte() + load_u8(start))
+    if kind == STRING:
+        kind += (stop - start > WINDOW) | (range_mask(start, stop - start, _BACKSLASH, 1) != 0)
+    elif kind == INT:
+        # Of a number's bytes, only the digits and a first minus are in an int.
+        digits = range_mask(start, stop - start, _ZERO, 10) | 1
+        is_whole = digits == low_bits(stop - start) and _skip_digits(start + WINDOW, stop) >= stop
+        kind = INT if is_whole else FLOAT
+    _set_value(value, kind, start, stop)
+    return kind
 
 
 @routine

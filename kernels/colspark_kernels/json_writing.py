@@ -22,8 +22,9 @@ from colspark_kernels.json_reading import (
     ROOM,
     STRING,
     UNSURE,
+    kind_of,
     make_distinct,
-    read,
+    read_again,
     room_to_read,
     start_node,
     unescape,
@@ -180,7 +181,7 @@ def _open(value: int, node: int, options: int, copy: int, limit: int) -> int:
         store_i64(copy + FLAGS, load_i64(node + FLAGS))
         top = members + size
     else:
-        top = read(copy, members)
+        top = read_again(copy, members)
     if top < 0 or load_i64(copy + KIND) != OBJECT:
         return top
     count = make_distinct(copy)
@@ -225,7 +226,7 @@ def write_node(root: int, style: int, depth: int, start: int, size: int) -> int:
         if spare < 0:
             return NO_ROOM
         if value != 0:
-            kind = load_i64(value + KIND)
+            kind = kind_of(value)
             if ARRAY <= kind <= OBJECT:
                 own = root if node == 0 else load_i64(value + NODE)
                 after = _open(value, own, options, top, limit + size)

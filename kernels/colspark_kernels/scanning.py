@@ -7,7 +7,7 @@ A run that does not fill its last vector or word is covered by loads that overla
 
 from collections.abc import Callable
 
-from colspark_kernels.routine import primitive
+from colspark_kernels.routine import primitive, routine
 
 # How many bytes one mask describes.
 WINDOW = 64
@@ -211,3 +211,32 @@ def _is_line_break(vector: str, width: int) -> str:
 @primitive(_window(_is_line_break))
 def line_break_mask(address: int, length: int, other: int) -> int:
     """As `range_mask`, for one `other` byte, line feed and carriage return."""
+
+
+def _is_either(vector: str, width: int) -> str:
+    return f"""{_within(f"{vector}.first", vector, width, "%first", 1)}
+    {_within(f"{vector}.second", vector, width, "%other", 1)}
+    {vector}.hits = or <{width} x i1> {vector}.first, {vector}.second"""
+
+
+@primitive(_window(_is_either))
+def either_mask(address: int, length: int, first: int, other: int) -> int:
+    """As `range_mask`, for two bytes."""
+
+
+@primitive(f"""{_load("%v", f"<{WINDOW} x i8>", WINDOW, 0)}{_is_either("%v", WINDOW)}
+    %r = bitcast <{WINDOW} x i1> %v.hits to i64
+    ret i64 %r""")
+def full_either_mask(address: int, first: int, other: int) -> int:
+    """As `either_mask`, where there are `WINDOW` bytes to read, with the widest vectors."""
+
+
+@routine
+def odd_so_far(bits: int) -> int:
+    """Bit i is set where an odd number of the bits up to i are: of a mask of quotes, what they enclose."""
+    bits ^= bits << 1
+    bits ^= bits << 2
+    bits ^= bits << 4
+    bits ^= bits << 8
+    bits ^= bits << 16
+    return bits ^ (bits << 32)

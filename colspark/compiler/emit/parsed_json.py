@@ -6,6 +6,7 @@ What is taken out of one is an ordinary value, of one of the types that a sample
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from types import NoneType
@@ -202,10 +203,10 @@ def new_node(out: Emitter, cls: type | None, text: Value, parent: Operand = 0) -
     return node
 
 
-def read_node(out: Emitter, node: Operand) -> Operand:
-    """Gives what `json_reading.read` gives. The caller releases the memory from there on."""
+def read_node(out: Emitter, node: Operand, read: Callable[[int, int], int]) -> Operand:
+    """Gives what the routine gives. The caller releases the memory from there on."""
     members = out.allocate(out.run(nodes.room_to_read, *text_at(out, node).parts, writes=False))
-    return out.run(nodes.read, node, members)
+    return out.run(read, node, members)
 
 
 def note_read(out: Emitter, node: Operand) -> Operand:
@@ -221,7 +222,7 @@ def opened(out: Emitter, value: Value) -> Operand:
         node = new_node(out, value.type.python_class, text_at(out, node))
     if node not in out.once("read nodes", set):
         with out.when(out.compare("eq", word(out, node, nodes.MEMBERS), 0)):
-            end = read_node(out, node)
+            end = read_node(out, node, nodes.read_again)
             out.step_aside_if(out.compare("slt", end, 0))
             out.release(end)
     return node
@@ -264,7 +265,7 @@ def value_of(
     out: Emitter, member: Operand, classes: tuple[type, ...], place: JsonDict, parent: Operand | None
 ) -> Value:
     """The value of a member of the node `parent`, or without that, of a whole document's node."""
-    kind, types = word(out, member, nodes.KIND), _types(classes, place)
+    kind, types = out.run(nodes.kind_of, member), _types(classes, place)
 
     def from_class(i: int) -> Value:
         if i == len(classes):

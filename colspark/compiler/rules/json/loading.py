@@ -18,7 +18,7 @@ from colspark_kernels import text
 @rule(json.loads, (STR, BYTES), BOOL)
 def _loads(out: Emitter, s: Value, *, strict: Value | None = None) -> Value:
     node = parsed_json.new_node(out, None, s)
-    end = parsed_json.read_node(out, node)
+    end = parsed_json.read_node(out, node, nodes.read)
     if s.type == BYTES:
         out.step_aside_if(out.compare("eq", out.run(text.is_utf8, *s.parts, writes=False), 0))
     # Text that is invalid here may be in another encoding, or hold control characters that are allowed.
