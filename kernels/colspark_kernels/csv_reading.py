@@ -5,8 +5,17 @@ A dialect is its delimiter, quote and escape, each an ASCII byte or `ABSENT`, an
 
 from colspark_kernels.memory import load_i64, load_u8, shift_right, store_i64, store_u8, trailing_zeros
 from colspark_kernels.routine import called_routine, routine
-from colspark_kernels.scanning import WINDOW, line_break_mask, low_bits, odd_so_far, range_mask
+from colspark_kernels.scanning import (
+    WINDOW,
+    larger,
+    line_break_mask,
+    low_bits,
+    odd_so_far,
+    range_mask,
+    smaller,
+)
 from colspark_kernels.splitting import PIECE
+from colspark_kernels.text import append
 
 DOUBLE_QUOTE, SKIP_SPACES, STRICT, MARKS_UNQUOTED = 1, 2, 4, 8
 # UTF-8 has none of these bytes. `scan_line` ends each field with one, and may begin one with another.
@@ -32,21 +41,23 @@ _SPACE, _NEWLINE, _RETURN = b" \n\r"
 _LINE_END = -1
 
 
-@called_routine
-def _halve_quotes(piece: int, stop: int, quote: int, out: int) -> None:
-    """Copy the pieces that hold quotes to `out`, with one quote for each pair."""
-    while piece < stop:
-        address, length = load_i64(piece), load_i64(piece + 8)
-        if length > WINDOW or range_mask(address, length, quote, 1) != 0:
-            end, start, is_second = address + length, out, 0
-            while address < end:
-                byte = load_u8(address)
-                is_second = (byte == quote) & (1 - is_second)
-                store_u8(out, byte)
-                address, out = address + 1, out + 1 - is_second
-            store_i64(piece, start)
-            store_i64(piece + 8, out - start)
-        piece += PIECE
+@routine
+def _halve_quotes(piece: int, quote: int, out: int) -> int:
+    """Move a piece to `out`, with one quote for each pair. Gives its end there."""
+    address, start = load_i64(piece), out
+    end = address + load_i64(piece + 8)
+    while address < end:
+        window, quotes = address, range_mask(address, end - address, quote, 1)
+        while quotes != 0:
+            stop = window + trailing_zeros(quotes) + 1
+            address, out = stop + 1, append(out, address, stop - address)
+            quotes &= quotes - 1
+            quotes &= quotes - 1
+        size = larger(smaller(window + WINDOW, end) - address, 0)
+        address, out = address + size, append(out, address, size)
+    store_i64(piece, start)
+    store_i64(piece + 8, out - start)
+    return out
 
 
 @routine
@@ -57,16 +68,18 @@ def split_tidy_line(
 
     A tidy line is a whole record without escapes, whose quotes are all around fields or doubled within them.
     That is checked on masks of a window's bytes, so no branch depends on which fields have quotes.
-    `spare` has room for `length` bytes.
+    `spare` has room for `length` bytes, with `SLACK`.
     """
     end = address + length
     while end > address and (load_u8(end - 1) == _NEWLINE or load_u8(end - 1) == _RETURN):
         end -= 1
     if end == address:
         return 0
-    cursor, start, wrong, doubled = out, address, 0, 0
+    cursor, start = out, address
     # Of the byte before the window: all ones within quotes; whether it closes them; whether it ends a field.
     was_inside, was_closing, was_end = 0, 0, 1
+    # The doubled quotes of the fields that are not yet written. Those before the window are its lowest bit.
+    doubled = 0
     while address <= end:
         left = end - address
         quotes = range_mask(address, left, quote, 1)
@@ -75,23 +88,23 @@ def split_tidy_line(
         ends = range_mask(address, left, delimiter, 1) & ~inside | last
         opening, closing = quotes & inside, quotes & ~inside
         after_closing = closing << 1 | was_closing
-        doubled |= opening & after_closing
-        wrong |= opening & ~(ends << 1 | was_end | after_closing) | after_closing & ~(ends | opening)
+        doubled = opening & after_closing | (doubled != 0)
+        wrong = opening & ~(ends << 1 | was_end | after_closing) | after_closing & ~(ends | opening)
         wrong |= last & inside | line_break_mask(address, left, escape) & ~(inside if escape == ABSENT else 0)
+        if wrong != 0 or (options & DOUBLE_QUOTE == 0 and doubled != 0):
+            return UNTIDY
         was_inside, was_closing, was_end = inside >> 63, shift_right(closing, 63), shift_right(ends, 63)
         while ends != 0:
-            place = trailing_zeros(ends)
+            place, field = trailing_zeros(ends), ends ^ (ends - 1)
             is_quoted, stop = shift_right(after_closing, place) & 1, address + place
             while options & SKIP_SPACES != 0 and start < stop and load_u8(start) == _SPACE:
                 start += 1
             store_i64(cursor, start + is_quoted)
             store_i64(cursor + 8, stop - start - 2 * is_quoted)
-            cursor, start, ends = cursor + PIECE, stop + 1, ends & (ends - 1)
+            if doubled & field != 0:
+                spare, doubled = _halve_quotes(cursor, quote, spare), doubled & ~field
+            cursor, start, ends = cursor + PIECE, stop + 1, ends & ~field
         address += WINDOW
-    if wrong != 0 or (doubled != 0 and options & DOUBLE_QUOTE == 0):
-        return UNTIDY
-    if doubled != 0:
-        _halve_quotes(out, cursor, quote, spare)
     return (cursor - out) >> 4
 
 

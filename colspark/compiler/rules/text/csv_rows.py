@@ -27,6 +27,7 @@ from colspark_kernels import json_reading as nodes
 from colspark_kernels.csv_reading import ABSENT, BETWEEN_RECORDS, STATE_BITS
 from colspark_kernels.memory import copy_bytes
 from colspark_kernels.splitting import PIECE
+from colspark_kernels.text import SLACK
 
 # CPython refuses a longer field, unless it has been told otherwise. A longer record is left to it.
 MAX_RECORD_BYTES = 128 << 10
@@ -132,8 +133,8 @@ class _Record:
     def _split_tidy(self, line: Value) -> tuple[Block, list[Value]]:
         """Gives the unfinished block where that has worked, with the pieces. It goes on where it has not."""
         out, size = self.out, size_of(line)
-        spare = out.allocate(out.offset(PIECE, size, PIECE + 1))
-        items = out.add(spare, size)
+        spare = out.allocate(out.offset(PIECE + SLACK, size, PIECE + 1))
+        items = out.add(spare, out.add(size, SLACK))
         count = out.run(csv_reading.split_tidy_line, *line.parts, *self.dialect, spare, items)
         out.block, tidy = out.fork(out.compare("eq", count, csv_reading.UNTIDY), is_rare=True)
         out.release(spare)
