@@ -1,4 +1,4 @@
-"""Runs a kernel whose first step is a function of a whole partition.
+"""Runs a kernel whose first step, but for filters, is a function of a whole partition.
 
 Such a kernel cannot return between rows, as the function's variables are in its registers. So it runs on a
 thread of its own, and takes turns with the caller's thread, which fetches its input and hands on its output.

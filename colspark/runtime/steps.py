@@ -18,7 +18,7 @@ from colspark.runtime.projection import Projector
 
 
 class FusedSteps:
-    """Row-wise steps, after at most one function of a whole partition."""
+    """Row-wise steps, after at most one function of a whole partition and the filters before that."""
 
     def __init__(self, steps: Sequence[LoadedStep], conversions: dict[Hashable, Any] | None = None) -> None:
         """`conversions` keeps the columns that are made of captured containers, for others to use too."""

@@ -236,6 +236,20 @@ def occurrences(address: int, length: int, needle: int, size: int) -> int:
 
 
 @routine
+def copy_run(out: int, address: int, length: int) -> None:
+    """As `copy_bytes` for runs that do not overlap, but with no call for the commonest lengths."""
+    if less_unsigned(length - 4, 13) == 0:
+        copy_bytes(out, address, length)
+        return
+    # Four pieces of four bytes, which overlap as far as they need to.
+    inset, last = (length >> 3) << 2, length - 4
+    store_u32(out, load_u32(address))
+    store_u32(out + inset, load_u32(address + inset))
+    store_u32(out + last - inset, load_u32(address + last - inset))
+    store_u32(out + last, load_u32(address + last))
+
+
+@routine
 def append(out: int, address: int, length: int) -> int:
     """Copy a run to `out`, which has `SLACK`, and give the address after it."""
     if length > 16:

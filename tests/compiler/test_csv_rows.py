@@ -143,3 +143,21 @@ def test_ragged_rows_get_restkey_and_restval(kernels):
     lines = kernels.sc.parallelize(["a,b", "1,2", "3", "4,5,6"], 1)
     rows = lines.mapPartitions(lambda part: csv.DictReader(part, restkey="more", restval=0))
     assert rows.collect() == [{"a": "1", "b": "2"}, {"a": "3", "b": 0}, {"a": "4", "b": "5", "more": ["6"]}]
+
+
+def numbered(index, lines):
+    if index == 0:
+        next(lines)
+    for row in csv.reader(lines):
+        yield index, row[1]
+
+
+def test_filters_share_the_kernel_unless_their_rows_may_step_aside(kernels):
+    lines = ["# title", ",".join(NAMES), "", *LINES * 50, "9" * 30 + ",x,1"]
+    kept = kernels.sc.parallelize(lines, 1).filter(bool).filter(lambda line: not line.startswith("#"))
+    rows = kept.mapPartitionsWithIndex(numbered)
+    assert rows.collect() == list(numbered(0, iter([lines[1], *lines[3:]])))
+    assert "filter (2 times), mapPartitionsWithIndex" in rows.explain()
+    odd = kept.filter(lambda line: line[0] != "i" and int(line.split(",")[0]) % 2).mapPartitions(csv.reader)
+    assert kernels.run(odd.collect) == [row for row in csv.reader(lines[3:]) if int(row[0]) % 2]
+    assert (kernels.metrics.rows_stepped_aside, kernels.metrics.rows_interpreted) == (1, 0)

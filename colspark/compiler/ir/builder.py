@@ -28,6 +28,8 @@ class Builder:
         # One token for each loop that is open.
         self.loops: tuple[object, ...] = ()
         self.size = 0
+        # How many places have been written at which a row may step aside.
+        self.ways_aside = 0
         # The least and greatest value of some operands, which spare later checks.
         self.bounds: dict[Operand, tuple[int, int]] = {}
         self._strides: dict[Operand, tuple[Operand, int]] = {}
@@ -152,10 +154,12 @@ class Builder:
         if condition is TRUE:
             raise self.step_aside()
         if condition is not FALSE:
+            self.ways_aside += 1
             self.emit("guard", "i1", condition)
 
     def step_aside(self) -> Diverged:
         """Leave this row to CPython. Raise what this returns."""
+        self.ways_aside += 1
         self.block.targets = ()
         return Diverged()
 

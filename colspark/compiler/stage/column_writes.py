@@ -45,7 +45,7 @@ from colspark.compiler.model.frame import Request
 from colspark.compiler.model.slots import Path
 from colspark.compiler.model.values import Value, assemble, none
 from colspark.compiler.stage.storing import shape_for
-from colspark_kernels.memory import copy_bytes
+from colspark_kernels.text import copy_run
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class Writer:
                 level = self.output.inner[path]
                 if value and isinstance(shape, Binary):
                     start = self._reserve(level, value.parts[1])
-                    out.run(copy_bytes, self._address(path, 1, start, 1), *value.parts)
+                    out.run(copy_run, self._address(path, 1, start, 1), *value.parts)
                 elif value and isinstance(shape, Array):
                     self._write_array(value, shape, path)
                 elif value and isinstance(shape, List | Set | Dict) and shape.item != NONE:

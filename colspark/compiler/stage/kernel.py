@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +81,7 @@ class KernelSpec:
 
     # A table's rows are its (key, state) pairs.
     source: Shape | TableLayout | Backlog | Given
-    # A MAP_PARTITIONS step can only come first.
+    # Only filters can come before a MAP_PARTITIONS step.
     kinds: tuple[Kind, ...]
     sink: Sink
     checks_bounds: bool
@@ -145,6 +145,8 @@ class _Writer:
         self._row: Value | None = None
         # The step being written, and the last that any row has reached.
         self.step = self._furthest = 0
+        # The position of the function of a whole partition, if there is one.
+        self._whole = spec.kinds.index(Kind.MAP_PARTITIONS) if Kind.MAP_PARTITIONS in spec.kinds else 0
         self._row_start: Block | None = None
         self._sieving: tuple[RowPicker, Block, Block] | None = None
 
@@ -170,7 +172,7 @@ class _Writer:
         self._check_classes()
         for slot in slots.ROW, slots.STOP, slots.EMITTED:
             out.shared(slot)
-        if kinds[:1] == (Kind.MAP_PARTITIONS,):
+        if Kind.MAP_PARTITIONS in kinds:
             self._whole_partition()
         else:
             self._row_by_row()
@@ -235,7 +237,8 @@ class _Writer:
         """The function pulls its rows, and the kernel asks for each batch. It cannot stop between rows."""
         out = self.out
         out.streams_input = True
-        function: Any = self._function(0)
+        self.step = self._whole
+        function: Any = self._function(self._whole)
         reader, with_index = function.items
         if not out.constant(with_index):
             self._call_on_partition(reader)
@@ -245,7 +248,7 @@ class _Writer:
             try:
                 self._call_on_partition(reader, integer(out.argument(slots.PARTITION)))
             except Unsupported as refusal:
-                if self.step or out.is_stale or isinstance(refusal, TooLarge):
+                if self.step != self._whole or out.is_stale or isinstance(refusal, TooLarge):
                     raise
                 raise out.learn(_FIRST_APART) from None
 
@@ -266,7 +269,7 @@ class _Writer:
     def _call_on_partition(self, reader: Value, *index: Value) -> None:
         out = self.out
         with suppress(Diverged):
-            self._expand(1, call(out, reader, *index, self._partition_rows()))
+            self._expand(self._whole + 1, call(out, reader, *index, self._partition_rows()))
             self._commit()
             out.jump(out.done)
 
@@ -302,7 +305,23 @@ class _Writer:
             yield
             has_read, out.notes = had_read, out.notes - unnoted
 
-        return PartitionRows(advance, reach, forgetting)
+        rows = PartitionRows(advance, reach, forgetting)
+        return rows.made_into(lambda done: self._next_kept(advance, done)) if self._whole else rows
+
+    def _next_kept(self, advance: Callable[[Block], Value], done: Block) -> Value:
+        """The next row that passes the filters before a function of a whole partition."""
+        out, dropped = self.out, self.out.graph.new_block()
+        with out.loop() as kept:
+            row, before = advance(done), (out.effects, out.ways_aside)
+            with out.handled_by([]):
+                for index in range(self._whole):
+                    out.jump_if(out.negate(truth(out, call(out, self._function(index), row))), dropped)
+            out.jump(kept)
+            out.block = dropped
+        if (out.effects, out.ways_aside) != before:
+            # Apart, such a filter costs only its odd rows.
+            raise Unsupported("this filter within a function of a partition", "it does by itself")
+        return row
 
     def _holds_memory(self) -> bool:
         """Whether anything may point into earlier rows or scratch memory at the first place that reads a row.

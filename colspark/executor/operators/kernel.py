@@ -47,7 +47,7 @@ class Fused(Operator):
             loop.interpret_repeatably = in_worker if bound else loop.interpret
             return loop
 
-        if self.steps.kinds[:1] == (Kind.MAP_PARTITIONS,):
+        if Kind.MAP_PARTITIONS in self.steps.kinds:
             return self._on_partition(
                 new_loop, inputs[0], lambda flow: flow.interpreted(bound, partition, counts)
             )

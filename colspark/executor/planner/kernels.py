@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from colspark.columns.shapes import INT, Shape, Struct
+from colspark.compiler.emit.lasting import HOLDS_ROWS
 from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_OUTPUTS, CHANGES_ROWS, SHOWS_SET_ORDER
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
@@ -82,6 +83,8 @@ def leading_operator(
         return Native(_on_chunks(first, shape))
     if shape is None:
         return Refused(0, SHAPELESS)
+    if (filtered := _filtered_partition(steps, shape)) is not None:
+        return filtered
     row_steps, sink = fusible(steps)
     kernel = fused(row_steps, sink or row_steps[-1])
     arguments: tuple[Any, ...] = arguments_of(sink) if sink else ()
@@ -117,6 +120,23 @@ def leading_operator(
     if not plan.is_reached:
         line = replace(line, title=f"{line.title}, but each row of this type is dropped or steps aside")
     return Native(make(line, kernel, shape), program)
+
+
+def _filtered_partition(steps: Sequence[BoundStep], shape: Shape) -> Native | None:
+    """One kernel for filters and the function of a partition after them, so that no rows are copied."""
+    count = next((i for i, step in enumerate(steps) if step.kind is not Kind.FILTER), 0)
+    whole = steps[count]
+    if not (0 < count <= MAX_STEPS_PER_KERNEL and whole.kind is Kind.MAP_PARTITIONS and whole.has_user_code):
+        return None
+    taken = [*steps[:count], *fusible(steps[count:])[0]]
+    kernel = fused(taken, taken[-1])
+    program = kernel.program(shape, sinks.Columns())
+    if isinstance(program, Refusal) or not (output := program.kernel.sink_plan.output):
+        return None
+    # Rows that the filters drop would be held too.
+    if HOLDS_ROWS in program.kernel.notes or program.kernel.layout.accumulators:
+        return None
+    return Native(Fused(line_of_steps(list(map(planned, taken)), output.shape), kernel, shape), program)
 
 
 def _apart(
