@@ -12,6 +12,7 @@ import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from queue import SimpleQueue
 
 from colspark.columns.column import Chunk, Column
@@ -28,10 +29,11 @@ from colspark.runtime.rows import Rows
 
 
 def outputs(
-    loop: StepLoop, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]]
+    loop: StepLoop, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]], is_stored: bool = False
 ) -> Iterator[Chunk]:
-    """`restart` gives the chunks again, in case they do not all fit in memory."""
-    source, given = _Input(chunks, restart, loop.host.memory // 2), 0
+    """`restart` gives the chunks again. Unless they are stored, they are remembered while they fit."""
+    new_input = partial(_Input, restart=restart, room=loop.host.memory // 2, remembers=not is_stored)
+    source, given = new_input(chunks), 0
     while isinstance(first := source.next(), Column):
         sink = _TakingTurns(loop)
         if not (frame := sink.frame_for(loop, first)) or not frame.sink_plan.output:
@@ -40,15 +42,11 @@ def outputs(
         if emitted is None:
             loop.counts.rows_compiled += source.rows
             return
-        given, row = max(given, emitted), frame[slots.ROW]
+        given, row, latest = max(given, emitted), frame[slots.ROW], source.latest
         # The row that was read last may hold JSON of a type that was not guessed.
-        if not (
-            row
-            and isinstance(source.latest, Column)
-            and loop.guesses_again(source.latest.slice(row - 1, row))
-        ):
+        if not (row and isinstance(latest, Column) and loop.guesses_again(latest.slice(row - 1, row))):
             break
-        source = _Input(source.again(), restart, loop.host.memory // 2)
+        source = new_input(source.again())
 
     def counted() -> Iterator[Chunk]:
         for chunk in source.again():
@@ -76,9 +74,11 @@ def _after(count: int, chunks: Generator[Chunk, None, int | None]) -> Generator[
 class _Input:
     """The chunks, remembered for a second reading as long as they fit in memory."""
 
-    def __init__(self, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]], room: int) -> None:
+    def __init__(
+        self, chunks: Iterator[Chunk], restart: Callable[[], Iterator[Chunk]], room: int, remembers: bool
+    ) -> None:
         self._chunks, self._restart, self._room = chunks, restart, room
-        self.seen: list[Chunk] | None = []
+        self.seen: list[Chunk] | None = [] if remembers else None
         self.rows = 0
         self.latest: Chunk | None = None
         # What reading raised. The function may catch it, so it is raised again in the second reading.
@@ -95,8 +95,13 @@ class _Input:
             # The size is a guess, as asking a lazy column for it would read that.
             self._room -= chunk.length * 16 * max(1, len(getattr(chunk, "children", ())))
             self._room -= sum(buffer.nbytes for buffer in getattr(chunk, "buffers", ())[1:])
-            self.seen = None if self.seen is None or self._room < 0 else [*self.seen, chunk]
+            self.seen = None if self.seen is None or not self.fits else [*self.seen, chunk]
         return chunk
+
+    @property
+    def fits(self) -> bool:
+        """Whether there is room to hold all the chunks so far."""
+        return self._room >= 0
 
     def again(self) -> Iterator[Chunk]:
         if self.seen is None:
@@ -147,7 +152,7 @@ class _TakingTurns(ColumnSink):
                 held.clear()
             held.append(cast(chunk, first.shape))
             frame.attach(held[-1])
-            return not holds_rows or source.seen is not None
+            return not holds_rows or source.fits
 
         if not attach(first):
             return 0
@@ -167,10 +172,10 @@ class _TakingTurns(ColumnSink):
                 if waits:
                     waiting += chunks
                     room -= sum(chunk.nbytes for chunk in chunks)
-                else:
-                    yield from chunks
                 self.begin_larger(frame)
                 self._answers.put(room >= 0)
+                # The kernel goes on meanwhile, until its next request.
+                yield from () if waits else chunks
         finally:
             self._answers.put(False)
             thread.join()

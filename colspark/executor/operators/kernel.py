@@ -16,6 +16,7 @@ from colspark.executor.lines import Line
 from colspark.executor.operators import own_objects
 from colspark.executor.operators.flow import Flow, SplitFlow, Tail, computed
 from colspark.executor.operators.interface import Operator
+from colspark.executor.operators.scan import ScanFlow
 from colspark.executor.state import TaskState
 from colspark.plan.steps import Kind
 from colspark.runtime import partitions
@@ -70,7 +71,9 @@ class Fused(Operator):
         def run(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             checked, given = partial(own_objects.refused, self._shape), 0
             try:
-                for chunk in partitions.outputs(new_loop(), checked(chunks), lambda: checked(flow.restart())):
+                for chunk in partitions.outputs(
+                    new_loop(), checked(chunks), lambda: checked(flow.restart()), isinstance(flow, ScanFlow)
+                ):
                     given += chunk.length
                     yield chunk
             except own_objects.ForWorker:
