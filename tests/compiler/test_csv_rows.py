@@ -153,7 +153,7 @@ def numbered(index, lines):
 
 
 def test_filters_share_the_kernel_unless_their_rows_may_step_aside(kernels):
-    lines = ["# title", ",".join(NAMES), "", *LINES * 50, "9" * 30 + ",x,1"]
+    lines = ["# title", ",".join(NAMES), "", *LINES * 50, "8" * 30 + ",x,1"]
     kept = kernels.sc.parallelize(lines, 1).filter(bool).filter(lambda line: not line.startswith("#"))
     rows = kept.mapPartitionsWithIndex(numbered)
     assert rows.collect() == list(numbered(0, iter([lines[1], *lines[3:]])))
