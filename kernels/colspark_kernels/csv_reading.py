@@ -3,13 +3,20 @@
 A dialect is its delimiter, quote and escape, each an ASCII byte or `ABSENT`, and the bits of its options.
 """
 
-from colspark_kernels.memory import load_i64, load_u8, shift_right, store_i64, store_u8, trailing_zeros
+from colspark_kernels.memory import (
+    equal_mask16,
+    load_i64,
+    load_u8,
+    shift_right,
+    store_i64,
+    store_u8,
+    trailing_zeros,
+)
 from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.scanning import (
     WINDOW,
     larger,
     line_break_mask,
-    low_bits,
     odd_so_far,
     range_mask,
     smaller,
@@ -61,6 +68,12 @@ def _halve_quotes(piece: int, quote: int, out: int) -> int:
 
 
 @routine
+def _short_mask(address: int, length: int, byte: int) -> int:
+    """As `range_mask` for one byte among 16 to 32, with half of its loads."""
+    return equal_mask16(address, byte) | equal_mask16(address + length - 16, byte) << (length - 16)
+
+
+@routine
 def split_tidy_line(
     address: int, length: int, delimiter: int, quote: int, escape: int, options: int, spare: int, out: int
 ) -> int:
@@ -82,15 +95,21 @@ def split_tidy_line(
     doubled = 0
     while address <= end:
         left = end - address
-        quotes = range_mask(address, left, quote, 1)
+        if 16 <= left <= 32:
+            quotes, delimiters = _short_mask(address, left, quote), _short_mask(address, left, delimiter)
+            breaks = _short_mask(address, left, _NEWLINE) | _short_mask(address, left, _RETURN)
+            breaks |= _short_mask(address, left, escape) if escape != ABSENT else 0
+        else:
+            quotes, delimiters = range_mask(address, left, quote, 1), range_mask(address, left, delimiter, 1)
+            breaks = line_break_mask(address, left, escape)
         inside = odd_so_far(quotes) ^ was_inside
-        last = low_bits(left + 1) ^ low_bits(left)
-        ends = range_mask(address, left, delimiter, 1) & ~inside | last
+        last = (left < WINDOW) << (left & 63)
+        ends = delimiters & ~inside | last
         opening, closing = quotes & inside, quotes & ~inside
         after_closing = closing << 1 | was_closing
         doubled = opening & after_closing | (doubled != 0)
         wrong = opening & ~(ends << 1 | was_end | after_closing) | after_closing & ~(ends | opening)
-        wrong |= last & inside | line_break_mask(address, left, escape) & ~(inside if escape == ABSENT else 0)
+        wrong |= last & inside | breaks & ~(inside if escape == ABSENT else 0)
         if wrong != 0 or (options & DOUBLE_QUOTE == 0 and doubled != 0):
             return UNTIDY
         was_inside, was_closing, was_end = inside >> 63, shift_right(closing, 63), shift_right(ends, 63)
