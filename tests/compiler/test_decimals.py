@@ -190,3 +190,17 @@ def test_tables_in_and_out(kernels, kind):
 def test_the_drivers_own_context_does_not_reach_tasks(kernels):
     with decimal.localcontext(prec=3):
         assert kernels.sc.parallelize([100]).map(lambda n: Decimal(n) / 3).collect() == [THIRD]
+
+
+@each(
+    lambda p: tuple(x + y for x, y in zip(*p, strict=True)),
+    lambda p: tuple(map(add, *p)),
+    lambda p: tuple(map(sum, zip(*p, strict=False))),
+)
+def test_tuples_that_are_added_field_by_field_keep_their_types(kernels, function):
+    rows = [((a, a * b, 1, 0.5, b), (b, a, 2, 1.5, a)) for a, b in MONEY]
+    kernels.check(function, rows)
+    assert (
+        "-> tuple[Decimal, Decimal, int, float, Decimal]"
+        in kernels.sc.parallelize(rows).map(function).explain()
+    )

@@ -50,6 +50,16 @@ def expected(out: Emitter, value: Value) -> int | None:
     return count if count is not None and 0 < count <= MAX_ITEMS else None
 
 
+def note_mapping(out: Emitter, iterator: Value, source: Value, remake: Callable[[Value], Value]) -> None:
+    """The iterator makes one item of each of the source's, and `remake` does the same for another source."""
+    mappings(out)[iterator] = source, remake
+
+
+def mappings(out: Emitter) -> dict[Value, tuple[Value, Callable[[Value], Value]]]:
+    found: dict[Value, tuple[Value, Callable[[Value], Value]]] = out.once("mappings", dict)
+    return found
+
+
 def note_sum(out: Emitter, total: Value, a: Value, b: Value) -> None:
     """So that `words[i : i + n]` is known to have `n` items."""
     if total.type == a.type == b.type == INT:

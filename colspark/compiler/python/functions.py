@@ -103,7 +103,10 @@ class Function(InlinedFunction):
             self._inline(out, variables, on_yield)
 
         stream = Stream(out, feed)
-        return lengths.inherit(out, stream, *arguments) if self._yields_once_for_each_item() else stream
+        if not self._yields_once_for_each_item():
+            return stream
+        lengths.note_mapping(out, stream, arguments[0], lambda other: self.call(out, [other], {}))
+        return lengths.inherit(out, stream, *arguments)
 
     def _yields_once_for_each_item(self) -> bool:
         runs = runs_of(self.code)

@@ -15,8 +15,8 @@ from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import Adapter, Cursor, Stream, cursor_of, for_each, for_some, items_of
 from colspark.compiler.emit.merging import WideningVariable
-from colspark.compiler.emit.patterns import ANY, WHOLE
-from colspark.compiler.emit.rule_table import method, rule
+from colspark.compiler.emit.patterns import ANY, WHOLE, matches
+from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import FALSE, TRUE
@@ -32,7 +32,7 @@ from colspark.compiler.model.values import (
     real,
 )
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.containers.records import same_item
+from colspark.compiler.rules.containers.records import TUPLE, same_item
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.rules.numbers.integers import checked
 
@@ -96,9 +96,12 @@ class Zip(Adapter):
         self._was_read = self._is_taken = False
         lengths.inherit(out, self, *sources)
 
+    def is_fresh(self, out: Emitter) -> bool:
+        return not (self._was_read or self._is_taken) and set(out.loops) <= set(self.loops)
+
     def take_over(self, out: Emitter) -> list[Cursor]:
         """Its cursors, for a caller that reads them from start to end in its place."""
-        if self._was_read or self._is_taken or not set(out.loops) <= set(self.loops):
+        if not self.is_fresh(out):
             raise Unsupported(_READ_TWICE, "a new `zip` for each use does")
         self._is_taken = True
         return self._cursors
@@ -130,9 +133,31 @@ def _zip(out: Emitter, first: Value, /, *others: Value, strict: Value | None = N
 
 @rule(map, ANY, rest=WHOLE)
 def _map(out: Emitter, function: Value, first: Value, /, *others: Value) -> Value:
-    if not others:
-        return _transformed(out, first, lambda item: call(out, function, item))
-    return _transformed(out, _zip(out, first, *others), lambda row: call(out, function, *row.items))  # type: ignore[attr-defined]
+    def mapped(source: Value) -> Value:
+        return _transformed(
+            out, source, lambda item: call(out, function, *(item.items if others else [item]))
+        )  # type: ignore[attr-defined]
+
+    source = _zip(out, first, *others) if others else first
+    lengths.note_mapping(out, result := mapped(source), source, mapped)
+    return result
+
+
+@rule(tuple, (Cursor, Stream), priority=Priority.SPECIAL)
+def _field_by_field(out: Emitter, iterator: Value, /) -> Any:
+    """`tuple(x + y for x, y in zip(a, b))` of tuples is written once for each field, to keep its type."""
+    source, remake = lengths.mappings(out).get(iterator, (None, None))
+    if remake is None or not isinstance(source, Zip) or not all(matches(TUPLE, s) for s in source.sources):
+        return NotImplemented
+    columns = [record.items for record in source.sources]  # type: ignore[attr-defined]
+    if len({*map(len, columns)}) > 1 or len(columns[0]) > lengths.MAX_ITEMS or not source.is_fresh(out):
+        return NotImplemented
+    source.take_over(out)
+    items = []
+    for number, row in enumerate(zip(*columns, strict=True)):
+        with out.within(number):
+            items.append(_next(out, remake(cursor_of(out, Record([Record(row)])))))
+    return Record(items)
 
 
 @rule(filter, ANY, WHOLE)
