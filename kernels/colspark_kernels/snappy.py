@@ -56,14 +56,12 @@ def decompress(at: int, size: int, start: int, expected: int) -> int:
         distance = (word >> 8 & entry >> 32) | (entry >> 8 & 0xFFFF)
         if (length != 0) & (distance <= out - start) & ((kind == 0) | (distance >= length)):
             copy_bytes(out, either(kind, out - distance, at + 1), _QUICK_BYTES)
-            step = either(kind, kind + 1, (tag >> 2) + 2)
-            at, out = at + step, out + length
-            # The next tag is mostly in the word at hand, which is sooner than loading it.
-            tag = word >> (8 * step & 63) & 255
-            if step < 8:
-                continue
-            length = 0
-        elif kind == 0:
+            # Each element waits for the one before, so both places where the next may start are read at once.
+            after_copy, after_literal = at + kind + 1, at + (tag >> 2) + 2
+            tag = either(kind, load_u8(after_copy), load_u8(after_literal))
+            at, out = either(kind, after_copy, after_literal), out + length
+            continue
+        if kind == 0:
             extra = max((tag >> 2) - 59, 0)
             length = 1 + (word >> 8 & (1 << 8 * extra) - 1 if extra else tag >> 2)
             at += 1 + extra

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,10 @@ from colspark.io.parquet.open_file import Cursor, OpenFile
 from colspark.io.parquet.pages import PageReader, Unread, storage_of
 from colspark.io.paths import Location
 from colspark.io.tables import READ_SHARE
+
+# Spark and pyarrow end a page after this many rows. A chunk that ends within a page costs the next one a
+# copy.
+USUAL_PAGE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -151,6 +156,9 @@ class Run:
         own = [file.footer.groups[group] for group in groups]
         self.rows = sum([group.num_rows for group in own])
         self.step = rows_per_chunk(self.rows, sum([group.total_byte_size for group in own]) // READ_SHARE)
+        if USUAL_PAGE_ROWS < self.step < self.rows:
+            even = self.rows / math.ceil(self.rows / self.step)
+            self.step = math.ceil(even / USUAL_PAGE_ROWS) * USUAL_PAGE_ROWS
         self.nanoseconds = {label: kind for label in int96 if (kind := self._in_nanoseconds(label))}
         self._cursors: dict[tuple[str, ...], Cursor] = {}
 
