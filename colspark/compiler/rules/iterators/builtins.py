@@ -133,10 +133,11 @@ def _zip(out: Emitter, first: Value, /, *others: Value, strict: Value | None = N
 
 @rule(map, ANY, rest=WHOLE)
 def _map(out: Emitter, function: Value, first: Value, /, *others: Value) -> Value:
+    def transform(item: Any) -> Value:
+        return call(out, function, *(item.items if others else [item]))
+
     def mapped(source: Value) -> Value:
-        return _transformed(
-            out, source, lambda item: call(out, function, *(item.items if others else [item]))
-        )  # type: ignore[attr-defined]
+        return _transformed(out, source, transform)
 
     source = _zip(out, first, *others) if others else first
     lengths.note_mapping(out, result := mapped(source), source, mapped)
