@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 from itertools import compress, repeat
-from operator import is_
+from operator import countOf, is_
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +21,25 @@ from colspark.columns.column import Column, LazyColumn
 from colspark.columns.encode import encode_whole
 from colspark.columns.gather import take
 from colspark.columns.reshape import blank, cast, concat, options_of, unify_all
-from colspark.columns.shapes import BOOL, BYTES, DATE, FLOAT, INT, STR, NumpyScalar, Scalar, Shape, union
+from colspark.columns.shapes import (
+    BOOL,
+    BYTES,
+    DATE,
+    FLOAT,
+    INT,
+    NONE,
+    STR,
+    NumpyScalar,
+    Scalar,
+    Shape,
+    union,
+)
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.columns.types.missing import NA, NAT
 from colspark.columns.types.pandas_times import InUnits
 
 _PYTHON_SHAPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+_ARROW_TYPES = {str: pa.large_string(), date: pa.date32()}
 # pandas' own nullable arrays.
 MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 # A column of objects of more classes than this would make a large kernel for little gain.
@@ -76,9 +91,13 @@ def python_values(series: pd.Series) -> Reader | None:
         return _arrow(pa.chunked_array(series), NA)
     if isinstance(dtype, pd.CategoricalDtype):
         return _categories(series)
-    if dtype == np.dtype(object) and (column := _objects(series.tolist())) is not None:
-        return Reader(column.shape, column.slice)
-    return None
+    if dtype != np.dtype(object):
+        return None
+    objects = series.tolist()
+    if reader := _through_arrow(objects):
+        return reader
+    column = _objects(objects)
+    return None if column is None else Reader(column.shape, column.slice)
 
 
 def _numbers(values: np.ndarray, shape: Scalar | NumpyScalar) -> Reader:
@@ -139,7 +158,7 @@ def _times(series: pd.Series) -> Reader | None:
 
 
 def _with_gaps(column: Column, is_missing: np.ndarray, missing: Shape) -> Column:
-    """The column with `pd.NA` or `pd.NaT` in some rows; or with NaN, if `missing` is FLOAT."""
+    """The column with `None`, `pd.NA` or `pd.NaT` in some rows; or with NaN, if `missing` is FLOAT."""
     shape, length = union(column.shape, missing), column.length
     gaps = Column(FLOAT, length, (np.full(length, np.nan),)) if missing == FLOAT else blank(missing, length)
     if options_of(shape)[0] == missing:
@@ -154,6 +173,21 @@ def _categories(series: pd.Series) -> Reader | None:
     if (values := _objects(every.astype(object).tolist())) is None:
         return None
     return Reader(values.shape, lambda a, b: take(values, codes[a:b].astype(np.int64) % values.length))
+
+
+def _through_arrow(objects: list[Any]) -> Reader | None:
+    """Text or dates with one kind of gap, as most columns of objects are. Arrow reads those faster."""
+    classes = set(map(type, objects))
+    own, others = classes & _ARROW_TYPES.keys(), classes - _ARROW_TYPES.keys()
+    if len(own) != 1 or others not in (set(), {NoneType}, {float}):
+        return None
+    try:
+        array = pa.array(objects, _ARROW_TYPES[own.pop()], from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    if others == {float} and array.null_count != countOf(map(type, objects), float):
+        return None
+    return _arrow(pa.chunked_array([array]), FLOAT if others == {float} else NONE)
 
 
 def _objects(values: list[Any]) -> Column | None:

@@ -135,6 +135,10 @@ def _task_copy(aid: int, zero: T, accum_param: AccumulatorParam[T]) -> Accumulat
     return accumulator
 
 
+def on_driver(aid: int) -> Accumulator[Any]:
+    return _on_driver[aid]
+
+
 def pack(updates: dict[int, Any]) -> list[bytes]:
     """A task's updates as they travel to the driver. The lists of several parts of a task concatenate."""
     return [pickling.dumps(updates)] if updates else []

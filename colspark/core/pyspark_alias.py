@@ -188,6 +188,9 @@ class _Finder:
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in ("pyspark", "pyspark.version"):
             vars(module)["__version__"] = SPARK_VERSION
+        if module.__name__ == "pyspark":
+            # `from pyspark import *` must not replace the `udf` of `pyspark.sql.functions`.
+            vars(module)["__all__"] = [name for name in module.__all__ if name != "udf"]
 
 
 _finder = _Finder()

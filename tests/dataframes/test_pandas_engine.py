@@ -245,6 +245,9 @@ def test_timestamps_and_their_attributes(kind, fallbacks, caplog):
 
 def test_durations_and_arrows_dates_and_decimals(fallbacks):
     for values, f in [
+        (with_gaps(WHEN.ffill().dt.date, object), lambda d: d and d.day),
+        (pd.Series([WHEN[0].date(), 3.0, "a"] * N), lambda v: isinstance(v, float)),
+        (pd.Series([WHEN[0].date(), 3.0] * N), lambda v: isinstance(v, float) and v > 1),
         (WHEN - WHEN[0], lambda d: d.total_seconds()),
         (WHEN.dt.date.astype("date32[pyarrow]"), lambda d: 0 if pd.isna(d) else d.day),
         (NUMBERS["double[pyarrow]"].astype(pd.ArrowDtype(pa.decimal128(6, 2))), lambda d: str(d)),

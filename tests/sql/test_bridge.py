@@ -61,14 +61,14 @@ def test_tables_cross_and_udfs_run_without_python_rows(run):
         frame = sc.range(N).map(lambda i: Row(i=i, s=Row(x=i / 2), words=[str(i)], gap=i % 2 or None)).toDF()
         print(frame.rdd.map(lambda r: r.i + r.s.x + len(r.words) + (r.gap or 0)).sum() == 0.75 * N * (N + 1))
         print(sc.range(N).map(lambda i: f"{i},a".split(",")).toDF(["n", "s"]).count())
-        halve = F.udf(lambda i, gap: i / 2 if gap else 0, DoubleType())
+        halve = F.udf(lambda *row: row[0] / 2 if row[1] else 0, DoubleType())
         print(frame.agg(F.sum(halve("i", "gap"))).first()[0] == N * N / 8)
         print(sc.parallelize(frame.take(20)).map(lambda r: r.i).sum(), pyspark.sql.Row is Row)
     """
     assert run(source) == ["True", "100000", "True", "190 True"]
 
 
-def test_a_udf_leaves_the_scripts_classes_alone(run):
+def test_a_udf_adds_to_accumulators_and_leaves_the_scripts_classes_alone(run):
     source = """
         from pyspark.sql import SparkSession, functions as F
 
@@ -80,6 +80,9 @@ def test_a_udf_leaves_the_scripts_classes_alone(run):
 
         spark = SparkSession.builder.getOrCreate()
         print(spark.range(2, 3).select(F.udf(lambda n: Scale().of(n), "int")("id")).first()[0])
+        calls = spark.sparkContext.accumulator(0)
+        spark.range(5).select(F.udf(lambda n: calls.add(1))("id")).collect()
+        print(calls.value)
         factor = 3
         print(Scale().of(2))
         for line in "from pyspark.ml import Pipeline", "import pyspark.mllib.clustering":
@@ -88,7 +91,7 @@ def test_a_udf_leaves_the_scripts_classes_alone(run):
             except ImportError as error:
                 print("colspark does not offer" in str(error))
     """
-    assert run(source, "colspark", "run") == ["4", "6", "True", "True"]
+    assert run(source, "colspark", "run") == ["4", "5", "6", "True", "True"]
 
 
 def test_on_a_cluster(run):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql.connect.dataframe import DataFrame
-from pyspark.sql.connect.expressions import PythonUDF
 from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession as ClientSession
 from pyspark.sql.types import ArrayType, StructField, StructType
@@ -32,8 +31,7 @@ class Connection(ClientSession):
     def __init__(self, channel: Any, owner: SparkSession, new_folder: Callable[[], Path]) -> None:
         super().__init__(channel)
         self.owner, self.sparkContext, self.new_folder = owner, owner.sparkContext, new_folder
-        # Only plans that come to Sail should hold functions that need colspark.
-        self.client.is_colsparks = True
+        udfs.run_as_kernels(self.client)
 
     def createDataFrame(
         self, data: Any, schema: Any = None, samplingRatio: float | None = None, verifySchema: bool = True
@@ -112,6 +110,8 @@ def _extend(name: str, wrap: Callable[[Any], Any] = lambda method: method) -> Ca
             is_ours = hasattr(frame._session, "owner")
             return (ours if is_ours else getattr(theirs, "fget", theirs))(frame, *args, **kwargs)
 
+        # Jobs are named after the outermost function of ours on the stack.
+        either.__code__ = either.__code__.replace(co_name=name)
         setattr(DataFrame, name, wrap(either))
 
     return replace
@@ -151,9 +151,3 @@ _json_frame = DataFrame.toJSON
 def _to_json(frame: DataFrame, use_unicode: bool = True) -> RDD[Any]:
     lines = _json_frame(frame).rdd.map(operator.itemgetter(0))
     return lines if use_unicode else lines.map(str.encode)
-
-
-_plan_udf = PythonUDF.to_plan
-PythonUDF.to_plan = lambda udf, client: _plan_udf(
-    udfs.for_sail(udf, client) if hasattr(client, "is_colsparks") else udf, client
-)

@@ -7,9 +7,11 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import pyarrow as pa
 from pyspark.sql import types as spark
+from pyspark.sql.connect.expressions import CommonInlineUserDefinedFunction, PythonUDF
 from pyspark.sql.connect.types import UnparsedDataType
 from pyspark.sql.conversion import LocalDataToArrowConversion
 from pyspark.sql.pandas.types import to_arrow_type
@@ -17,29 +19,51 @@ from pyspark.util import PythonEvalType
 
 from colspark.columns.arrow_types import Misfit
 from colspark.columns.encode import encode_whole
-from colspark.core import pickling
+from colspark.core import accumulators, pickling
 from colspark.dataframes.answers import Answers
 from colspark.dataframes.udf import Udf
 from colspark.sql._bridge import from_spark, to_spark
 
 _ROW_WISE = (PythonEvalType.SQL_BATCHED_UDF, PythonEvalType.SQL_ARROW_BATCHED_UDF)
 
-
-def for_sail(udf: Any, client: Any) -> Any:
-    """A copy of the client's `PythonUDF` to send in its place."""
-    udf = copy.copy(udf)
-    if udf._eval_type in _ROW_WISE and _takes_arguments(udf._func):
-        returns = udf._output_type
-        if isinstance(returns, UnparsedDataType):
-            returns = client._analyze(method="ddl_parse", ddl_string=returns.data_type_string).parsed
-        udf._func = _Batches(udf._func, returns, udf._eval_type == PythonEvalType.SQL_ARROW_BATCHED_UDF)
-        udf._eval_type = PythonEvalType.SQL_SCALAR_ARROW_UDF
-    udf._func = _Sealed(udf._func)
-    return udf
+_clients: WeakSet[Any] = WeakSet()
 
 
-def _takes_arguments(f: Callable[..., Any]) -> bool:
-    """Without any, a function of arrays could not tell how many rows are wanted."""
+def run_as_kernels(client: Any) -> None:
+    """Do so for the plans of this client. Those of others may go to a server that has no colspark."""
+    _clients.add(client)
+
+
+def _plan_call(call: Any, client: Any) -> Any:
+    if call._arguments:
+        call = copy.copy(call)
+        call._function = copy.copy(call._function)
+        call._function.has_arguments = True
+    return _clients_plan_call(call, client)
+
+
+def _plan_function(udf: Any, client: Any) -> Any:
+    if client in _clients:
+        udf = copy.copy(udf)
+        # Without arguments, a function of arrays could not tell how many rows are wanted.
+        if udf._eval_type in _ROW_WISE and (hasattr(udf, "has_arguments") or _needs_arguments(udf._func)):
+            returns = udf._output_type
+            if isinstance(returns, UnparsedDataType):
+                returns = client._analyze(method="ddl_parse", ddl_string=returns.data_type_string).parsed
+            udf._func = _Batches(udf._func, returns, udf._eval_type == PythonEvalType.SQL_ARROW_BATCHED_UDF)
+            udf._eval_type = PythonEvalType.SQL_SCALAR_ARROW_UDF
+        udf._func = _Sealed(udf._func)
+    return _clients_plan_function(udf, client)
+
+
+_clients_plan_call, CommonInlineUserDefinedFunction.to_plan = (
+    CommonInlineUserDefinedFunction.to_plan,
+    _plan_call,
+)
+_clients_plan_function, PythonUDF.to_plan = PythonUDF.to_plan, _plan_function
+
+
+def _needs_arguments(f: Callable[..., Any]) -> bool:
     try:
         inspect.signature(f).bind()
     except (TypeError, ValueError):
@@ -57,7 +81,15 @@ class _Sealed:
         self._f = f
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.loads, (pickling.dumps(self._f),)
+        return pickling.loads, (_Pickler().dumps(self._f),)
+
+
+class _Pickler(pickling.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        # A udf runs in no task that could bring a copy's total back.
+        if isinstance(obj, accumulators.Accumulator):
+            return accumulators.on_driver, (obj.aid,)
+        return super().reducer_override(obj)
 
 
 class _Batches:
