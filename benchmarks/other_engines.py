@@ -108,11 +108,19 @@ def crossing(scale):
             with pa.OSFile(str(path)) as file:
                 return pc.sum(pa.ipc.open_file(file).read_all()["x"]).as_py()
 
+        # First, since files are slower to write while the system is still flushing others.
+        plain, expected = best(through_a_file, 6)
+        print(f"writing and reading an Arrow file: {plain * 1000:.1f} ms")
         rdd = spark.sparkContext.fromArrow(table)
         frame = rdd.toDF()
         totals = functions.sum("x"), functions.sum("i")
-        compare("to a DataFrame", lambda: rdd.toDF().agg(*totals).first()[0], through_a_file, 6)
-        compare("to an RDD", lambda: frame.select("*").rdd.map(lambda r: r.x).sum(), through_a_file, 6)
+        for title, cross in [
+            ("to a DataFrame", lambda: rdd.toDF().agg(*totals).first()[0]),
+            ("to an RDD", lambda: frame.select("*").rdd.map(lambda r: r.x).sum()),
+        ]:
+            seconds, answer = best(cross, 6)
+            assert math.isclose(answer, expected), (answer, expected)
+            print(f"{title}: {seconds * 1000:.1f} ms, {seconds / plain:.1f} times as long")
 
 
 def sail(scale):

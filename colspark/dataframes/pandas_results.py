@@ -113,13 +113,16 @@ def _is_arrow_text(dtype: Any) -> bool:
 
 
 def _samples(option: _Option) -> list[Any]:
-    """Of numbers, the least, the greatest and a NaN if there is one. Of anything else, one will do."""
+    """Of ints and times, the least and the greatest. Of floats, a number and a NaN if there are such."""
     shape = option.values.shape
     if not _is_number(shape) and not _unit_of(shape):
         return [row_reader(option.values)(0 if option.chosen is None else int(option.chosen.argmax()))]
     numbers = option.numbers
-    extremes = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers), numbers.max()])
-    return list(map(row_reader(Column(shape, 3, (extremes,))), range(3)))
+    if not _is_float(shape):
+        extremes = [numbers.min(), numbers.max()]
+    else:
+        extremes = [np.nan, np.fmax.reduce(numbers)] if np.isnan(numbers).any() else [numbers[0]] * 2
+    return list(map(row_reader(Column(shape, 2, (np.array(extremes, numbers.dtype),))), range(2)))
 
 
 def _numbers(

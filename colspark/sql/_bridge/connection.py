@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import operator
 import os
 from collections.abc import Callable
@@ -104,7 +103,6 @@ def _extend(name: str, wrap: Callable[[Any], Any] = lambda method: method) -> Ca
     def replace(ours: Callable[..., Any]) -> None:
         theirs = vars(DataFrame).get(name) or (lambda frame: frame.__getattr__(name))
 
-        @functools.wraps(ours)
         def either(frame: DataFrame, /, *args: Any, **kwargs: Any) -> Any:
             # Some of the client's methods give a frame the `owner` for its session, which passes this on.
             is_ours = hasattr(frame._session, "owner")
