@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.gather import take_array
 from colspark.columns.runs import offsets_from
-from colspark.columns.shapes import BYTES, NONE, Binary, NumpyScalar, Scalar, Set, Union, VariableTuple
+from colspark.columns.shapes import BYTES, INT, NONE, Binary, NumpyScalar, Scalar, Set, Union, VariableTuple
 from colspark.keys.column_hashing import wide_numbers
 from colspark.native import call
 from colspark_kernels import containers, sorting, tables
@@ -48,6 +49,25 @@ class Keys:
         if self._runs is None:
             self._runs = self._pack(self._leaves)
         return self._runs
+
+    @property
+    def are_words(self) -> bool:
+        return self._runs is not None and not self._runs
+
+    def as_one_word(self) -> Keys:
+        """Fields of narrow ranges as the digits of one number. No other keys can be matched with these."""
+        fields = [leaf for leaf in self._leaves if isinstance(leaf, np.ndarray)]
+        if not self.count or len(fields) < max(len(self._leaves), 2):
+            return self
+        spans = [int(field.max()) - int(field.min()) + 1 for field in fields]
+        if math.prod(spans) > 2**62:
+            return self
+        # Leaving each field's least value in adds the same to every word, and they may wrap.
+        words = copy_of(fields[0])
+        for field, span in zip(fields[1:], spans[1:], strict=True):
+            words *= span
+            words += field
+        return Keys(Column(INT, self.count, (words,)))
 
     @property
     def has_nan(self) -> bool:

@@ -85,6 +85,8 @@ class StagePlan:
     consume: Consume | None
     # A guess at the rows of all the stage's sources, shuffles aside.
     source_rows: int
+    # And at those of the sources behind its shuffles too.
+    job_rows: float = 0
 
     @staticmethod
     def for_result(
@@ -148,7 +150,7 @@ def _plan(
         nodes[node.id] = StageNode(
             node.id, node.name, node.call_site, operation, tuple(inputs), node.num_partitions, level, starts
         )
-    return StagePlan(nodes, root.id, write, consume, source_rows)
+    return StagePlan(nodes, root.id, write, consume, source_rows, root.estimate.source_rows)
 
 
 def _is_union(node: Node) -> bool:

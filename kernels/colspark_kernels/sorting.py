@@ -4,6 +4,7 @@ from colspark_kernels.memory import (
     byte_swap,
     compare_bytes,
     copy_bytes,
+    count_ones,
     fill_bytes,
     leading_zeros,
     load_i32,
@@ -243,6 +244,22 @@ def _shared_bytes(offsets: int, data: int, first: int, last: int, depth: int) ->
 
 
 @routine
+def _squeeze(first: int, last: int) -> None:
+    """Drop from each byte of the pairs' words the upper bits that they all share, as digits and letters do."""
+    differing = 0
+    for at in range(first, last, 16):
+        differing |= load_i64(at) ^ load_i64(first)
+    # Each byte keeps its bits up to the highest that differs.
+    for step in range(1, 8):
+        differing |= shift_right(differing, step) & EVERY_BYTE * (255 >> step)
+    for at in range(first, last, 16):
+        word, squeezed = (load_i64(at) ^ LOWEST) & differing, 0
+        for shift in range(56, -8, -8):
+            squeezed = squeezed << count_ones(differing >> shift & 255) | word >> shift & 255
+        store_i64(at, squeezed ^ LOWEST)
+
+
+@routine
 def order_runs(offsets: int, data: int, rows: int, count: int, flip: int, space: int, order: int) -> None:
     """The rows in stable order of their bytes, descending if `flip` is -1. They are sorted by the first few
     bytes in which any differ, and ties likewise. `space` has 56 bytes a row, and COUNTER_BYTES.
@@ -268,13 +285,15 @@ def order_runs(offsets: int, data: int, rows: int, count: int, flip: int, space:
                 for byte in range(used):
                     word |= load_u8(data + start + byte) << 8 * byte
             store_i64(at, text_word(word, left) ^ flip)
+        if last - first > 16 * FEW:
+            _squeeze(first, last)
         sort_pairs(first, last, space + 16 * count, space + 56 * count, space + 32 * count)
         while first < last:
-            word = load_i64(first)
+            word, row = load_i64(first), load_i64(first + 8)
             at = first + 16
             while at < last and load_i64(at) == word:
                 at += 16
-            if at > first + 16 and (word ^ flip) & 255 == MORE_FOLLOWS:
+            if at > first + 16 and word_at(offsets, row + 1) - word_at(offsets, row) > depth + BYTES_PER_WORD:
                 store_i64(top, first)
                 store_i64(top + 8, at)
                 store_i64(top + 16, depth + BYTES_PER_WORD)

@@ -32,7 +32,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.keys.kinds import are_never_equal
-from colspark_kernels.memory import compare_bytes
+from colspark_kernels import text
 
 # Two odd constants with no pattern in their bits: the golden ratio's fraction, and that of the root of 3.
 _MIX = 0x9E3779B97F4A7C15 - 2**64
@@ -135,8 +135,8 @@ class Key:
         with out.when(same):
             for ours, theirs in strings:
                 with out.when(out.compare("sgt", ours.parts[1], SHORT_BYTES), is_rare=True):
-                    order = out.run(compare_bytes, ours.parts[0], *theirs.parts, writes=False)
-                    out.set(result, out.both(out.get(result), out.compare("eq", order, 0)))
+                    is_same = out.run(text.same, ours.parts[0], *theirs.parts, writes=False)
+                    out.set(result, out.both(out.get(result), out.compare("ne", is_same, 0)))
             for ours, theirs in sequences:
                 are_equal = apply(out, operator.eq, ours, theirs).word
                 out.set(result, out.both(out.get(result), are_equal))

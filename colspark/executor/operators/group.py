@@ -80,7 +80,7 @@ class HashGroup(ByKey):
 def _group_columns(unit: Unit, shapes: list[Struct]) -> Iterator[Column]:
     sides = [load(side, shape) for side, shape in zip(unit, shapes, strict=True)]
     keys = concat([side.children[0] for side in sides])
-    table = KeyTable(Keys(keys))
+    table = KeyTable(Keys(keys).as_one_word())
     count, start, groups = len(table.firsts), 0, []
     for side in sides:
         sort = CountingSort(count, table.ids[start : start + side.length])

@@ -64,8 +64,11 @@ class Thinner:
             return np.arange(chunk.length)
         keys = Keys(column)
         # Other keys are known only by their numbers within this chunk.
-        lasts = not (keys.runs or holds_floats(column.shape))
-        words, marks = keys.words if lasts else KeyTable(keys).ids, np.zeros(chunk.length, np.uint8)
+        lasts = keys.are_words and not holds_floats(column.shape)
+        words, marks = (
+            keys.words if lasts else KeyTable(keys.as_one_word()).ids,
+            np.zeros(chunk.length, np.uint8),
+        )
         for best, own in zip(self._bests, ranks, strict=True):
             assert own is not None
             best.mark(words, own, marks, (column.shape, values.shape) if lasts else None)

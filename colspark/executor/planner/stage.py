@@ -38,6 +38,8 @@ from colspark.runtime.table.sink import ANY_LAYOUT
 
 # Below this many rows, interpreting takes less time than loading or making a kernel.
 COMPILE_ROWS = 10_000
+# A large job has loaded LLVM already. Its late stages are often small, and would take as long as all the rest.
+LARGE_JOB_ROWS, COMPILE_ROWS_IN_LARGE_JOB = 500_000, 500
 # A flow that reads other flows adds some twenty frames to the stack. Deeper ones are computed at once.
 _MOST_DEPTH = 12
 # Lines are in the order of their nodes' ids and their steps' indexes. Those of no node or step come after.
@@ -61,7 +63,8 @@ class StagePlanner:
         self.nodes, self.root, self.write = plan.nodes, plan.root, plan.write
         self.aggregator = plan.write.aggregator if plan.write else None
         self.mode: str = settings["colspark.compile"]
-        self.compiled_rows = {"auto": COMPILE_ROWS, "never": math.inf}.get(self.mode, 0)
+        least = COMPILE_ROWS if plan.job_rows < LARGE_JOB_ROWS else COMPILE_ROWS_IN_LARGE_JOB
+        self.compiled_rows = {"auto": least, "never": math.inf}.get(self.mode, 0)
         has_own_seed = settings.executor_environment.get("PYTHONHASHSEED", "0") != "0"
         self.world = World({} if has_own_seed else {"hash": hash_in_tasks})
         self.has_begun = False
