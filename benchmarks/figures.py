@@ -87,6 +87,17 @@ def summary(race):
             )
 
 
+def memory_summary(race):
+    peaks = {
+        name: [results.get(e, {}).get("peak_mb") for e in ("colspark", "polars")]
+        for name, results in race["results"].items()
+    }
+    if ratios := {name: ours / theirs for name, (ours, theirs) in peaks.items() if ours and theirs}:
+        worst = max(ratios, key=ratios.get)
+        mean = geometric_mean(ratios.values())
+        yield f"Peak memory over Polars': {mean:.2f}x (geometric mean); most {ratios[worst]:.2f}x ({worst})."
+
+
 def markdown(header, rows):
     lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -121,12 +132,14 @@ def table(workloads):
             + [duration(ours[run]) if run in ours else "" for run in ("first", "restart")]
             + [f"{ours.get('peak_mb', '')}" + (f" ({theirs['peak_mb']})" if "peak_mb" in theirs else "")]
         )
-    return markdown([*header, f"peak MB ({NAMES[peer]})"], rows)
+    return markdown([*header, f"peak MB ({NAMES[peer]})" if peer in present else "peak MB"], rows)
 
 
 def tables(race):
     """The Markdown for each of the page's places."""
-    first = "\n\n".join([overview(race), caption(race)])
+    if speedups(race["results"], ["pyspark"]):
+        return {"pyspark": "\n\n".join([table(race["results"]), *summary(race)])}
+    first = "\n\n".join([overview(race), "\n".join([*summary(race), *memory_summary(race)]), caption(race)])
     return {"overview": first} | {suite: table(workloads) for suite, workloads in by_suite(race).items()}
 
 
@@ -194,7 +207,7 @@ def main():
     parser.add_argument("--page", type=Path, help="replace the tables of this Markdown file")
     args = parser.parse_args()
     race = json.loads(args.results.read_text())
-    print(*tables(race).values(), "\n".join(summary(race)), sep="\n\n")
+    print(*tables(race).values(), sep="\n\n")
     if args.chart:
         args.chart.write_text(chart(race), encoding="utf-8")
     if args.page:

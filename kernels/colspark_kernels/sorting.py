@@ -245,7 +245,7 @@ def _shared_bytes(offsets: int, data: int, first: int, last: int, depth: int) ->
 
 @routine
 def _squeeze(first: int, last: int) -> None:
-    """Drop from each byte of the pairs' words the upper bits that they all share, as digits and letters do."""
+    """Drop from each byte of the pairs' words the upper bits that all share, as digits and letters do."""
     differing = 0
     for at in range(first, last, 16):
         differing |= load_i64(at) ^ load_i64(first)

@@ -38,7 +38,7 @@ from colspark.runtime.table.sink import ANY_LAYOUT
 
 # Below this many rows, interpreting takes less time than loading or making a kernel.
 COMPILE_ROWS = 10_000
-# A large job has loaded LLVM already. Its late stages are often small, and would take as long as all the rest.
+# A large job has loaded LLVM already. Its late stages are often small, yet would take as long as the rest.
 LARGE_JOB_ROWS, COMPILE_ROWS_IN_LARGE_JOB = 500_000, 500
 # A flow that reads other flows adds some twenty frames to the stack. Deeper ones are computed at once.
 _MOST_DEPTH = 12
