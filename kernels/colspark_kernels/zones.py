@@ -5,8 +5,10 @@ for each stretch of time, the 16-bit number of the period that it starts in. The
 period: when it starts, in UTC, and its offset. The first starts before any time, and the last after any.
 """
 
-from colspark_kernels.memory import load_i64, load_u16
+from colspark_kernels.memory import load_i64, load_u16, shift_right
 from colspark_kernels.routine import routine
+from colspark_kernels.scanning import load_word
+from colspark_kernels.text import same
 from colspark_kernels.words import set_word, word_at
 
 DAY = 86_400_000_000
@@ -18,6 +20,9 @@ MARGIN = 2 * DAY
 STRETCH_BITS = 41
 STRETCHES = (LAST_TIME - FIRST_TIME + 2 * MARGIN >> STRETCH_BITS) + 1
 PERIODS_AT, PERIOD_BYTES = 2 * STRETCHES, 16
+# A directory of zones has this many words, each zero or the address of an entry: the length of a zone's key
+# in one word, the key, and from `TABLE_AT` on, its table. There are some 600 zones.
+DIRECTORY_WORDS, TABLE_AT = 4096, 128
 
 
 @routine
@@ -58,3 +63,15 @@ def offsets_of(table: int, instants: int, count: int, is_before_fold: int, offse
         utc = min(max(word_at(instants, i), FIRST_TIME), LAST_TIME)
         offset = offset_at(table, utc)
         set_word(offsets, i, offset_on_clock(table, utc + offset, 0) if is_before_fold else offset)
+
+
+@routine
+def zone_slot(directory: int, key: int, length: int) -> int:
+    """The address of the word that has this key's entry, or of the empty one that should."""
+    size = min(length, 8)
+    slot = shift_right((load_word(key + length - size, size) + length) * 0x2545F4914F6CDD1D, 52)
+    while True:
+        entry = word_at(directory, slot)
+        if entry == 0 or (load_i64(entry) == length and same(entry + 8, key, length) != 0):
+            return directory + 8 * slot
+        slot = (slot + 1) & DIRECTORY_WORDS - 1

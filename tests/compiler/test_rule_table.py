@@ -21,7 +21,7 @@ from colspark.compiler.emit.hashed import ScratchHashed
 from colspark.compiler.emit.missing_rules import PHRASES
 from colspark.compiler.emit.patterns import WHOLE, HostType, matches
 from colspark.compiler.emit.rule_table import RULES, Priority, Rule
-from colspark.compiler.model.values import Choice, Marker, ObjectType, OwnType, Record, Value
+from colspark.compiler.model.values import CarriedType, Choice, Marker, ObjectType, OwnType, Record, Value
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.rules.containers.dicts import DictView
 from colspark.core.accumulators import Accumulator
@@ -61,6 +61,7 @@ def samples():
     types += [NumpyScalar(dtype) for dtype in ("bool", "int32", "int64", "uint8", "float32", "float64")]
     types += [shapes.DECIMAL, shapes.FixedDecimal(-2), times.TIME, times.TIMEDELTA, times.Zoned(0)]
     types += [pandas_times.Timestamp("ns"), pandas_times.PandasTimedelta("ns")]
+    types += [CarriedType(times.ZONE_KEY, BYTES)]
     for kind in "list", "tuple", "group", "view":
         types += [ColumnList(None, kind), sequences.ScratchList(None, kind)]
     for cls in set, frozenset, dict, collections.Counter, collections.defaultdict, collections.OrderedDict:

@@ -14,6 +14,7 @@ import pytest
 from colspark.keys.hashing import portable_hash
 
 ROWS = int(os.environ.get("COLSPARK_TEST_VALUES", 300))
+IS_LONG = "COLSPARK_TEST_VALUES" in os.environ
 rng = random.Random(15)
 LONDON, NEW_YORK, HOWE = map(ZoneInfo, ["Europe/London", "America/New_York", "Australia/Lord_Howe"])
 INDIA = timezone(timedelta(hours=5, minutes=30))
@@ -50,7 +51,7 @@ def check(kernels, function, rows, awkward=()):
     kernels.check(function, [], [row for odd in awkward for row in [*rows[:8], odd]] or rows)
 
 
-ZONES = pytest.mark.parametrize("zone", [LONDON, HOWE, INDIA, None], ids=str)
+ZONES = pytest.mark.parametrize("zone", [LONDON, HOWE, INDIA, None] if IS_LONG else [LONDON, None], ids=str)
 
 
 @ZONES
@@ -66,6 +67,39 @@ ZONES = pytest.mark.parametrize("zone", [LONDON, HOWE, INDIA, None], ids=str)
 )
 def test_zoned_times(kernels, function, zone):
     check(kernels, function, in_zone(zone, ORDINARY), in_zone(zone, AWKWARD))
+
+
+CITIES = {f"city {n}": ZoneInfo(f"Etc/GMT+{n}") for n in range(2)} | {"London": LONDON, "Howe": HOWE}
+KEYS = {city: zone.key for city, zone in CITIES.items()}
+
+
+@pytest.mark.parametrize(
+    "zone_of", [lambda city: CITIES[city], lambda city: ZoneInfo(KEYS[city])], ids=["held", "named"]
+)
+def test_zones_that_differ_from_row_to_row(kernels, zone_of):
+    def local(row):
+        zone, here = zone_of(row[1]), row[0].astimezone(LONDON)
+        t = row[0].astimezone(zone)
+        later = t + timedelta(hours=1)
+        return (
+            t.hour,
+            t.fold,
+            str(later),
+            later - t,
+            t - here,
+            t == here,
+            t < here,
+            row[0].replace(tzinfo=zone) - row[0],
+        )
+
+    rows, awkward = ([(t, rng.choice(list(KEYS))) for t in moments] for moments in (ORDINARY, AWKWARD * 3))
+    check(kernels, local, rows, awkward)
+
+
+def test_a_key_that_names_no_zone_raises(kernels):
+    kernels.check(
+        lambda key: SINCE.astimezone(ZoneInfo(key)).hour, ["UTC"] * 20, ["Mars/Olympus", "", "../x"]
+    )
 
 
 def test_folds_and_gaps(kernels):
@@ -155,7 +189,9 @@ def stamps(unit, zone, moments):
     return [t.tz_convert(zone) for t in counts]
 
 
-@pytest.mark.parametrize(("unit", "zone"), [("ns", None), ("us", LONDON), ("s", INDIA)], ids=str)
+@pytest.mark.parametrize(
+    ("unit", "zone"), [("ns", LONDON), *[("ns", None), ("us", LONDON), ("s", INDIA)] * IS_LONG], ids=str
+)
 @each(
     lambda t: (
         (
@@ -196,7 +232,11 @@ def test_pandas_constants(kernels):
     )
 
 
-KINDS = [pa.timestamp(unit, zone) for unit in ("ms", "ns") for zone in ("UTC", "Europe/London", "+05:30")]
+KINDS = [
+    pa.timestamp(unit, zone)
+    for unit in ("ms", "ns")
+    for zone in ["Europe/London", *["UTC", "+05:30"] * IS_LONG]
+]
 KINDS += [pa.timestamp("ns"), pa.duration("s"), pa.duration("ns"), pa.time64("us")]
 
 

@@ -50,6 +50,7 @@ def sample(rows=2000):
         "day": pa.array(numbers(14), pa.int32()).cast(pa.date32()),
         "at": pa.array(numbers(40), pa.timestamp("ms", "Europe/London")),
         "naive": pa.array(numbers(50), pa.timestamp("us")),
+        "clock": pa.array(abs(numbers(26)), pa.int32()).cast(pa.time32("ms")),
         "cents": decimals(9, pa.decimal128(5, 2)),
         "price": decimals(40, pa.decimal128(15, 2)),
         "short": decimals(40, pa.decimal128(38, 4)),
@@ -101,7 +102,7 @@ def test_values_are_those_that_pyarrow_reads(tmp_path, monkeypatch, writer):
     assert {name: repr(v) for name, v in columns_of(tmp_path / "t").items()} == {
         name: repr(v) for name, v in expected.items()
     }
-    assert left == ({"at", "naive"} if writer == "int96" else set())
+    assert left == {"int96": {"at", "naive"}, "polars": {"clock"}}.get(writer, set())
 
 
 def test_chunks_may_be_read_in_any_order(tmp_path):

@@ -18,7 +18,7 @@ from colspark.columns.types.pandas_times import PandasTimedelta, Timestamp
 from colspark.columns.types.parsed_json import ParsedJson
 from colspark.columns.types.records import ListRecord, Struct
 from colspark.columns.types.text import Bytes, Str
-from colspark.columns.types.times import Time, Timedelta, WithOffset, Zoned
+from colspark.columns.types.times import Time, Timedelta, WithOffset, Zoned, ZoneKey
 
 # Where several take a Python class or an Arrow type, the earliest that fits is chosen.
 TYPES: list[type[Shape]] = [
@@ -42,6 +42,7 @@ TYPES: list[type[Shape]] = [
     WithOffset,
     Timedelta,
     Time,
+    ZoneKey,
     Timestamp,
     PandasTimedelta,
     NumpyScalar,

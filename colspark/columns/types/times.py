@@ -8,12 +8,13 @@ from datetime import datetime, time, timedelta, tzinfo
 from itertools import repeat
 from operator import attrgetter, floordiv, sub
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from colspark.columns.arrow_buffers import array_of, values_of
 from colspark.columns.column import Column
-from colspark.columns.layouts import ChildShape, Parts, Shape
+from colspark.columns.layouts import ByteRuns, ChildShape, Parts, Shape
 from colspark.columns.lazy_arrow import pa
 from colspark.columns.time_zones import (
     MICROSECOND,
@@ -28,7 +29,7 @@ from colspark.columns.time_zones import (
 from colspark.columns.types.dates import DATETIME, EPOCH, MICROSECONDS_PER_UNIT, in_microseconds
 from colspark.columns.types.numbers import INT, Scalar, pack_numbers
 from colspark.columns.types.records import Struct
-from colspark.columns.types.text import BYTES
+from colspark.columns.types.text import BYTES, STR
 from colspark_kernels.zones import DAY
 
 _TZINFO, _FOLD = attrgetter("tzinfo"), attrgetter("fold")
@@ -267,4 +268,27 @@ class Time(Count):
         return Column(BYTES, count, (np.arange(0, 6 * count + 1, 6), clocks))
 
 
-WITH_OFFSET, TIMEDELTA, TIME = WithOffset(), Timedelta(), Time()
+class ZoneKey(ByteRuns):
+    """A `ZoneInfo`, as its key."""
+
+    stored_as, python_class = "zone", ZoneInfo
+
+    def describe(self) -> str:
+        return "ZoneInfo"
+
+    @classmethod
+    def takes(cls, python_class: type) -> bool:
+        return python_class is ZoneInfo
+
+    @classmethod
+    def outline_of(cls, value: Any) -> Shape | None:
+        return None if zone_of(value) is None else ZONE_KEY
+
+    def take_apart(self, values: Sequence[Any]) -> Parts | None:
+        return None if None in map(zone_of, set(values)) else STR.take_apart([zone.key for zone in values])
+
+    def put_together(self, parts: Parts, length: int) -> list[Any]:
+        return list(map(ZoneInfo, STR.put_together(parts, length)))
+
+
+WITH_OFFSET, TIMEDELTA, TIME, ZONE_KEY = WithOffset(), Timedelta(), Time(), ZoneKey()

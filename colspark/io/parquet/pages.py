@@ -75,10 +75,10 @@ def storage_of(leaf: pq.ColumnSchema, kind: pa.DataType, shape: Shape) -> Storag
         found = (
             (values.BIG_ENDIAN, leaf.length) if isinstance(value, Scalar) and 0 < leaf.length <= 16 else None
         )
-    elif isinstance(value, Scalar) and value.words == 1 and value != TIME:
+    elif isinstance(value, Scalar) and value.words == 1:
         narrow = values.UNSIGNED_32 if kind == pa.uint32() else values.SIGNED_32
         found = {
-            "INT32": (narrow, 4) if value in (INT, DATE) or isinstance(value, FixedDecimal) else None,
+            "INT32": (narrow, 4) if value in (INT, DATE, TIME) or isinstance(value, FixedDecimal) else None,
             "INT64": (values.WORD, 8),
             "INT96": (values.INT96, 12) if kind == pa.timestamp("us") else None,
             "FLOAT": (values.FLOAT_32, 4),
@@ -93,8 +93,10 @@ def _scaling(kind: pa.DataType, value: Shape) -> tuple[int, int, int]:
     """What a stored number is multiplied by, and the least and greatest that it may be; or zeros."""
     if value == DATE:
         return 1, calendar.FIRST_DAY, calendar.LAST_DAY
-    is_in_microseconds = value in (DATETIME, TIMEDELTA) or isinstance(value, Zoned)
+    is_in_microseconds = value in (DATETIME, TIMEDELTA, TIME) or isinstance(value, Zoned)
     factor = MICROSECONDS_PER_UNIT[kind.unit] if is_in_microseconds else 1
+    if value == TIME:
+        return factor, 0, DAY // factor - 1
     if value == DATETIME:
         return factor, calendar.FIRST_DAY * DAY // factor, (calendar.LAST_DAY + 1) * DAY // factor - 1
     return (factor, -(MAX_COUNT // factor), MAX_COUNT // factor) if factor > 1 else (0, 0, 0)

@@ -13,9 +13,9 @@ from colspark.columns.types.pandas_times import Timestamp
 from colspark.columns.types.times import TIME, TIMEDELTA, Aware
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import ANY, the_class
+from colspark.compiler.emit.patterns import ANY, matches, the_class
 from colspark.compiler.emit.rule_table import attribute, method, rule
-from colspark.compiler.ir.operands import Operand, Truth
+from colspark.compiler.ir.operands import FALSE, TRUE, Operand, Truth
 from colspark.compiler.model.values import OwnType, Record, Value, boolean, integer
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.dates import zones
@@ -35,7 +35,7 @@ CALENDAR = ("year", "month", "day")
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
-PYTHON_TIME = (DATETIME, Aware)
+PYTHON_TIME = (DATETIME, Aware, zones.InRowZone)
 MOMENT = (DATE, *PYTHON_TIME, Timestamp)
 
 
@@ -128,7 +128,7 @@ def replaced(out: Emitter, moment: Value, given: dict[str, Value]) -> Value:
 
 
 def _in_zone(out: Emitter, wall: Value, zone: Value | None, fold: Operand) -> Value:
-    if zone is not None and isinstance(zone.type, zones.ZoneType):
+    if zone is not None and matches(zones.ZONE, zone):
         return zones.with_zone(out, wall, zone, fold)
     if zone is not None and zone.type != NONE:
         raise Unsupported("this `tzinfo`", "`ZoneInfo` and `timezone` do")
@@ -137,7 +137,7 @@ def _in_zone(out: Emitter, wall: Value, zone: Value | None, fold: Operand) -> Va
 
 
 _DATETIME_FIELDS = (*CALENDAR, *CLOCK, "tzinfo")
-_FIELD = (INT, zones.ZoneType, NONE)
+_FIELD = (INT, zones.ZONE, NONE)
 
 
 @rule(date, rest=INT)
@@ -167,7 +167,7 @@ def _other_datetime(
     return _in_zone(out, replaced(out, moment, given), zone, own)
 
 
-@method("combine", the_class(datetime), MOMENT, TIME, (zones.ZoneType, NONE))
+@method("combine", the_class(datetime), MOMENT, TIME, (zones.ZONE, NONE))
 def _combine(out: Emitter, _: Value, /, date: Value, time: Value, tzinfo: Value | None = None) -> Value:
     return _in_zone(out, Value(DATETIME, [out.offset(time.word, days_of(out, date), DAY)]), tzinfo, 0)
 
@@ -257,9 +257,12 @@ def _counts(out: Emitter, a: Value, b: Value) -> tuple[Operand, Operand]:
     """Python goes by what clocks show within one zone, and otherwise by instants."""
     if zones.is_aware(a) != zones.is_aware(b):
         raise out.throw(TypeError)
-    if a.type == b.type and zones.changing_zone(a):
-        return zones.on_clock(out, a).word, zones.on_clock(out, b).word
-    return a.parts[0], b.parts[0]
+    first, second = out.branch(
+        zones.share_changes(out, a, b),
+        lambda: Record([integer(zones.on_clock(out, side).word) for side in (a, b)]),
+        lambda: Record([integer(side.parts[0]) for side in (a, b)]),
+    ).parts
+    return first, second
 
 
 def _define_comparison(function: Any) -> None:
@@ -272,10 +275,11 @@ def _define_comparison(function: Any) -> None:
             return boolean(function is operator.ne)
         first, second = _counts(out, a, b)
         result = out.compare(PREDICATES[function], first, second)
-        if not is_equality or a.type == b.type:
+        if not is_equality or (is_one_zone := zones.share_changes(out, a, b)) is TRUE:
             return boolean(result)
         # A time that clocks show twice equals none in another zone.
         is_apart = out.either(zones.is_repeated(out, a), zones.is_repeated(out, b))
+        is_apart = FALSE if is_apart is FALSE else out.both(is_apart, out.negate(is_one_zone))
         return boolean(out.select(is_apart, Truth(function is operator.ne), result, "i1"))
 
 

@@ -22,7 +22,7 @@ from colspark.compiler.rules.numbers.integers import checked, floor_divide
 from colspark_kernels.zones import offset_at
 
 _ANY_TIME = (*PYTHON_TIME, Timestamp)
-_ZONE = (zones.ZoneType, NONE)
+_ZONE = (zones.ZONE, NONE)
 
 
 def _instant(out: Emitter, seconds: Value) -> Operand:
@@ -65,7 +65,7 @@ def _timestamp(out: Emitter, moment: Value, /) -> Value:
     return apply(out, operator.add, seconds, apply(out, operator.truediv, rest, integer(SECOND)))
 
 
-@method("astimezone", PYTHON_TIME, zones.ZoneType)
+@method("astimezone", PYTHON_TIME, zones.ZONE)
 def _as_zone(out: Emitter, moment: Value, /, tz: Value) -> Value:
     return zones.in_zone(out, zones.instant_of(out, moment), tz)
 
@@ -88,4 +88,4 @@ def _summer_time(out: Emitter, moment: Value, /) -> Value:
 
 
 attribute("fold", PYTHON_TIME)(lambda out, moment, /: integer(zones.fold_of(out, moment)))
-rule(operator.truth, zones.ZoneType)(lambda out, zone, /: boolean(True))
+rule(operator.truth, zones.ZONE)(lambda out, zone, /: boolean(True))

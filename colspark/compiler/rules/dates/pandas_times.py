@@ -16,7 +16,7 @@ from colspark.columns.types.times import TIMEDELTA, WITH_OFFSET
 from colspark.compiler.emit.dispatch import apply, call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.rule_table import attribute, method, rule
-from colspark.compiler.ir.operands import Operand
+from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.model.values import UNKNOWN, Value, boolean, integer
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.dates import zones
@@ -74,7 +74,7 @@ def _define_comparison(function: Any) -> None:
         if zones.is_aware(a) == zones.is_aware(b):
             is_mixed = isinstance(a.type, Timestamp) != isinstance(b.type, Timestamp)
             if is_mixed and (
-                function in (operator.eq, operator.ne) or zones.changing_zone(a) == zones.changing_zone(b)
+                function in (operator.eq, operator.ne) or zones.share_changes(out, a, b) is not FALSE
             ):
                 # With a `datetime` pandas compares as Python does, which differs where clocks go back.
                 out.step_aside_if(out.either(zones.is_repeated(out, a), zones.is_repeated(out, b)))

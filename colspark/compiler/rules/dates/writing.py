@@ -119,6 +119,8 @@ def _offset_text(out: Emitter, offset: Operand, separator: str) -> Value:
 def _zone_name(out: Emitter, moment: Value, /) -> Value:
     if not zones.is_aware(moment):
         return none()
+    if isinstance(moment.type, zones.InRowZone):
+        raise Unsupported("the name of a zone that differs from row to row", "its offset does")
     if isinstance(zone := getattr(moment.type, "zone", None), str):
         table, names = periods_of(zone, "tzname")
         number = zones.look_up(out, offset_at, table, zones.microseconds_of(out, moment))

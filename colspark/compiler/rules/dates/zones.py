@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import timezone
+from datetime import datetime, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from colspark.columns import time_zones
+from colspark import native
+from colspark.columns import time_zones, zone_directory
 from colspark.columns.shapes import DATE, DATETIME, STR
 from colspark.columns.time_zones import SECOND, Zone, fixed_offset, periods_of, tzinfo_of, zone_of
 from colspark.columns.types.pandas_times import NANOSECONDS_PER_UNIT, InUnits, Timestamp
-from colspark.columns.types.times import TIMEDELTA, WITH_OFFSET, Aware, Zoned
+from colspark.columns.types.times import TIMEDELTA, WITH_OFFSET, ZONE_KEY, Aware, Zoned
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.patterns import Sort
 from colspark.compiler.emit.rule_table import rule
-from colspark.compiler.ir.operands import FALSE, Operand
+from colspark.compiler.ir.operands import FALSE, Operand, Truth
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.values import UNKNOWN, OwnType, Value, integer
+from colspark.compiler.model.values import UNKNOWN, CarriedType, OwnType, Value, integer
 from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.integers import checked, floor_divide, outside
@@ -25,10 +27,33 @@ from colspark_kernels import calendar, zones
 from colspark_kernels.zones import DAY
 
 
+@dataclass(frozen=True)
+class RowZone(OwnType):
+    """A `ZoneInfo` that differs from row to row: the address of its table."""
+
+    name = "a `ZoneInfo` that differs from row to row"
+    kinds = ("i64",)
+
+    @property
+    def python_class(self) -> type:
+        return ZoneInfo
+
+
+@dataclass(frozen=True)
+class InRowZone(OwnType):
+    """A `datetime` in a `RowZone`: its instant, and that table. No column holds one."""
+
+    name = "a `datetime` whose zone differs from row to row"
+    kinds = ("i64", "i64")
+
+    @property
+    def python_class(self) -> type:
+        return datetime
+
+
 def is_aware(moment: Value) -> bool:
-    return isinstance(moment.type, Aware) or (
-        isinstance(moment.type, Timestamp) and moment.type.zone is not None
-    )
+    has_zone = isinstance(moment.type, Timestamp) and moment.type.zone is not None
+    return has_zone or isinstance(moment.type, Aware | InRowZone)
 
 
 @dataclass(frozen=True)
@@ -45,6 +70,10 @@ class ZoneType(OwnType):
     @property
     def python_class(self) -> type:
         return ZoneInfo if isinstance(self.zone, str) else timezone
+
+
+_IN_COLUMN = Sort((), lambda value: isinstance(value.type, CarriedType) and value.type.shape == ZONE_KEY)
+ZONE = (ZoneType, RowZone, _IN_COLUMN)
 
 
 def named_zone(zone: Zone) -> Value:
@@ -65,10 +94,29 @@ def _captured_zone(out: Emitter, ref: Ref) -> Value:
 objects.CONVERTERS[ZoneInfo] = objects.CONVERTERS[timezone] = _captured_zone
 
 
+@captures.conversion
+def _directory(_: object, __: None) -> tuple[int, int]:
+    native.allow(zone_directory.DIRECTORY)
+    return native.address_of(zone_directory.DIRECTORY), zone_directory.ADD_ADDRESS
+
+
+def _found_zone(out: Emitter, key: Value) -> Value:
+    directory, add = objects.from_ref(out, out.fetch(out.knowledge.refs[0], _directory)).parts
+    known = out.load("i64", out.run(zones.zone_slot, directory, *key.parts, writes=False))
+
+    def new() -> Value:
+        entry = out.emit("call_host", "i64", add, *key.parts, 0)
+        out.step_aside_if(out.compare("eq", entry, 0))
+        return integer(entry)
+
+    entry = out.branch(out.compare("eq", known, 0), new, lambda: integer(known), is_rare=True)
+    return Value(RowZone(), [out.add(entry.word, zones.TABLE_AT)])
+
+
 @rule(ZoneInfo, STR)
 def zone_with_key(out: Emitter, key: Value) -> Value:
     if (name := out.constant(key)) is UNKNOWN:
-        raise Unsupported("`ZoneInfo` of a key that is not a constant", "one of a constant key does")
+        return _found_zone(out, key)
     try:
         tzinfo_of(name)
     except (LookupError, ValueError, OSError):
@@ -87,25 +135,46 @@ def _fixed_zone(out: Emitter, offset: Value) -> Value:
 
 def zone_in(moment: Value) -> Value:
     """Of a time that `is_aware`."""
-    return Value(ZoneType(), moment.parts[1:]) if moment.type == WITH_OFFSET else named_zone(moment.type.zone)
+    if len(moment.parts) == 1:
+        return named_zone(moment.type.zone)
+    return Value(ZoneType() if moment.type == WITH_OFFSET else RowZone(), moment.parts[1:])
 
 
-def changing_zone(moment: Value) -> str | None:
-    """The zone of a time, if its offset ever changes."""
+def has_changes(moment: Value) -> bool:
+    """Whether the offset of its zone may change."""
     zone = getattr(moment.type, "zone", None)
-    return zone if isinstance(zone, str) and fixed_offset(zone) is None else None
+    return isinstance(moment.type, InRowZone) or (isinstance(zone, str) and fixed_offset(zone) is None)
 
 
-def look_up(out: Emitter, routine: Any, table: bytes, at: Operand, *others: Operand) -> Operand:
+def share_changes(out: Emitter, a: Value, b: Value) -> Operand:
+    """Whether two times are in one zone that `has_changes`."""
+    if not (has_changes(a) and has_changes(b)):
+        return FALSE
+    if len(a.parts) == len(b.parts) == 1:
+        return Truth(a.type.zone == b.type.zone)
+    first, second = (
+        _found_zone(out, out.text(side.type.zone)).word if len(side.parts) == 1 else side.parts[1]
+        for side in (a, b)
+    )
+    return out.compare("eq", first, second)
+
+
+def look_up(out: Emitter, routine: Any, table: bytes | Operand, at: Operand, *others: Operand) -> Operand:
     out.step_aside_if(outside(out, at, zones.FIRST_TIME, zones.LAST_TIME))
-    return out.run(routine, out.text(table).parts[0], at, *others, writes=False)
+    address = out.text(table).parts[0] if isinstance(table, bytes) else table
+    return out.run(routine, address, at, *others, writes=False)
+
+
+def _table_of(zone: Value) -> bytes | Operand:
+    return zone.word if isinstance(zone.type, RowZone) else periods_of(zone.type.zone).table
 
 
 def _offset_in(out: Emitter, zone: Value, routine: Any, *arguments: Operand) -> Operand:
-    if zone.type.zone is None:
-        return zone.word
-    fixed = fixed_offset(zone.type.zone)
-    return look_up(out, routine, periods_of(zone.type.zone).table, *arguments) if fixed is None else fixed
+    if isinstance(zone.type, ZoneType):
+        fixed = zone.word if zone.type.zone is None else fixed_offset(zone.type.zone)
+        if fixed is not None:
+            return fixed
+    return look_up(out, routine, _table_of(zone), *arguments)
 
 
 def microseconds_of(out: Emitter, value: Value) -> Operand:
@@ -127,8 +196,9 @@ def offset_of(out: Emitter, moment: Value) -> Operand:
 
 
 def fold_of(out: Emitter, moment: Value) -> Operand:
-    zone = changing_zone(moment)
-    return look_up(out, zones.fold_at, periods_of(zone).table, microseconds_of(out, moment)) if zone else 0
+    if not has_changes(moment):
+        return 0
+    return look_up(out, zones.fold_at, _table_of(zone_in(moment)), microseconds_of(out, moment))
 
 
 def naive(out: Emitter, microseconds: Operand) -> Value:
@@ -144,7 +214,13 @@ def on_clock(out: Emitter, moment: Value) -> Value:
     return naive(out, out.add(count, offset_of(out, moment)) if is_aware(moment) else count)
 
 
+def _usable(out: Emitter, zone: Value) -> Value:
+    return _found_zone(out, zone) if _IN_COLUMN(zone) else zone
+
+
 def _aware(instant: Operand, zone: Value) -> Value:
+    if isinstance(zone.type, RowZone):
+        return Value(InRowZone(), [instant, zone.word])
     if zone.type.zone is None:
         return Value(WITH_OFFSET, [instant, zone.word])
     return Value(Zoned(zone.type.zone), [instant])
@@ -154,14 +230,15 @@ def in_zone(out: Emitter, instant: Operand, zone: Value) -> Value:
     """The `datetime` of an instant."""
     # Within a day of the ends of Python's years, its fields might be past them.
     out.step_aside_if(outside(out, instant, (calendar.FIRST_DAY + 1) * DAY, calendar.LAST_DAY * DAY - 1))
-    return _aware(instant, zone)
+    return _aware(instant, _usable(out, zone))
 
 
 def with_zone(out: Emitter, wall: Value, zone: Value, fold: Operand = 0) -> Value:
     """A naive `datetime` with a `tzinfo`. A time that clocks skip, or a `fold` for nothing, steps aside."""
+    zone = _usable(out, zone)
     offset = _offset_in(out, zone, zones.offset_on_clock, wall.word, fold)
     moment = in_zone(out, out.op("sub", wall.word, offset), zone)
-    if changing_zone(moment):
+    if has_changes(moment):
         out.step_aside_if(out.compare("ne", offset_of(out, moment), offset))
     out.step_aside_if(out.compare("ne", fold_of(out, moment), fold))
     return moment
@@ -174,7 +251,7 @@ def with_offset(out: Emitter, wall: Value, offset: Operand) -> Value:
 
 def is_repeated(out: Emitter, moment: Value) -> Operand:
     """Whether clocks show this time twice."""
-    if not changing_zone(moment):
+    if not has_changes(moment):
         return FALSE
     wall, zone = on_clock(out, moment).word, zone_in(moment)
     first, second = (_offset_in(out, zone, zones.offset_on_clock, wall, fold) for fold in (0, 1))
@@ -183,7 +260,7 @@ def is_repeated(out: Emitter, moment: Value) -> Operand:
 
 @rule("key words", Aware)
 def _key_word(out: Emitter, moment: Value, /) -> Value:
-    return integer(on_clock(out, moment).word if changing_zone(moment) else moment.parts[0])
+    return integer(on_clock(out, moment).word if has_changes(moment) else moment.parts[0])
 
 
 # The machine's own zone, which naive times are taken to be in.
