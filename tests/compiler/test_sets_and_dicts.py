@@ -11,6 +11,7 @@ from operator import add, itemgetter
 
 import pytest
 
+from colspark import StorageLevel
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode
 from colspark.rdd import portable_hash
@@ -37,6 +38,15 @@ def test_containers_are_columns(make, spelled):
     (column,) = encode(rows)
     assert column.shape.python_class is type(rows[0])
     assert spelled(decode(column)) == spelled(rows)
+
+
+def test_containers_are_stored_and_shuffled(kernels, spelled, tmp_path):
+    rows = [(i, set(xs), Counter(xs), defaultdict(set, {i: {"a"}})) for i, xs in enumerate(LISTS)]
+    kernels.sc.setCheckpointDir(str(tmp_path))
+    stored = kernels.sc.parallelize(rows, 2).repartition(3).persist(StorageLevel.DISK_ONLY)
+    stored.checkpoint()
+    assert stored.count() == len(rows)
+    assert spelled(stored.unpersist().sortBy(lambda row: row[0]).collect()) == spelled(rows)
 
 
 def test_a_few_odd_records_leave_the_others_records():

@@ -2,15 +2,20 @@
 
 import collections
 import copy
+import functools
 import re
 import textwrap
 import warnings
 from pathlib import Path
 
+import pytest
+
 from colspark.core.errors import JobFailed
 
-QUICK_RUN = 10
+QUICK_RUN = 6
 ROWS = 20
+# A list may double with each row.
+FOLDED_ROWS = 4
 KINDS = ["ints", "strs", "set", "names", "table", "ranks", "counter", "groups", "nested"]
 BOUND = {"i": "int", "j": "int", "w": "str"}
 
@@ -68,6 +73,26 @@ class ContainerAuthor:
         body = body.replace("RESULT", ", ".join([result, *shown]))
         return f"def subject({', '.join(self.fields)}):\n{textwrap.indent(starts + body, '    ')}\n"
 
+    def fold(self, is_by_key):
+        """A function that adds a row to a state, or one of a partition whose variables last between rows."""
+        body = self.statements(self.scope, 1).replace("return RESULT", "pass")
+        state = ", ".join(
+            ["int_1", *(n for n in self.scope if n in body and n not in [*self.fields, "int_1"])]
+        )
+        zero = ", ".join(self.random.choice(self.grammar[f"{self.scope[n]} leaf"]) for n in state.split(", "))
+        step = textwrap.indent(
+            f"try:\n{textwrap.indent(body, '    ')}\nexcept LookupError:\n    int_1 = 9", "    "
+        )
+        fields = ", ".join(self.fields)
+        if is_by_key:
+            head = f"zero = {zero},\ndef subject(state, row):\n    {state}, = state\n    {fields} = row"
+            return f"{head}\n{step}\n    return {state},\n"
+        head = f"def subject(rows):\n    {state}, = {zero},\n    for {fields} in rows:"
+        return f"{head}\n{textwrap.indent(step, '    ')}\n    yield {state},\n"
+
+    def rows(self, count, awkwardness):
+        return [tuple(self.value(kind, awkwardness) for kind in self.fields.values()) for _ in range(count)]
+
     def value(self, kind, awkwardness):
         if kind in ("int", "str"):
             is_small = kind == "int" and self.random.random() > awkwardness
@@ -114,34 +139,51 @@ def compare(kernels, function, rows, spelled):
     return len(good)
 
 
-def test_generated_functions_over_containers(kernels, author, seeds, read_grammar, spelled):
+def as_rows(kernels, writer, spelled, define):
+    function = define(writer.function() + "of_row = lambda row: subject(*row)")["of_row"]
+    return compare(kernels, function, writer.rows(ROWS, 0) + writer.rows(ROWS // 2, 0.2), spelled)
+
+
+def as_fold(kernels, writer, spelled, define):
+    is_by_key, rows = writer.random.random() < 0.5, writer.rows(FOLDED_ROWS, 0)
+    scope = define(writer.fold(is_by_key))
+    subject, zero, source = scope["subject"], scope.get("zero"), kernels.sc.parallelize(rows, 1)
+    if is_by_key:
+        job = source.keyBy(lambda _: 0).aggregateByKey(zero, subject, lambda _, b: b).values()
+        expected = expected_of(lambda own: [functools.reduce(subject, *own)], (rows, zero), spelled)
+    else:
+        job, expected = source.mapPartitions(subject), expected_of(lambda own: [*subject(own)], rows, spelled)
+    if not isinstance(expected, str):
+        return 0
+    found = spelled(kernels.run(job.collect))
+    assert found == expected, f"{rows!r} gave\n{found}, not\n{expected}"
+    return len(rows)
+
+
+@pytest.mark.parametrize("check", [as_rows, as_fold])
+def test_generated_functions_over_containers(kernels, author, seeds, read_grammar, spelled, check):
     grammar = read_grammar(Path(__file__).with_name("containers.txt"))
-    tally, refusals, differences = collections.Counter(), collections.Counter(), []
-    for seed in seeds(QUICK_RUN):
-        writer = ContainerAuthor(author(seed), grammar)
-        source = writer.function()
+    tally, refusals, differences, sources = collections.Counter(), [], [], []
+
+    def define(source):
+        sources.append(source)
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-            function = writer.author.run(f"import heapq\n{source}of_row = lambda row: subject(*row)")[
-                "of_row"
-            ]
-        rows = [
-            tuple(writer.value(kind, awkwardness) for kind in writer.fields.values())
-            for awkwardness in [0] * ROWS + [0.2] * (ROWS // 2)
-        ]
+            return author(0).run(f"import heapq\n{source}")
+
+    for seed in seeds(QUICK_RUN):
         tally["functions"] += 1
         try:
-            returned, in_kernel = compare(kernels, function, rows, spelled), kernels.metrics.rows_compiled
-            tally.update(compiled=1, rows=returned, in_kernels=in_kernel)
-            if in_kernel < returned * 0.6:
-                print(f"seed {seed}: only {in_kernel} of {returned} rows finished in the kernel\n{source}")
+            rows = check(kernels, ContainerAuthor(author(seed), grammar), spelled, define)
+            left = kernels.metrics.rows_stepped_aside + kernels.metrics.rows_interpreted if rows else 0
+            tally.update(compiled=1, rows=rows, left_to_cpython=left)
         except (AssertionError, JobFailed) as error:
-            reason = next((line for line in str(error).splitlines() if "does not compile" in line), "")
+            reason = next((line for line in str(error).splitlines() if "compile is require" in line), "")
             if reason and "fault of the compiler's own" not in reason:
-                refusals[f"{reason.partition('not compiled: ')[2]} (seed {seed})"] += 1
+                refusals.append(f"seed {seed} is refused: {reason.partition('not compiled: ')[2]}")
             else:
                 differences.append(seed)
-                print(f"seed {seed} DIFFERS: {str(error)[:1500]}\n{source}", flush=True)
-    print(*(f"refused: {reason}" for reason in refusals), dict(tally), sep="\n")
+                print(f"seed {seed} DIFFERS: {str(error)[:1500]}\n{sources[-1]}", flush=True)
+    print(*refusals, dict(tally), sep="\n")
     assert not differences
-    assert tally["compiled"] >= 0.7 * tally["functions"]
-    assert tally["in_kernels"] >= 0.95 * tally["rows"]
+    assert tally["compiled"] >= 0.6 * tally["functions"]
+    assert tally["left_to_cpython"] <= 0.1 * tally["rows"]

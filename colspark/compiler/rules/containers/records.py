@@ -61,7 +61,7 @@ def _slice(out: Emitter, start: Value, stop: Value, step: Value | None = None, /
     return Record([start, stop, step or none()], "slice")
 
 
-@rule(len, record("tuple", "named", "row", "list", "dict", "series"))
+@rule(len, record("tuple", "named", "row", "list", "dict", "view", "series"))
 def _length(out: Emitter, value: Record, /) -> Value:
     return integer(len(value.items))
 
@@ -255,9 +255,13 @@ def _as_dict(out: Emitter, value: Record, /) -> Value:
     return _dict(out, _fields(value))
 
 
+class FieldNames(Record):
+    """The keys of a dict, which unlike its values act as a set."""
+
+
 @method("keys", DICT)
 def _keys(out: Emitter, value: Record, /) -> Value:
-    return Record(items_of(out, value), "view")
+    return FieldNames(items_of(out, value), "view")
 
 
 @method("values", DICT)

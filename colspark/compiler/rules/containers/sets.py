@@ -27,11 +27,12 @@ from colspark.compiler.rules.containers.hashed import (
     hashed,
     missing_key,
 )
+from colspark.compiler.rules.containers.records import FieldNames
 
 MUTABLE = (hashed(set), record("set"))
 SET = (hashed(set, frozenset), record("set"), lookups.SET)
 # What the operators take: a dict's keys act as a set there.
-OPERAND = (SET, KEYS, lookups.KeyView)
+OPERAND = (SET, KEYS, lookups.KeyView, FieldNames)
 
 
 def is_set(value: Value) -> bool:
