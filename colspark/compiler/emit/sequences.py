@@ -10,6 +10,7 @@ from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model import slots
 from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
@@ -73,6 +74,15 @@ class ScratchList(SequenceType, MadeType):
 
     def set_length(self, out: Emitter, value: Value, length: Operand) -> None:
         out.store("i64", out.add(value.word, _LENGTH), length)
+
+    def trim(self, out: Emitter, value: Value) -> None:
+        """Give back its spare room, if that is the latest scratch memory. Rows in a backlog keep theirs."""
+        length, room = self.length(out, value), out.load("i64", out.add(value.word, _ROOM))
+        used, end = self.address(out, value, length), self.address(out, value, room)
+        base, top = (out.get(out.shared(word)) for word in (slots.SCRATCH.base, slots.SCRATCH.top))
+        with out.when(out.both(out.compare("eq", end, top), out.compare("sge", used, base))):
+            out.store("i64", out.add(value.word, _ROOM), length)
+            out.release(used)
 
     def drop_first(self, out: Emitter, value: Value) -> None:
         """For a list that is not empty. Its start moves on, and no item moves."""

@@ -146,10 +146,11 @@ def _find_iterator(
     return _by_pattern(out, pattern, string, iterator)
 
 
-def _new_list(out: Emitter, item: Type) -> Value:
+def _new_list(out: Emitter, string: Value, item: Type) -> Value:
     """Saying what it will hold spares the kernel being written again."""
     out.knowledge.types.setdefault(site := out.container_site(), item)
-    return sequences.new_list(out, _LIST_ROOM, site=site)
+    room = out.intrinsic("smin", "i64", out.add(out.op("lshr", size_of(string), 1), 1), _LIST_ROOM)
+    return sequences.new_list(out, room, site=site)
 
 
 @method("findall", PatternType, STRING, INT, INT)
@@ -157,7 +158,7 @@ def _find_all(
     out: Emitter, pattern: Value, /, string: Value, pos: Value | None = None, endpos: Value | None = None
 ) -> Value:
     width = candidates(out, pattern)[0].groups
-    items = _new_list(out, RecordType((string.type,) * width) if width > 1 else string.type)
+    items = _new_list(out, string, RecordType((string.type,) * width) if width > 1 else string.type)
 
     def add(match: Match) -> None:
         groups = [match.group_or_empty(n) for n in range(1, match.pattern.groups + 1) or [0]]
@@ -167,12 +168,14 @@ def _find_all(
         _each_match(out, own, string, _scanner(out, own, string, pos, endpos), None, add)
         return items
 
-    return _by_pattern(out, pattern, string, find)
+    _by_pattern(out, pattern, string, find)
+    items.type.trim(out, items)
+    return items
 
 
 @method("split", PatternType, STRING, FLAGS)
 def _split(out: Emitter, pattern: Value, /, string: Value, maxsplit: Value | None = None) -> Value:
-    pieces, rest = _new_list(out, string.type), out.variable(string.parts[0])
+    pieces, rest = _new_list(out, string, string.type), out.variable(string.parts[0])
 
     def add(match: Match) -> None:
         start, stop = match.found.spans[0]
@@ -188,6 +191,7 @@ def _split(out: Emitter, pattern: Value, /, string: Value, maxsplit: Value | Non
 
     _by_pattern(out, pattern, string, split)
     pieces.type.append(out, pieces, between(out, string, out.op("sub", out.get(rest), string.parts[0])))
+    pieces.type.trim(out, pieces)
     return pieces
 
 
