@@ -174,7 +174,7 @@ def unoptimised_if_asked(monkeypatch):
 
 
 def test_generated_patterns_match_as_in_cpython(kernels, seeds):
-    chosen, compiled = seeds(PATTERNS_IN_A_KERNEL * len(USES)), 0
+    chosen, compiled = seeds(64), 0
     for first in chosen[::PATTERNS_IN_A_KERNEL]:
         number = first // PATTERNS_IN_A_KERNEL
         is_text, use = number % 5 > 0, USES[number % len(USES)]
