@@ -76,6 +76,12 @@ def test_sums_of_long_matrices_add_in_numpys_order(kernels):
     check(kernels, lambda m: (m.sum(), m.sum(0), m.T.sum(0), m.mean(1), m[:, 0].sum(), m[::-1].var(0)), rows)
 
 
+def test_joined_matrices_are_stored_in_numpys_order(kernels):
+    rows = [np.ones((height, 3), order="F") for height in (2, 5, 2)]
+    joined = kernels.sc.parallelize(rows, 1).map(lambda m: np.vstack([m[:1], m[1:]]))
+    assert [m.flags.f_contiguous for m in joined.collect()] == [False, True, False]
+
+
 def test_a_row_that_steps_aside_leaves_the_state_as_it_was(kernels):
     def count(counts, n):
         counts[n % 40] += 1

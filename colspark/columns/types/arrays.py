@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -200,12 +201,19 @@ def with_fixed_widths(column: Column) -> Column:
         return column
     if not isinstance(shape, Array):
         fields = list(map(with_fixed_widths, column.children))
-        return Column(shape.with_children([field.shape for field in fields]), column.length, (), fields)
+        narrowed = shape.with_children([field.shape for field in fields])
+        return Column(_shared(narrowed), column.length, (), fields)
     offsets, data = column.trimmed().buffers
     if not len(data) or (np.diff(offsets) != offsets[1]).any():
         return column
     vectors = data.view(shape.dtype).reshape(column.length, -1)
-    return Column(Vector(shape.dtype, vectors.shape[1]), column.length, (vectors,))
+    return Column(_shared(Vector(shape.dtype, vectors.shape[1])), column.length, (vectors,))
+
+
+@lru_cache(maxsize=32)
+def _shared(shape: Shape) -> Shape:
+    """One object for equal shapes: a loop keeps its kernel at hand while chunks have the very same shape."""
+    return shape
 
 
 def _has_vectors(shape: Shape) -> bool:

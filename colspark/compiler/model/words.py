@@ -110,6 +110,9 @@ def pack(shape: Shape, value: Any, held: list[Any]) -> list[int] | None:
         return _pack_json(shape, value, held)
     if isinstance(shape, Array):
         return _pack_array(shape, value, held)
+    if isinstance(shape, Vector):
+        fits = type(value) is np.ndarray and value.shape == shape.dimensions and value.dtype == shape.dtype
+        return _pack_leaf(shape, value, held) if fits else None
     return _pack_leaf(shape, value, held) if shape_of(value) == shape else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import itertools
 import pickle
@@ -47,12 +48,17 @@ def refused(planned: Shape, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
 def _is_for_worker(chunk: Chunk, planned: Shape) -> bool:
     """The classes of the planned shape have been checked along with its kernel."""
     if not isinstance(chunk, PickledRows):
-        return chunk.shape != planned and not own_classes(chunk.shape) <= own_classes(planned)
+        return chunk.shape is not planned and _has_other_classes(chunk.shape, planned)
     try:
         _LibraryUnpickler(io.BytesIO(chunk.data)).load()
     except ForWorker:
         return True
     return False
+
+
+@functools.lru_cache(maxsize=32)
+def _has_other_classes(shape: Shape, planned: Shape) -> bool:
+    return not own_classes(shape) <= own_classes(planned)
 
 
 class _LibraryUnpickler(pickle.Unpickler):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -183,6 +184,15 @@ def _is_by_columns(pieces: Sequence[Array]) -> bool:
     return {p.is_transposed for p in pieces if isinstance(p, Matrix) and 1 not in p.lengths} == {True}
 
 
+def _check_order(out: Emitter, pieces: Sequence[Array]) -> None:
+    """Step aside if the pieces that decide the order all turn out to have one row or one column."""
+    matrices = [piece for piece in pieces if isinstance(piece, Matrix) and 1 not in piece.lengths]
+    if any(matrix.is_transposed for matrix in matrices):
+        deciding = [matrix for matrix in matrices if not matrix.is_transposed] or matrices
+        are_thin = [out.either(*(out.compare("eq", n, 1) for n in matrix.lengths)) for matrix in deciding]
+        out.step_aside_if(reduce(out.both, are_thin))
+
+
 def _join(out: Emitter, items: Value, prepare: Any, axis: Any = 0) -> Value:
     if not isinstance(items, Record):
         if axis != 0:
@@ -191,6 +201,7 @@ def _join(out: Emitter, items: Value, prepare: Any, axis: Any = 0) -> Value:
     pieces = [prepare(item) for item in items.items]
     if not pieces or type(axis) is not int or not -len(pieces[0].lengths) <= axis < len(pieces[0].lengths):
         raise out.step_aside()
+    _check_order(out, pieces)
     if axis % len(pieces[0].lengths) == 0 or not all(isinstance(piece, Matrix) for piece in pieces):
         return new_array(out, _joined(out, pieces, _is_by_columns(pieces)))
     return new_array(out, _joined(out, [piece.T for piece in pieces], not _is_by_columns(pieces)).T)
