@@ -11,8 +11,19 @@ import numpy as np
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.gather import take_array
+from colspark.columns.pairs import is_tuple
 from colspark.columns.runs import offsets_from
-from colspark.columns.shapes import BYTES, INT, NONE, Binary, NumpyScalar, Scalar, Set, Union, VariableTuple
+from colspark.columns.shapes import (
+    BYTES,
+    INT,
+    NONE,
+    Binary,
+    NumpyScalar,
+    Scalar,
+    Set,
+    Union,
+    VariableTuple,
+)
 from colspark.keys.column_hashing import wide_numbers
 from colspark.native import call
 from colspark_kernels import containers, sorting, tables
@@ -172,3 +183,10 @@ class Keys:
                 (own, text), wide = part[0].buffers, int(part[0].shape == BYTES)
                 call(sorting.append_runs, own, lengths[i], text, self.count, wide, cursors, data)
         return offsets, data
+
+
+def leading_words(keys: Column) -> np.ndarray:
+    """Words in the order of the keys' first field, though unequal ones may tie. They are `for_ordering`."""
+    while is_tuple(keys.shape) and keys.children:
+        keys = keys.children[0]
+    return Keys(keys).heads(np.zeros(0, np.uint8))

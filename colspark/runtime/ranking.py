@@ -12,12 +12,13 @@ import numpy as np
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import select
-from colspark.columns.shapes import FLOAT, INT, NumpyScalar
 from colspark.compiler.model import slots, words
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.programs import Program
+from colspark.keys.kinds import for_ordering
 from colspark.keys.nan import holds_nan, may_hold_nan
+from colspark.keys.normalized import leading_words
 from colspark.runtime.columns import ColumnSink
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.loop import StepLoop
@@ -29,6 +30,8 @@ from colspark.runtime.summaries import Summary
 _FIRST_RANKED = 128
 # Each slice is this many times as long as the last, and so has about as many candidates for each row wanted.
 _GROWTH = 8
+# Fewer rows than this go through the heap sooner than they are dropped beforehand.
+_FEWEST_DROPPED = 64
 
 
 class Top(Summary):
@@ -103,21 +106,12 @@ def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
 
 
 def _thinned(pairs: Column, n: int, largest: bool) -> Column:
-    """Without the rows that n others beat by the leading number of their keys, as most do in sorted input."""
-    leading = pairs.children[0]
-    while getattr(leading.shape, "kind", None) == "tuple" and leading.children:
-        leading = leading.children[0]
-    is_number = leading.shape in (INT, FLOAT) or isinstance(leading.shape, NumpyScalar)
-    if not is_number or pairs.length < 2 * n + 64:
+    """Without the rows that n others beat by the leading field of their keys, as most do in sorted input."""
+    # Dropping some of keys that cannot all be compared would hide an error.
+    keys = for_ordering(pairs.children[0]) if pairs.length >= n + _FEWEST_DROPPED else None
+    if keys is None or may_hold_nan(keys):
         return pairs
-    if may_hold_nan(pairs.children[0]) or not _is_flat(pairs.children[0]):
-        return pairs
-    numbers = leading.buffers[0]
-    at = len(numbers) - n if largest else n - 1
-    limit = np.partition(numbers, at)[at]
-    return select(pairs, numbers >= limit if largest else numbers <= limit)
-
-
-def _is_flat(column: Column) -> bool:
-    """Whether all the keys can be compared, so that dropping some hides no error."""
-    return not hasattr(column.shape, "options") and all(map(_is_flat, column.children))
+    words = leading_words(keys)
+    at = len(words) - n if largest else n - 1
+    limit = np.partition(words, at)[at]
+    return select(pairs, words >= limit if largest else words <= limit)

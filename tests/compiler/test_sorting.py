@@ -2,6 +2,8 @@
 
 import random
 from datetime import date
+from decimal import Decimal
+from operator import itemgetter
 
 import pytest
 
@@ -57,3 +59,12 @@ def test_a_sorted_list_takes_other_items_and_leaves_nans_to_python(kernels):
 
     kernels.check(widened, [[2.0, 1.0, 3.0]], [[2.0, float("nan"), 1.0]])
     kernels.check(widened, [[2.0, 1.0], []], [[None], [2.0, None]])
+
+
+@pytest.mark.parametrize("value", [*VALUES.values(), lambda rng: Decimal(rng.randrange(-99, 99)).scaleb(-1)])
+def test_top_and_take_ordered_keep_the_first_of_rows_that_tie(kernels, value):
+    rng = random.Random(6)
+    rows = [(value(rng), i) for i in range(1500)]
+    rdd, key = kernels.sc.parallelize(rows, 1), itemgetter(0)
+    assert repr(rdd.top(9, key)) == repr(sorted(rows, key=key, reverse=True)[:9])
+    assert repr(rdd.takeOrdered(9, key)) == repr(sorted(rows, key=key)[:9])

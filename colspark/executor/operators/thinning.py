@@ -13,11 +13,11 @@ import numpy as np
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import take
-from colspark.columns.pairs import as_pairs, is_tuple
+from colspark.columns.pairs import as_pairs
 from colspark.columns.shapes import FLOAT, INT, Shape
 from colspark.keys.kinds import for_ordering, holds_floats, is_comparable
 from colspark.keys.nan import may_hold_nan
-from colspark.keys.normalized import Keys
+from colspark.keys.normalized import Keys, leading_words
 from colspark.keys.table import KeyTable
 from colspark.native import call
 from colspark.plan.needs import Path, Ranking, field_number
@@ -29,7 +29,6 @@ FIRST_BITS = 15
 MOST_TABLE_BYTES = 16 << 20
 # Thinning ends if it keeps more than this share of the rows.
 MOST_KEPT = 0.75
-_NO_PREFIX = np.zeros(0, np.uint8)
 
 
 class Thinner:
@@ -83,9 +82,7 @@ def _ranks(values: Column, ranking: Ranking) -> np.ndarray | None:
     leading, *others = (_field(values, path) for path in ranking.fields)
     if leading is None or None in others or (ranking.is_negated and leading.shape not in (INT, FLOAT)):
         return None
-    while is_tuple(leading.shape) and leading.children:
-        leading = leading.children[0]
-    return Keys(leading).heads(_NO_PREFIX)
+    return leading_words(leading)
 
 
 def _field(column: Column, path: Path) -> Column | None:
