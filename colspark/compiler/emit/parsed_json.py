@@ -12,7 +12,7 @@ from enum import Enum, auto
 from types import NoneType
 from typing import Any
 
-from colspark.columns.shapes import BOOL, BYTES, FLOAT, INT, NONE, STR
+from colspark.columns.shapes import BOOL, BYTES, FLOAT, INT, NONE, STR, Shape
 from colspark.columns.types.parsed_json import JSON_DICT, JSON_LIST, ParsedJson
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
@@ -32,6 +32,7 @@ from colspark.compiler.model.values import (
     none,
     real,
 )
+from colspark.compiler.refusals import Unsupported
 from colspark_kernels import decimals, parsing
 from colspark_kernels import json_reading as nodes
 from colspark_kernels.memory import copy_bytes
@@ -242,6 +243,17 @@ def as_wanted(out: Emitter, value: Value) -> Value:
     """A whole document, in the form in which this kernel can change it."""
     is_wanted = JSON_AS_RECORDS in out.knowledge.facts and isinstance(value.type, JsonDict)
     return (is_wanted and as_record(out, value)) or value
+
+
+def check_ready(type: Parsed, shape: Shape) -> None:
+    """Refuse to write a value whose text may be out of date, or whose items have not been checked."""
+    if type.access in (Access.OWN, Access.NESTED) or not isinstance(shape, ParsedJson):
+        refusal = Unsupported(
+            "a result that holds parsed JSON like this", "one that holds it in a tuple, list or `dict` does"
+        )
+        # Unclaimed, it would make one option of a choice step aside with its row half written.
+        refusal.claim(None)
+        raise refusal
 
 
 def kept(out: Emitter, value: Value, old: Value | None) -> Value:

@@ -147,6 +147,8 @@ class Writer:
 
             out.cases(value, write)
             return
+        if value and isinstance(value.type, parsed_json.Parsed) and not isinstance(shape, Union):
+            parsed_json.check_ready(value.type, shape)
         if isinstance(shape, ParsedJson):
             value, shape = value and parsed_json.text_at(out, value.word), shapes.BYTES
         if not shapes.is_known(shape):
