@@ -77,7 +77,15 @@ def roundings(pair):
 
 def conversions(pair):
     a, b = pair
-    return float(a), str(a), repr(b), Decimal(str(a)), f"{a:f} {b:>+50} {b:,f}"
+    return (
+        float(a),
+        math.log(abs(b) + 1),
+        math.isnan(a),
+        str(a),
+        repr(b),
+        Decimal(str(a)),
+        f"{a:f} {b:>+50} {b:,f}",
+    )
 
 
 @pairs

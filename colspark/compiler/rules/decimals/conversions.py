@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import decimal
+import math
+from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
 
 from colspark.columns.shapes import DECIMAL, FLOAT, INT, STR, AnyDecimal, FixedDecimal
+from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.operands import Operand
@@ -70,6 +74,14 @@ def _to_float(out: Emitter, a: Value, /) -> Value:
         bits = quick().word
     out.step_aside_if(out.compare("eq", bits, decimals.UNSURE))
     return real(out.from_word("double", bits))
+
+
+def _define_through_float(function: Callable[..., Any]) -> None:
+    rule(function, AnyDecimal)(lambda out, a, /: apply(out, function, _to_float(out, a)))
+
+
+for _name in ("sqrt", "exp", "log", "log2", "log10", "log1p", "fabs", "isnan", "isinf", "isfinite"):
+    _define_through_float(getattr(math, _name))
 
 
 def _printed(out: Emitter, a: Value, is_plain: bool) -> Value:
