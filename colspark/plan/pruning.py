@@ -1,7 +1,8 @@
 """Leaving out of a shuffle, and of the scans before it, the fields and values that no later step reads.
 
 Such a shuffle is written again if a later job needs more, so only a stage that nobody could tell had run
-twice is ever pruned.
+twice is ever pruned. The order of a join's or a group's rows depends on the sizes of its inputs, so those
+stay whole wherever that order could be compared with a later job's.
 """
 
 from __future__ import annotations
@@ -27,9 +28,11 @@ from colspark.plan.needs import (
     Ranking,
     Use,
     by_field,
+    is_everything,
 )
-from colspark.plan.operations import Combine, Concatenate, Group, Join, Narrow, Sort
+from colspark.plan.operations import Combine, Concatenate, Group, Join, Narrow, Operation, Sort, Zip
 from colspark.plan.partitioners import HashPartitioner, RangePartitioner, RoundRobinPartitioner
+from colspark.plan.steps import ROW_WISE, Kind
 
 # With fewer rows behind a stage, finding out what it needs takes longer than carrying everything.
 FEWEST_ROWS = 100_000
@@ -40,6 +43,7 @@ MOST_RANKED = 32
 
 _FIRST, _SECOND = Look("item", 0), Look("item", 1)
 _KEY, _VALUE, _OF_PAIR = Part((_FIRST,)), Part((_SECOND,)), ((_FIRST, ANYTHING), (_SECOND,))
+_SUMMARIES = (Kind.COUNT, Kind.SUM, Kind.REDUCE, Kind.FOLD, Kind.TOP, Kind.SKETCH)
 
 
 class StageNeeds(NamedTuple):
@@ -59,19 +63,34 @@ def is_repeatable(nodes: Sequence[Node]) -> bool:
     return not any(map(_may_have_effects, nodes))
 
 
-def stage_needs(nodes: Sequence[Node], last: Needs) -> StageNeeds:
+def shows_order(written: ShuffleDependency | None, needs: Needs) -> bool:
+    """Whether a stage's rows must have the same order each time, given the shuffle that it writes, if any.
+
+    A whole shuffle is written only once, and a pruned join or group shows no order of its own.
+    """
+    return written is None or not (is_everything(needs) or isinstance(written.reader, Join | Group))
+
+
+def stage_needs(nodes: Sequence[Node], last: Needs, is_ordered: bool) -> StageNeeds:
     """`nodes` are those of a stage, parents first, and `last` is what is needed of the last one's rows."""
     found = StageNeeds({nodes[-1].id: last}, {})
+    ordered = {nodes[-1].id} if is_ordered else set()
     for node in reversed(nodes):
         if node.storage_level is not None:
             found.nodes[node.id] = EVERYTHING
+            ordered.add(node.id)
         own = found.nodes.setdefault(node.id, EVERYTHING)
+        if _shows_input_order(node.operation, node.id in ordered):
+            ordered.update(d.parent.id for d in node.dependencies if not isinstance(d, ShuffleDependency))
+            own = EVERYTHING if isinstance(node.operation, Join | Group) else own
         for side, dependency in enumerate(node.dependencies):
             needs = own
             for use in reversed(_uses_of_input(node, side)):
                 needs = use.before(needs)
             if isinstance(node.operation, Group) and len(node.dependencies) == 1:
                 needs = _needs_of_grouped(own)
+            elif isinstance(node.operation, Sort) and is_everything(own):
+                needs = EVERYTHING
             if not isinstance(dependency, ShuffleDependency):
                 found.nodes[dependency.parent.id] = found.nodes.get(dependency.parent.id, NOTHING) | needs
             elif isinstance(dependency.partitioner, RoundRobinPartitioner):
@@ -79,6 +98,13 @@ def stage_needs(nodes: Sequence[Node], last: Needs) -> StageNeeds:
             else:
                 found.shuffles[dependency.shuffle_id] = needs.union(_OF_PAIR)
     return found
+
+
+def _shows_input_order(operation: Operation, is_ordered: bool) -> bool:
+    if isinstance(operation, Narrow):
+        first = next((step.kind for step in operation.steps if step.kind not in ROW_WISE), None)
+        return is_ordered if first is None else first not in _SUMMARIES
+    return is_ordered or isinstance(operation, Zip)
 
 
 def _needs_of_grouped(needs: Needs) -> Needs:

@@ -107,9 +107,10 @@ class StageGraph:
             last = stage.shuffle.needs
         of_nodes, of_shuffles = dict[int, Needs](), dict[int, Needs]()
         if nodes and (not is_everything(last) or any(map(pruning.may_prune, inputs))):
-            of_nodes, of_shuffles = pruning.stage_needs(nodes, last)
+            is_ordered = pruning.shows_order(stage.dependency, last)
+            of_nodes, of_shuffles = pruning.stage_needs(nodes, last, is_ordered)
             # A scan is pruned only if the shuffle alone would make it give every field.
-            unpruned = pruning.stage_needs(nodes, EVERYTHING).nodes
+            unpruned = pruning.stage_needs(nodes, EVERYTHING, is_ordered).nodes
             for node in nodes:
                 if isinstance(node.operation, Source) and not is_everything(unpruned[node.id]):
                     of_nodes[node.id] = EVERYTHING

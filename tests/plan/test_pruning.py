@@ -86,9 +86,9 @@ WIDE = {
 @pytest.mark.parametrize("name", NARROW | WIDE)
 def test_the_answer_is_that_of_whole_rows(sc, monkeypatch, measured, name):
     job = (NARROW | WIDE)[name]
-    found, metrics = measured(sc, lambda: job(sc).collect())
+    found, metrics = measured(sc, lambda: job(sc).map(repr).top(2 * COUNT + 2))
     monkeypatch.setattr(pruning, "FEWEST_ROWS", 10**9)
-    assert sorted(map(repr, found)) == sorted(map(repr, job(sc).collect()))
+    assert found == sorted(map(repr, job(sc).collect()), reverse=True)
     assert (metrics.shuffle_write_bytes < WIDE_BYTES) == (name in NARROW)
 
 
@@ -113,6 +113,26 @@ def test_a_later_job_that_needs_more_writes_the_shuffle_once_more(sc, measured):
     results = [measured(sc, job) for job in jobs]
     assert [metrics.shuffle_write_rows for _, metrics in results] == [2 * COUNT, 0, 2 * COUNT, 0]
     assert sorted(results[3][0]) == TREES and seen.value == COUNT
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        lambda rows: rows.map(lambda p: p[1][0].id).collect(),
+        lambda rows: rows.map(lambda p: p[1][0].id).zipWithUniqueId().top(COUNT),
+        lambda rows: rows.map(lambda p: p[1][0].id).sample(False, 0.5, 1).sum(),
+        lambda rows: rows.map(lambda p: p[1][0].id).cache().reduce(lambda a, b: (2 * a + b) % 9973),
+        lambda rows: rows.coalesce(1).repartition(2).map(lambda p: p[1][0].id).collect(),
+    ],
+)
+def test_every_job_on_a_join_sees_one_order(sc, ids):
+    """Without its notes, the right side would be small enough to be the one in the table."""
+    left = sc.parallelize([(i, Tree(i, 0, 0, 0, 0)) for i in range(COUNT)], 2)
+    right = sc.range(COUNT).map(lambda i: (COUNT - 1 - i, (i, 0, 0, "n" * 60_000)))
+    rows = left.join(right, 1)
+    before = ids(rows)
+    assert rows.map(lambda p: len(p[1][1][3])).sum() == 60_000 * COUNT
+    assert ids(rows) == before
 
 
 def test_a_shuffle_that_lost_nothing_is_not_written_again(sc, measured):

@@ -41,6 +41,11 @@ def pairs(key=int):
     return [(key(rng.randrange(40)), (rng.randrange(60), f"{rng.random():.4f}")) for _ in range(12_000)]
 
 
+def collected(rdd):
+    """Groups are thinned only for a job that does not show their order."""
+    return rdd.top(100, key=itemgetter(0))
+
+
 def expected(rows, function):
     groups = defaultdict(list)
     for key, value in rows:
@@ -53,7 +58,7 @@ def expected(rows, function):
 )
 def test_only_groups_that_are_just_ranked_are_thinned(sc, measured, function, key):
     rows = pairs(key)
-    found, metrics = measured(sc, sc.parallelize(rows, 2).groupByKey().mapValues(function).collect)
+    found, metrics = measured(sc, lambda: collected(sc.parallelize(rows, 2).groupByKey().mapValues(function)))
     assert repr(sorted(found)) == expected(rows, function)
     assert (metrics.shuffle_write_rows < len(rows) / 4) == (function in RANKED)
 
@@ -61,7 +66,12 @@ def test_only_groups_that_are_just_ranked_are_thinned(sc, measured, function, ke
 def test_a_later_job_gets_whole_groups(sc):
     groups = sc.parallelize(pairs(), 2).groupByKey()
     for function in max, min, len:
-        assert repr(sorted(groups.mapValues(function).collect())) == expected(pairs(), function)
+        assert repr(sorted(collected(groups.mapValues(function)))) == expected(pairs(), function)
+
+
+def test_ranked_groups_come_in_the_order_of_their_keys(sc):
+    groups = sc.parallelize(pairs(), 2).groupByKey()
+    assert [key for key, _ in groups.mapValues(max).collect()] == groups.keys().collect()
 
 
 @pytest.mark.parametrize("odd", [float("nan"), 10**30])
@@ -71,7 +81,7 @@ def test_one_odd_value_brings_back_the_rows_of_every_map(sc, odd):
 
     rows = [(key, float(text)) for key, (_, text) in pairs()]
     rows[7000::400] = [(key, odd) for key, _ in rows[7000::400]]
-    assert repr(sorted(sc.parallelize(rows, 2).groupByKey().mapValues(best).collect())) == expected(
+    assert repr(sorted(collected(sc.parallelize(rows, 2).groupByKey().mapValues(best)))) == expected(
         rows, best
     )
 
