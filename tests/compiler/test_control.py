@@ -315,7 +315,7 @@ def test_an_accumulator_in_left_out_code_excuses_only_its_own_update(kernels):
         kernels.sc.range(3).map(remembers).collect()
 
 
-@pytest.mark.parametrize("zero", [[0, 0], [], set(), {"n": 0}])
+@pytest.mark.parametrize("zero", [[[]] * 2, dict.fromkeys("ab", set())])
 def test_the_reason_names_a_zero_value_that_each_key_must_copy(kernels, zero):
     pairs = kernels.sc.parallelize([(1, 2), (1, 3)]).aggregateByKey(zero, lambda s, _: s, lambda s, _: s)
     assert "as the zero value, of which each key needs its own copy" in pairs.explain()

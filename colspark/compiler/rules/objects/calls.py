@@ -49,6 +49,8 @@ _method_name = captures.pinned(lambda method: method.__name__)
 def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: Value) -> Value:
     host: HostType = callee.type
     target, ref = host.object, host.ref
+    if target is copy.deepcopy and _is_called_by_colspark(out):
+        return _copy_zero(out, *arguments)
     if has_rule(target):
         return apply(out, target, *arguments, **keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and _is_plain_error(target):
@@ -80,14 +82,6 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
     match target:
         case types.FunctionType() if not is_library(target):
             return captured_function(out, ref).call(out, arguments, keywords)
-        case types.FunctionType() if target is copy.deepcopy and _is_called_by_colspark(out):
-            refusal = Unsupported(
-                f"{describe(arguments[0].type)} as the zero value, of which each key needs its own copy",
-                "a number, text, array or container does, if no part of it is in two places",
-            )
-            # No line of the user's is to blame.
-            refusal.claim(None)
-            raise refusal
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
         ):
@@ -141,6 +135,19 @@ def _with_placeholders(given: Sequence[Value], arguments: Sequence[Value]) -> li
     if sum(are_open) > len(rest):
         return None
     return [rest.pop(0) if is_open else value for value, is_open in zip(given, are_open, strict=True)] + rest
+
+
+def _copy_zero(out: Emitter, zero: Value) -> Value:
+    try:
+        return apply(out, copy.deepcopy, zero)
+    except Unsupported:
+        refusal = Unsupported(
+            f"{describe(zero.type)} as the zero value, of which each key needs its own copy",
+            "a number, text, array or container does, if no part of it is in two places",
+        )
+        # No line of the user's is to blame.
+        refusal.claim(None)
+        raise refusal from None
 
 
 def _is_called_by_colspark(out: Emitter) -> bool:
