@@ -20,8 +20,8 @@ def small():
 def test_lists_spill_and_keep_their_order(small, measured, key):
     expected = defaultdict(list)
     for i in range(ROWS):
-        expected[key(i)].append(i)
-    joined = small.range(0, ROWS, 1, 3).map(lambda i: (key(i), [i])).reduceByKey(add, 1)
+        expected[key(i)] += [i, -i]
+    joined = small.range(0, ROWS, 1, 3).map(lambda i: (key(i), [i, -i])).reduceByKey(add, 1)
     found, metrics = measured(small, joined.collect)
     assert dict(found) == expected
     assert metrics.spill_bytes > 0
