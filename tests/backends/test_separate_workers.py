@@ -72,7 +72,8 @@ def test_job_outlives_a_frozen_worker_which_is_taken_again_when_it_thaws(
     sc.addFile(str(tmp_path / "factor.txt"))
     rdd = sc.range(100).mapPartitions(meet).map(scale).reduceByKey(add)
     assert sorted(rdd.collect()) == [(0, 3366), (1, 3234), (2, 3300)]
-    assert all(list(folder.glob("colspark-scratch-*/shuffle/*")) for folder in workers)
+    # So small an output stays in memory, but each worker has its own folder for larger ones.
+    assert all(list(folder.glob("colspark-scratch-*/shuffle")) for folder in workers)
 
     heard, frozen = hear(sc), workers[tmp_path / "a"]
     frozen.send_signal(signal.SIGSTOP)
