@@ -207,7 +207,7 @@ def test_lost_block_over_an_unknown_shuffle_is_a_fetch_failure(start):
 @pytest.mark.parametrize("mode", ["never", "always"])
 def test_restart_does_not_count_rows_twice(start, mode):
     calls = Accumulator(0)
-    node = then(source(encode(list(range(5000)))), Kind.MAP, lambda x: calls.add(1) or {x})
+    node = then(source(encode(list(range(5000)))), Kind.MAP, lambda x: calls.add(1) or complex(x))
     executor, task = start(**{"colspark.compile": mode}), task_of(node)
     planner = StagePlanner(task.plan, executor.settings)
     state = TaskState(executor, task, Cancel(), planner.compiled_rows)
