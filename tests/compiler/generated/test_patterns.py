@@ -4,6 +4,7 @@ import importlib
 import os
 import random
 import re
+import signal
 import warnings
 
 import llvmlite.binding as llvm
@@ -13,6 +14,8 @@ from colspark.native import jit
 
 # Many patterns share a kernel, which saves most of the cost of a job.
 PATTERNS_IN_A_KERNEL = 8
+# Of processor time, for one pattern on one text.
+MOST_SECONDS = 0.05
 LETTERS = "aaabbbcAB01 _-.\n"
 WIDE_LETTERS = "éÉßſK٣日\u2003😀"
 CLASSES = [".", r"\d", r"\w", r"\s", r"\D", r"\W", r"\S"]
@@ -110,7 +113,7 @@ def subjects(seed, is_text):
 
 
 def is_quick(source, text):
-    """Whether CPython is sure not to backtrack for long."""
+    """Whether it is likely not to backtrack for long."""
     spelled = source if isinstance(source, str) else source.decode("latin-1")
     return len(text) < 9 or (not re.search(r"\)[*+{]", spelled) and len(re.findall("[*+]|,}", spelled)) <= 3)
 
@@ -130,9 +133,30 @@ def function_for(cases):
     return scope["function"]
 
 
+def in_cpython(function, rows):
+    """Each row's result. A case gives no more once it has backtracked for long, as a few do on any text."""
+
+    def give_up(*_):
+        raise TimeoutError
+
+    results, slow, before = {}, set(), signal.signal(signal.SIGVTALRM, give_up)
+    for i, s in rows:
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+            if i not in slow:
+                results[i, s] = repr(function((i, s)))
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        except TimeoutError:
+            slow.add(i)
+    signal.signal(signal.SIGVTALRM, before)
+    return results
+
+
 def compare(kernels, cases, rows):
     """Gives how many of the cases compile. Every row of those finishes in the kernel, but for a few."""
     function = function_for(cases)
+    expected = in_cpython(function, rows)
+    rows = list(expected)
     rdd = kernels.sc.parallelize(rows, 1).map(function)
     try:
         results = kernels.run(rdd.collect)
@@ -146,7 +170,7 @@ def compare(kernels, cases, rows):
         assert re.search("gets wrong|has not ended|LOCALE|begins with", str(error)), cases
         return 0
     for (i, s), result in zip(rows, results, strict=True):
-        assert repr(result) == repr(function((i, s))), (cases[i], s)
+        assert repr(result) == expected[i, s], (cases[i], s)
     assert kernels.metrics.rows_compiled >= 0.9 * len(rows), cases
     return len(cases)
 
