@@ -14,8 +14,8 @@ from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import take
 from colspark.columns.pairs import as_pairs
-from colspark.columns.shapes import FLOAT, INT, Shape
-from colspark.keys.kinds import for_ordering, holds_floats, is_comparable
+from colspark.columns.shapes import BOOL, BYTES, DATE, FLOAT, INT, NONE, STR, Shape, Struct, Union
+from colspark.keys.kinds import for_ordering, is_comparable
 from colspark.keys.nan import may_hold_nan
 from colspark.keys.normalized import Keys, leading_words
 from colspark.keys.table import KeyTable
@@ -61,13 +61,16 @@ class Thinner:
             return None
         if not self._pays:
             return np.arange(chunk.length)
-        keys = Keys(column)
-        # Other keys are known only by their numbers within this chunk.
-        lasts = keys.are_words and not holds_floats(column.shape)
-        words, marks = (
-            keys.words if lasts else KeyTable(keys.as_one_word()).ids,
-            np.zeros(chunk.length, np.uint8),
-        )
+        keys, marks = Keys(column), np.zeros(chunk.length, np.uint8)
+        has_one_form = _has_one_form(column.shape)
+        if lasts := keys.are_words and has_one_form:
+            words = keys.words
+        else:
+            # These keys are known only by their numbers within this chunk.
+            words = (table := KeyTable(keys.as_one_word())).ids
+            if not has_one_form:
+                # A group has the key of its first row.
+                marks[table.firsts] = 1
         for best, own in zip(self._bests, ranks, strict=True):
             assert own is not None
             best.mark(words, own, marks, (column.shape, values.shape) if lasts else None)
@@ -75,6 +78,13 @@ class Thinner:
         # A table that lasts drops more as it fills.
         self._pays = len(rows) < MOST_KEPT * chunk.length or (lasts and not self._bests[0].is_full)
         return rows
+
+
+def _has_one_form(shape: Shape) -> bool:
+    """False if equal keys may be told apart, as `0.0` and `-0.0` or `Decimal("1.0")` and `Decimal(1)` can."""
+    if isinstance(shape, Struct | Union):
+        return all(map(_has_one_form, shape.children))
+    return shape in (INT, STR, BYTES, BOOL, NONE, DATE)
 
 
 def _ranks(values: Column, ranking: Ranking) -> np.ndarray | None:

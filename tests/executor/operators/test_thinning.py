@@ -3,6 +3,8 @@
 import heapq
 import random
 from collections import defaultdict
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 from operator import itemgetter
 
 import pytest
@@ -71,7 +73,21 @@ def test_a_later_job_gets_whole_groups(sc):
 
 def test_ranked_groups_come_in_the_order_of_their_keys(sc):
     groups = sc.parallelize(pairs(), 2).groupByKey()
-    assert [key for key, _ in groups.mapValues(max).collect()] == groups.keys().collect()
+    assert [key for key, _ in groups.mapValues(RANKED[0]).collect()] == groups.keys().collect()
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        (-0.0, 0.0),
+        ((1, -0.0), (1, 0.0)),
+        (Decimal("1.0"), Decimal("1.00")),
+        (datetime(2020, 1, 1, 1, tzinfo=timezone(timedelta(hours=1))), datetime(2020, 1, 1, tzinfo=UTC)),
+    ],
+)
+def test_a_group_keeps_the_first_of_its_equal_keys(sc, forms):
+    rows = [(forms[i % 2], i) for i in range(12_000)]
+    assert repr(collected(sc.parallelize(rows, 2).groupByKey().mapValues(RANKED[0]))) == expected(rows, max)
 
 
 @pytest.mark.parametrize("odd", [float("nan"), 10**30])
