@@ -276,6 +276,15 @@ def test_keys_go_where_pythons_go(kernels, key):
         assert [portable_hash(own) % 5 for own in part] == [number] * len(part)
 
 
+def test_a_dataclass_with_a_nan_equals_itself(kernels):
+    def compare(y):
+        point = Point(1, y)
+        return point == point, point != Point(1, y + 0), point == Point(2, y)
+
+    rows = [0.5, float("nan")]
+    assert kernels.sc.parallelize(rows, 1).map(compare).collect() == list(map(compare, rows))
+
+
 def test_dataclasses_go_out_as_records(kernels):
     points = kernels.sc.range(2).map(Point)
     assert points.toArrow().to_pydict() == {"x": [0, 1], "y": [0.5, 0.5]}

@@ -8,6 +8,7 @@ from typing import Any
 
 from colspark.columns.shapes import NONE, STR
 from colspark.compiler.emit import displays, iteration, lengths, origins, sequences
+from colspark.compiler.emit.array_ownership import ARRAYS_CHANGE, Owned
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.builder import Diverged
@@ -105,6 +106,9 @@ class InlinedCall(Walker):
         self.out.step_aside_if(self.out.holds(value, UNBOUND) if value else TRUE)
         assert value is not None
         if value.type == LOST:
+            if isinstance(value, Owned) and ARRAYS_CHANGE not in self.out.knowledge.facts:
+                # `operator.iadd` took this name for one that is bound again, so the array needs memory.
+                raise self.out.relearn(ARRAYS_CHANGE)
             raise Unsupported(
                 "a variable that holds different functions or iterators at different times",
                 "using each in its own branch does",

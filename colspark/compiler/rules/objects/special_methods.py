@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
 from typing import Any
@@ -30,6 +31,8 @@ from colspark.compiler.rules.objects.instances import INSTANCE
 
 OWN = Sort(INSTANCE.names, lambda value: isinstance(value.type, Member) or INSTANCE(value))
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+# Whether the `__eq__` of a dataclass starts with `self is other`, and then goes field by field.
+_ASKS_IF_SAME = sys.version_info >= (3, 13)
 
 # Gives an operator's result, which may be `NotImplemented`; or None if there is no method to call.
 Attempt = Callable[[], Value | None]
@@ -59,6 +62,8 @@ def _attempt(out: Emitter, owner: Value, name: str, other: Value) -> Attempt:
             return None
         if (method := members.special_method(out, owner, f"__{name}__")) is None:
             return _unequal(out, owner, other) if name == "ne" else None
+        if name == "eq" and _ASKS_IF_SAME and plain.is_generated(members.member(out, owner, "__eq__").object):
+            return _equal_fields(out, owner, other)
         if (
             name == "radd"
             and other.type == INT
@@ -70,6 +75,29 @@ def _attempt(out: Emitter, owner: Value, name: str, other: Value) -> Attempt:
         return call(out, method, other)
 
     return attempt
+
+
+def _equal_fields(out: Emitter, a: Value, b: Value) -> Value | None:
+    """A dataclass's `__eq__`. Whether the two are one object matters only if a field differs from itself."""
+    cls = members.class_of(a)
+    if not OWN(b) or members.class_of(b) is not cls:
+        return None
+
+    def equal(name: str, other: Value) -> Any:
+        result = apply(out, operator.eq, get_attribute(out, a, name), get_attribute(out, other, name))
+        if result.type != BOOL:
+            raise Unsupported("comparing dataclasses that hold NumPy's values", "comparing those does")
+        return result.word
+
+    def compare(names: list[str]) -> Value:
+        def differ() -> Value:
+            out.step_aside_if(out.negate(equal(names[0], a)))
+            return boolean(False)
+
+        return out.branch(equal(names[0], b), lambda: compare(names[1:]), differ) if names else boolean(True)
+
+    maker = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    return compare([field.name for field in dataclasses.fields(maker) if field.compare])
 
 
 def _mentions_zero(function: Any) -> bool:
