@@ -63,7 +63,9 @@ class StagePlanner:
         self.nodes, self.root, self.write = plan.nodes, plan.root, plan.write
         self.aggregator = plan.write.aggregator if plan.write else None
         self.mode: str = settings["colspark.compile"]
-        least = COMPILE_ROWS if plan.job_rows < LARGE_JOB_ROWS else COMPILE_ROWS_IN_LARGE_JOB
+        # The large side of a join waits for its small side.
+        is_large = plan.job_rows >= LARGE_JOB_ROWS or (plan.write and plan.write.reported_keys)
+        least = COMPILE_ROWS_IN_LARGE_JOB if is_large else COMPILE_ROWS
         self.compiled_rows = {"auto": least, "never": math.inf}.get(self.mode, 0)
         has_own_seed = settings.executor_environment.get("PYTHONHASHSEED", "0") != "0"
         self.world = World({} if has_own_seed else {"hash": hash_in_tasks})
