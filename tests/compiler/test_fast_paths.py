@@ -179,15 +179,3 @@ def test_squares_and_roots_have_the_last_bit_of_pow(kernels):
     kernels.check(
         lambda x: (x**2, (-x) ** 2.0, x**0.5), rows + ends, [-4.0, 1e200, float("inf"), float("nan")]
     )
-
-
-def test_only_counters_go_without_overflow_checks(kernels):
-    def climb(start):
-        steps, level, doubled = 0, 0, 1
-        for i in range(70):
-            steps += 1
-            level = start if i == 9 else level + 1
-            doubled = doubled + doubled if start == 1 else doubled + 1
-        return steps, level, doubled
-
-    kernels.check(climb, [0, 2**62, 2**63 - 61], [1, 2**63 - 60])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 
 from colspark.compiler.ir import checker
-from colspark.compiler.ir.counters import uncheck_counters
 from colspark.compiler.ir.flatten import flatten
 from colspark.compiler.ir.graph import Graph
 from colspark.compiler.ir.operands import Operand
@@ -16,7 +15,6 @@ log = logging.getLogger("colspark.compiler")
 
 def optimise(graph: Graph) -> set[Operand]:
     """Run the passes, and return the operands that are still in use."""
-    uncheck_counters(graph)
     _tidy(graph)
     flatten(graph)
     used = _tidy(graph)
