@@ -1,5 +1,6 @@
 """Kernels go on after a step that does not compile, but only where no step could tell."""
 
+import decimal
 import functools
 import random
 import threading
@@ -161,6 +162,36 @@ def test_steps_that_share_state_take_turns(sc):
 def test_a_seed_reaches_the_next_step(sc):
     drawn = sc.range(3, numSlices=1).map(lambda x: random.seed(x)).map(lambda _: random.random())
     assert drawn.collect() == [random.Random(x).random() for x in range(3)]
+
+
+def test_a_generator_state_reaches_the_next_step(sc):
+    states = sc.range(3, numSlices=1).map(lambda x: random.setstate(random.Random(x).getstate()))
+    assert states.map(lambda _: random.random()).collect() == [random.Random(x).random() for x in range(3)]
+
+
+def test_a_decimal_context_reaches_the_next_step(sc):
+    def coarse(rows):
+        with decimal.localcontext(prec=3):
+            yield from map(decimal.Decimal, rows)
+
+    def imports_it(rows):
+        from decimal import Decimal, localcontext
+
+        with localcontext(prec=3):
+            yield from map(Decimal, rows)
+
+    for function in coarse, imports_it:
+        thirds = sc.range(1, 3, numSlices=1).mapPartitions(function).map(lambda d: d / 3)
+        assert list(map(str, thirds.collect())) == ["0.333", "0.667"]
+
+
+def test_numpys_error_state_reaches_the_next_step(sc):
+    def strict(rows):
+        with np.errstate(divide="raise"):
+            yield from map(np.float64, rows)
+
+    with pytest.raises(JobFailed, match="FloatingPointError"):
+        sc.range(3, numSlices=1).mapPartitions(strict).map(lambda x: 1 / x).collect()
 
 
 def test_a_loop_between_interpreted_steps_compiles(sc, measured):

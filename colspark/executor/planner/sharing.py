@@ -12,6 +12,10 @@ from colspark.compiler.python.survey import footprint_of
 from colspark.executor.planner.functions import functions_of
 from colspark.plan.steps import BoundStep
 
+# These change the worker for the steps around their own: its random numbers, or how it rounds and raises.
+_SET_DRAWS = frozenset({"seed", "setstate", "set_state"})
+_SET_ARITHMETIC = frozenset({"getcontext", "setcontext", "localcontext", "errstate", "seterr"})
+
 
 class Sharing:
     """Of a run of steps, which are given by their positions in it."""
@@ -35,9 +39,10 @@ class Sharing:
         if not compiled or self.is_pure(interpreted):
             return True
         ours, theirs = self._footprint(compiled), self._footprint(interpreted)
+        names = theirs.attributes | theirs.variables
         # Drawing random numbers is all that compiled steps do which is not proven harmless.
-        seeds_draws = ours.unproven is not None and "seed" in theirs.attributes | theirs.variables
-        return not (seeds_draws or theirs.may_change(ours))
+        seeds_draws = ours.unproven is not None and not names.isdisjoint(_SET_DRAWS)
+        return not (seeds_draws or names & _SET_ARITHMETIC or theirs.may_change(ours))
 
     def may_overtake(self, earlier: range, later: range) -> bool:
         """Whether interpreted steps may run many rows ahead of later ones."""
