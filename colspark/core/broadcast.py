@@ -45,7 +45,8 @@ class Broadcast(Generic[T]):
 
     def __init__(self, value: T) -> None:
         self.id = next(_ids)
-        self._shared = Shared(_Payload(Frozen(value)))
+        self._shared = Shared(_Payload(frozen := Frozen(value)))
+        self._may_act = frozen.may_act
         self._is_copy = False
         self._is_destroyed = False
 
@@ -71,14 +72,19 @@ class Broadcast(Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._is_destroyed:
             raise ColsparkError(f"Attempted to use Broadcast({self.id}) after it was destroyed.")
-        return _task_copy, (self.id, self._shared)
+        return _task_copy, (self.id, self._shared, self._may_act)
 
     def _require_driver(self, action: str) -> None:
         if self._is_copy:
             raise RuntimeError(f"A broadcast can be {action} only on the driver, not in a task.")
 
 
-def _task_copy(broadcast_id: int, shared: Shared) -> Broadcast[Any]:
+def may_act(broadcast: Broadcast[Any]) -> bool:
+    """Whether its value holds more than data, which is known without loading it."""
+    return broadcast._may_act
+
+
+def _task_copy(broadcast_id: int, shared: Shared, acts: bool) -> Broadcast[Any]:
     broadcast: Broadcast[Any] = Broadcast.__new__(Broadcast)
-    vars(broadcast).update(id=broadcast_id, _shared=shared, _is_copy=True, _is_destroyed=False)
+    vars(broadcast).update(id=broadcast_id, _shared=shared, _may_act=acts, _is_copy=True, _is_destroyed=False)
     return broadcast

@@ -47,6 +47,8 @@ class Frozen:
         }
         # Whether it names anything of a module other than the libraries.
         self.imports_own = any(map(_is_own, pickler.named))
+        # Whether it holds more than data: code of the program's, or a generator of random numbers.
+        self.may_act = self.imports_own or bool(pickler.codes) or any(map(_is_random, pickler.named))
         self._driver_variables = driver_changes.note(pickler.reach())
 
     @cached_property
@@ -92,8 +94,16 @@ class Recorder(pickling.Pickler):
         return imports.Reach(self.named, itertools.chain.from_iterable(code.co_names for code in self.codes))
 
 
+def _module_of(named: Any) -> Any:
+    return named.__name__ if isinstance(named, ModuleType) else named.__module__
+
+
 def _is_own(named: Any) -> bool:
-    return not modules.is_library(named.__name__ if isinstance(named, ModuleType) else named.__module__)
+    return not modules.is_library(_module_of(named))
+
+
+def _is_random(named: Any) -> bool:
+    return "random" in str(_module_of(named)).split(".")
 
 
 def digest_of(pickler: pickling.Pickler, cls: type) -> str:

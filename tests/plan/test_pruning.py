@@ -3,7 +3,9 @@
 import random
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
+import numpy as np
 import pytest
 
 from colspark import JobFailed, Row, SparkConf, SparkContext
@@ -133,6 +135,19 @@ def test_every_job_on_a_join_sees_one_order(sc, ids):
     before = ids(rows)
     assert rows.map(lambda p: len(p[1][1][3])).sum() == 60_000 * COUNT
     assert ids(rows) == before
+
+
+def test_what_would_differ_next_time_is_computed_once(sc):
+    function, generator = sc.broadcast(lambda: random.random()), sc.broadcast(np.random.default_rng(1))
+    for stamp in lambda: datetime.now(), lambda: function.value(), lambda: generator.value.random():
+        rows = sc.parallelize(TREES, 2).map(lambda t, stamp=stamp: (stamp(), *t)).repartition(2)
+        assert rows.map(lambda r: r[0]).collect() == [r[0] for r in rows.collect()]
+
+
+def test_a_broadcast_of_data_leaves_fields_out(sc, measured):
+    table = sc.broadcast({"ids": np.arange(COUNT), "day": datetime(2020, 1, 1)})
+    rows = sc.parallelize(TREES, 2).filter(lambda t: t.id < len(table.value["ids"])).repartition(2)
+    assert measured(sc, rows.map(lambda t: t.id).sum)[1].shuffle_write_bytes < WIDE_BYTES
 
 
 def test_a_shuffle_that_lost_nothing_is_not_written_again(sc, measured):

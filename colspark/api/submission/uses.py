@@ -15,6 +15,8 @@ from colspark.plan.steps import Kind, Step
 
 # The scheduler waits while a copy of the closures is made.
 MOST_CLOSURE_BYTES = 8 << 20
+# These methods of dates have no effects, yet give something else each time.
+_CLOCK_READS = frozenset({"now", "today", "utcnow"})
 
 _known: weakref.WeakKeyDictionary[Narrow, Sequence[Use] | None] = weakref.WeakKeyDictionary()
 
@@ -37,7 +39,8 @@ def _find(operation: Narrow) -> Sequence[Use] | None:
             # Its tasks will say what is wrong.
             return None
         functions = tuple(given[0] for step, given in steps if step.has_user_code and given)
-        if not footprint_of(functions, opens_broadcasts=False).is_pure:
+        footprint = footprint_of(functions, opens_broadcasts=False)
+        if not footprint.is_pure or footprint.attributes & _CLOCK_READS:
             return None
         uses = [_use(step, given) for step, given in steps]
     last = operation.steps[-1]

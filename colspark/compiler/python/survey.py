@@ -31,7 +31,7 @@ from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.python.footprint import ANY_NAME, Footprint
 from colspark.compiler.refusals import Unsupported
 from colspark.core.accumulators import Accumulator
-from colspark.core.broadcast import Broadcast
+from colspark.core.broadcast import Broadcast, may_act
 from colspark.core.pickling import CACHED_FUNCTION
 from colspark.core.world import modules
 from colspark.core.world.export import Opaque
@@ -157,7 +157,10 @@ class _Survey(CodeReader):
             self.footprint.unproven = self.footprint.unproven or adding.unproven
         elif isinstance(found, Broadcast):
             self.footprint.containers.add(("broadcast", found.id))
-            self._pending += [found.value] if self._opens_broadcasts else []
+            if self._opens_broadcasts:
+                self._pending.append(found.value)
+            elif may_act(found):
+                self._doubt("a broadcast that holds code, which may have effects")
         elif isinstance(found, Opaque):
             self.footprint.may_mutate = True
             self._doubt(found.description)
