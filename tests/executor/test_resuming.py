@@ -220,7 +220,7 @@ def test_the_error_of_the_earliest_row_is_raised(sc, step, bad, error):
 
 
 def test_an_uncompiled_filter_leaves_its_rows_in_columns(sc, measured):
-    rows = [(i, [i]) for i in range(ROWS)] + [(1, {2}), (2, {3})]
+    rows = [(i, [i]) for i in range(ROWS)] + [(1, range(2)), (2, range(3))]
     rdd = sc.parallelize(rows, 1).filter(lambda p: uncompiled(p[0]) % 2).map(lambda p: len(p[1]) + p[0])
     found, metrics = measured(sc, rdd.collect)
     assert (found, metrics.rows_compiled) == ([len(b) + a for a, b in rows if a % 2], ROWS // 2)
