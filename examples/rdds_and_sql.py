@@ -1,6 +1,6 @@
 """An unchanged PySpark script that parses with an RDD, adds up in SQL, and goes back to an RDD.
 
-pip install 'colspark[sql]'
+pip install '.[sql]'
 colspark run examples/rdds_and_sql.py
 """
 
