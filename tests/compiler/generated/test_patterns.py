@@ -136,18 +136,23 @@ def function_for(cases):
 def in_cpython(function, rows):
     """Each row's result. A case gives no more once it has backtracked for long, as a few do on any text."""
 
-    def give_up(*_):
-        raise TimeoutError
+    def give_up(_, frame):
+        # The garbage collector may be what takes the time.
+        if frame.f_code.co_filename == "generated.py":
+            raise TimeoutError
 
     results, slow, before = {}, set(), signal.signal(signal.SIGVTALRM, give_up)
     for i, s in rows:
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS, MOST_SECONDS)
             if i not in slow:
                 results[i, s] = repr(function((i, s)))
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         except TimeoutError:
             slow.add(i)
+        except SystemError as error:
+            # A fault of `re` itself, so this case must be one that is refused.
+            results[i, s] = str(error)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.signal(signal.SIGVTALRM, before)
     return results
 
