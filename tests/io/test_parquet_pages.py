@@ -141,6 +141,17 @@ def test_damage_gives_an_error_or_other_values_but_touches_no_other_memory(tmp_p
     assert errors
 
 
+def test_a_column_that_ends_early_is_an_error(sc, tmp_path):
+    table = pa.table({"a": range(300), "b": range(300)})
+    pq.write_table(table, tmp_path / "t", use_dictionary=False, data_page_size=200, write_batch_size=50)
+    data = bytearray((tmp_path / "t").read_bytes())
+    # Its first page becomes an index page, which pyarrow passes over.
+    data[pq.read_metadata(tmp_path / "t").row_group(0).column(1).data_page_offset + 1] = 2
+    (tmp_path / "t").write_bytes(data)
+    with pytest.raises(Exception, match="a column ends after 250 of its 300 rows"):
+        sc.parquetFile(tmp_path / "t").collect()
+
+
 def test_a_wrong_checksum_is_an_error(tmp_path):
     table = pa.table({"s": ["right"]})
     pq.write_table(table, tmp_path / "t", write_page_checksum=True, write_statistics=False, compression=None)

@@ -90,7 +90,8 @@ class Cursor:
                 batches, self._position = self._open(), 0
             found = []
             while self._position < start + length:
-                batch = next(batches)
+                if (batch := next(batches, None)) is None:
+                    raise OSError(f"a column ends after {self._position} of its {self._rows} rows")
                 found.append(batch[max(start - self._position, 0) : start + length - self._position])
                 self._position += len(batch)
             if self._position < self._rows:
