@@ -21,6 +21,8 @@ from colspark.compiler.model import captures, slots, words
 from colspark.compiler.model.frame import Frame, Status
 
 _CELL = NumpyScalar("uint32")
+# The indexer has no host to ask for more. Hashing borrows a few words for one decimal at a time.
+_SCRATCH_BYTES = 4096
 
 
 def search(
@@ -52,6 +54,9 @@ def _filled(column: Column, size: int) -> Column:
     frame[slots.TABLE.cells], frame[slots.TABLE.room] = words.hold(cells, held), size
     frame[slots.STOP] = column.length
     frame[slots.TEXTS] = words.hold(np.frombuffer(bytes(code.layout.texts), np.uint8), held)
+    frame[slots.CANCEL] = words.hold(np.zeros(1, np.int64), held)
+    scratch = words.hold(np.empty(_SCRATCH_BYTES, np.uint8), held)
+    frame[slots.SCRATCH.top], frame[slots.SCRATCH.end] = scratch, scratch + _SCRATCH_BYTES
     # The kernel steps aside from a NaN, which no key that it looks up can be.
     while code.entry(frame.address) == Status.STEP_ASIDE:
         frame[slots.ROW] += 1
