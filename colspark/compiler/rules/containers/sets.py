@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from colspark.columns.shapes import FLOAT, NumpyScalar
+from colspark.columns.shapes import FLOAT, NumpyScalar, Scalar
 from colspark.compiler.emit import keys, novelty, reuse
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
@@ -16,7 +16,16 @@ from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, record
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.notes import SHOWS_SET_ORDER
-from colspark.compiler.model.values import HashedType, Record, Type, Value, boolean, leaves_of, none
+from colspark.compiler.model.values import (
+    HashedType,
+    Record,
+    SequenceType,
+    Type,
+    Value,
+    boolean,
+    leaves_of,
+    none,
+)
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers import lookups
 from colspark.compiler.rules.containers.dicts import KEYS
@@ -222,9 +231,16 @@ def _member_type(out: Emitter, value: Value) -> Type | None:
     return listed.type.item_type(out) if hasattr(listed.type, "item_type") else None
 
 
-def _may_differ(type: Type | None) -> bool:
-    """Whether two members of this type may be equal and yet differ, as 0.0 and -0.0 do."""
-    return any(leaf == FLOAT or isinstance(leaf, NumpyScalar) for leaf in leaves_of(type))
+def _may_differ(out: Emitter, type: Type | None) -> bool:
+    """Whether two members of this type may be equal and yet differ, as 0.0 and -0.0 do, or 1.5 and 1.50."""
+
+    def may_differ(leaf: Type) -> bool:
+        if isinstance(leaf, SequenceType | HashedType):
+            return _may_differ(out, leaf.item_type(out))
+        has_key_words = isinstance(leaf, Scalar) and leaf.key_words > 0
+        return has_key_words or leaf == FLOAT or isinstance(leaf, NumpyScalar)
+
+    return any(map(may_differ, leaves_of(type)))
 
 
 def _shared(out: Emitter, a: Value, b: Value) -> Value:
@@ -234,7 +250,7 @@ def _shared(out: Emitter, a: Value, b: Value) -> Value:
     # Of two equal members that differ, as 1 and 1.0 do, CPython takes the one in the smaller set.
     own = _member_type(out, a)
     are_alike = own is not None and own == _member_type(out, b)
-    if are_alike and not _may_differ(own):
+    if are_alike and not _may_differ(out, own):
         # Those are searched that have an index, and a captured one is never walked.
         ranks = [isinstance(v.type, ScratchHashed) + 2 * isinstance(v.type, HostType) for v in (a, b)]
         if ranks != [1, 1]:
@@ -254,8 +270,10 @@ def _both(out: Emitter, a: Value, b: Value, /) -> Value:
     with out.at(out.graph.new_block()):
         _each(out, b, table.add)
     _sifted(out, table, a, b, True)
-    if _may_differ(table.key_type):
-        raise Unsupported("`&` of a `dict`'s keys that are floats", "`&` of two sets does")
+    if _may_differ(out, table.key_type):
+        raise Unsupported(
+            "`&` of a `dict`'s keys that are floats, decimals or zoned times", "`&` of two sets does"
+        )
     return table.value
 
 
