@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import re
 
 from colspark.backends.backend import Backend
 from colspark.backends.local import LocalBackend
+from colspark.core.cores import usable_cores
 from colspark.core.settings import Settings
 
 _LOCAL = re.compile(r"local(?:\[\s*(\*|[1-9]\d*)\s*(?:,\s*([1-9]\d*)\s*)?\])?")
@@ -54,7 +54,3 @@ def open_backend(settings: Settings) -> tuple[Backend, Settings]:
     else:
         cluster = clusters.borrow(borrowed[1] if borrowed else None)
     return DaskBackend(settings, cluster), settings
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

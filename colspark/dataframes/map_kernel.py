@@ -25,6 +25,7 @@ from colspark.compiler.model.slots import INPUT
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.programs import Program
 from colspark.compiler.stage.sinks import Columns
+from colspark.core.cores import usable_cores
 from colspark.dataframes.answers import Answers
 from colspark.plan.steps import Kind
 from colspark.runtime.frame import KernelFrame
@@ -159,7 +160,7 @@ def _run(buffers: OutputBuffers, column: Column) -> Answers:
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
     """A pool for each process, as a fork does not inherit its parent's threads."""
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "colspark-kernel")
+    return ThreadPoolExecutor(usable_cores(), "colspark-kernel")
 
 
 def _holds_numpy(shape: Shape) -> bool:

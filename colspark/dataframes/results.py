@@ -117,9 +117,12 @@ def _from_values(values: list[Any], returns: pa.DataType | None) -> pa.Array:
 def as_type(array: pa.Array, returns: pa.DataType | None) -> pa.Array:
     if returns is None or array.type == returns:
         return array
-    if not pa.types.is_nested(returns) and not pa.types.is_decimal(returns):
+    wanted, found = returns, array.type
+    while pa.types.is_large_list(found) and (pa.types.is_list(wanted) or pa.types.is_large_list(wanted)):
+        wanted, found = wanted.value_type, found.value_type
+    if not pa.types.is_nested(wanted) and not pa.types.is_decimal(wanted):
         # Arrow's cast alone would turn numbers into text, and text into numbers.
-        common_type(returns, array.type)
+        common_type(wanted, found)
     return conform(array, returns)
 
 

@@ -15,7 +15,10 @@ _NAME = (
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
 # A setting's value that has a secret somewhere in it is hidden whole, as its syntax is anyone's guess.
 _SECRET_VALUE = re.compile(
-    rf"""{_NAME}[\w.-]{{0,40}}["']?\s*[=:]|--[\w-]{{0,40}}{_NAME}|bearer\s|private key-""", re.IGNORECASE
+    rf"""{_NAME}[\w.-]{{0,40}}["']?\s*[=:]|--[\w-]{{0,40}}{_NAME}|bearer\s|private key-"""
+    # A URL's password with a space in it.
+    r"|://[^\s:/]{0,200}:[^\s@/]{0,200} [^@/]{0,200}@",
+    re.IGNORECASE,
 )
 # In any text, what follows the first group of each of these is hidden. Lengths are bounded to keep it linear.
 _SECRETS_IN_TEXT = [
@@ -23,6 +26,8 @@ _SECRETS_IN_TEXT = [
     for pattern in (
         # postgresql://name:secret@host, whose password may itself hold @ or /; but not host:8080/@name.
         r"(://[^\s:/]{0,200}:)(?!\d{1,5}/)\S{1,2000}(?=@)",
+        # postgresql://name:secr..., in a row that was cut short.
+        r"(://[^\s:/]{0,200}:)(?!\d{1,5}[/.])[^\s@]{1,300}(?=\.\.\.)",
         # https://token@host
         r"(https?://)[^\s:/@]{1,2000}(?=@)",
         # jdbc:oracle:thin:name/secret@host, and name:secret@tcp(host)
@@ -48,7 +53,7 @@ def redact(value: Any) -> Any:
     """A copy of some text, or of lists, tuples and dicts of it, with the secrets hidden."""
     if isinstance(value, str):
         # Every pattern needs one of these, and most text has none.
-        if "@" in value or "=" in value or ": " in value or '":' in value or "':" in value:
+        if "@" in value or "=" in value or ": " in value or '":' in value or "':" in value or "..." in value:
             for pattern in _SECRETS_IN_TEXT:
                 value = pattern.sub(rf"\1{HIDDEN}", value)
         return value

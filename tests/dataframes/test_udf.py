@@ -20,7 +20,7 @@ import pyarrow as pa
 import pytest
 
 import colspark
-from colspark.dataframes import bound_call
+from colspark.dataframes import bound_call, map_kernel
 
 RATES = {"Oslo": 2.5, "Kraków": 1.5}
 KM = [None if i % 11 == 7 else i / 4 for i in range(300)]
@@ -143,6 +143,18 @@ def test_a_long_call_is_done_in_parts(monkeypatch):
 def test_an_exception_names_its_row(f):
     with pytest.raises(ZeroDivisionError, match="In row 2 of the udf <lambda>: 0, 'c'"):
         colspark.udf(f)(np.array([2, 1, 0, 0]), list("abcd"))
+
+
+def test_numbers_in_a_list_do_not_become_text():
+    with pytest.raises(ValueError, match=r"row 0, \[1\], does not fit"):
+        colspark.udf(lambda i: [i], list[str])([1])
+    assert colspark.udf(lambda i: [i], list[float])([1]).to_pylist() == [[1.0]]
+
+
+def test_a_long_call_on_a_system_without_processor_affinity(monkeypatch):
+    monkeypatch.delattr("os.sched_getaffinity", raising=False)
+    map_kernel._threads.cache_clear()
+    assert colspark.udf(lambda i: i + 1)(np.arange(200_000)) == pa.array(np.arange(1, 200_001))
 
 
 def test_returns():

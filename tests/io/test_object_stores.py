@@ -168,6 +168,21 @@ def test_an_overwrite_that_stops_while_it_deletes_reads_as_the_new_data(sc, stor
     assert sc.textFile(store.uri("out")).collect() == ["new"]
 
 
+def test_an_overwrite_that_is_interrupted_as_it_ends_keeps_the_new_data(sc, store, monkeypatch):
+    store.put("out/data", b"old")
+    delete = StoreFolder._delete
+
+    def interrupt_last(self, paths):
+        delete(self, paths := list(paths))
+        if self._marker("replacing").path in paths:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(StoreFolder, "_delete", interrupt_last)
+    with pytest.raises(KeyboardInterrupt):
+        sc.parallelize(["new"], 1).saveAsTextFile(store.uri("out"), mode="overwrite")
+    assert sc.textFile(store.uri("out")).collect() == ["new"]
+
+
 def test_a_wide_file_takes_few_requests_and_folder_markers_are_skipped(sc, store):
     table = pa.table({f"c{i}": np.arange(5000) * i for i in range(20)})
     pq.write_table(table, f"{store.bucket}/t/k=1/wide", filesystem=store.system, row_group_size=500)

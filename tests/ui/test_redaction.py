@@ -3,6 +3,7 @@ import json
 import pytest
 
 from colspark.core import events
+from colspark.core.failed_rows import shortened
 from colspark.core.metrics import StepMetrics
 from colspark.ui import page, views
 from colspark.ui.redaction import redact, redact_settings
@@ -43,11 +44,18 @@ def test_secrets_are_hidden_in_any_text_and_hiding_twice_changes_nothing(text):
         *((f"fs.{name}", "hunter2") for name in ("s3a.secret.key", "azure.account.key.me", "azure.sas.me")),
         ("options", "--db-password hunter2"),
         ("options", "token: hunter2"),
+        ("url", "postgresql://name:my hunter2@host/db"),
         ("pem", "-----BEGIN RSA PRIVATE KEY-----hunter2"),
     ],
 )
 def test_settings_are_hidden_by_their_name_or_value(name, value):
     assert redact_settings({name: value}) == {name: "(hidden)"}
+
+
+def test_a_row_that_is_cut_short_within_a_password_does_not_show_its_start():
+    for width in range(250, 290):
+        assert "hunter2" not in redact(shortened(("x" * width, "postgresql://name:hunter2222@host/db")))
+    assert redact("Waiting for dask://host:8786...") == "Waiting for dask://host:8786..."
 
 
 def test_harmless_text_is_shown():

@@ -31,6 +31,9 @@ UPLOAD_BYTES = 8 << 20
 class StoreFolder(OutputFolder):
     """An attempt finishes a part on its own disk, then uploads it under a name that all attempts share."""
 
+    # Whether the old data may be gone. The marker that says so is deleted before the commit returns.
+    _has_replaced = False
+
     def claim(self) -> None:
         if not self.overwrites and self.place.exists():
             raise self._exists_error()
@@ -88,6 +91,7 @@ class StoreFolder(OutputFolder):
         if self.overwrites:
             # From here on the new parts are the folder's contents, whatever else happens.
             self._mark("replacing")
+            object.__setattr__(self, "_has_replaced", True)
             self._delete(files - own - markers)
             self._delete_empty_folders()
         (self.place / SUCCESS).create().close()
@@ -99,8 +103,9 @@ class StoreFolder(OutputFolder):
             self._delete([self._marker("claiming").path])
             own = set(filter(self._is_own, self._files()))
             markers = {marker.state: marker.path for marker in markers_in(own)}
+            has_replaced = self._has_replaced or "replacing" in markers
             # Without its marker, a new folder has been committed, by this save or by one that overwrote it.
-            if "replacing" not in markers and (self.overwrites or "creating" in markers):
+            if not has_replaced and (self.overwrites or "creating" in markers):
                 self._delete([*own.difference(markers.values()), *markers.values()])
                 self._delete_empty_folders()
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -42,8 +45,16 @@ def join(parts: Sequence[Path], schema: pa.Schema, rows: int) -> Path:
             for part in others:
                 whole.seek(-_END_OF_STREAM_BYTES, os.SEEK_END)
                 with part.open("rb") as file:
-                    at = schema.serialize().size
-                    while sent := os.sendfile(whole.fileno(), file.fileno(), at, 1 << 30):
-                        at += sent
+                    _copy(file, schema.serialize().size, whole)
                 part.unlink()
     return first
+
+
+def _copy(source: BinaryIO, start: int, target: BinaryIO) -> None:
+    """On other systems than Linux, `sendfile` writes only to sockets."""
+    if sys.platform == "linux":
+        while sent := os.sendfile(target.fileno(), source.fileno(), start, 1 << 30):
+            start += sent
+    else:
+        source.seek(start)
+        shutil.copyfileobj(source, target)
