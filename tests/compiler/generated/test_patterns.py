@@ -216,7 +216,7 @@ def test_generated_patterns_match_as_in_cpython(kernels, seeds):
     assert compiled >= 0.95 * len(chosen)
 
 
-@pytest.mark.skipif(not os.environ.get("COLSPARK_TEST_RE_TESTS"), reason="docs/regex.md says how to run it")
+@pytest.mark.skipif(not os.environ.get("COLSPARK_TEST_RE_TESTS"), reason="docs/testing.md has the command")
 def test_the_patterns_that_cpython_tests_itself_with(kernels):
     listed, compiled = importlib.import_module("test.re_tests").tests, 0
     for first in range(0, len(listed), PATTERNS_IN_A_KERNEL):
