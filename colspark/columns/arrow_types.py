@@ -96,7 +96,7 @@ def conform(array: pa.Array, kind: pa.DataType, may_round: bool = True) -> pa.Ar
         fields = [conform(values, field.type, may_round) for values, field in zip(fields, kind, strict=True)]
         for values, field in zip(fields, kind, strict=True):
             if not field.nullable and values.null_count and values.filter(array.is_valid()).null_count:
-                raise Misfit(f"the field {field.name!r} may not be None")
+                raise Misfit(f"the field {field.name!r} is not nullable, so it may not be None")
         return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)
     try:
         if not (types.is_large_list(array.type) or _is_number(array.type)):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import operator
+from itertools import takewhile
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Bounds:
         if keys.runs:
             offsets, data = keys.runs
             ends = [data[offsets[i] : offsets[i + 1]].tobytes() for i in (0, keys.count - 1)]
-            self._prefix = data[offsets[0] :][: len(os.path.commonprefix(ends))]
+            self._prefix = data[offsets[0] :][: sum(takewhile(bool, map(operator.eq, *ends)))]
         self._heads = heads = keys.heads(self._prefix)
         low, high = heads.item(0), heads.item(-1)
         shift = max(0, (high - low).bit_length() - GUIDE_BITS)

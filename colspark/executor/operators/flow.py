@@ -58,8 +58,11 @@ class Flow:
 
     def pipeline(self) -> Pipeline:
         """The rows, for the worker."""
-        origin = self._origin or self
-        return Input(self.chunks(), lambda e: e is not origin._error and not isinstance(e, ColsparkError))
+        return Input(self.chunks(), self.may_be_caught)
+
+    def may_be_caught(self, error: BaseException) -> bool:
+        """Whether an error from reading it is a step's, which a later step may catch, and not the input's."""
+        return error is not (self._origin or self)._error and not isinstance(error, ColsparkError)
 
     def split(self) -> tuple[Flow, Tail | None]:
         """The leading rows, which kernels may take, and any that must then be finished in the worker."""

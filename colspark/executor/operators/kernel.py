@@ -68,14 +68,29 @@ class Fused(Operator):
     ) -> Flow:
         """At a row that only a worker may have, the function starts again there."""
 
+        def checked(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            try:
+                yield from own_objects.refused(self._shape, chunks)
+            except Exception as error:
+                if not flow.may_be_caught(error):
+                    input_errors.append(error)
+                raise
+
+        # The task fails with these, even if the function catches them.
+        input_errors: list[Exception] = []
+
         def run(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-            checked, given = partial(own_objects.refused, self._shape), 0
+            given = 0
             try:
                 for chunk in partitions.outputs(
                     new_loop(), checked(chunks), lambda: checked(flow.restart()), isinstance(flow, ScanFlow)
                 ):
+                    if input_errors:
+                        break
                     given += chunk.length
                     yield chunk
+                if input_errors:
+                    raise input_errors[0]
             except own_objects.ForWorker:
                 again = interpreted(flow.through(lambda _: flow.restart()))
                 yield from computed(flow.task, partial(_between, given, None), [again]).chunks()
