@@ -107,7 +107,9 @@ def test_nothing_is_pickled_or_interpreted_on_the_way(make_sc, monkeypatch):
 
 
 def test_parquet_files_keep_their_types(any_sc, tmp_path):
-    pq.write_table(sample_table().drop_columns([*NOT_IN_PARQUET, "runs", "list view"]), tmp_path / "in")
+    stored = sample_table().drop_columns([*NOT_IN_PARQUET, "runs", "list view", "fixed list"])
+    # pyarrow 25 cannot read a null list of a fixed size.
+    pq.write_table(stored.append_column("fixed list", sample_table(False)["fixed list"]), tmp_path / "in")
     table = pq.read_table(tmp_path / "in")
     any_sc.parquetFile(tmp_path / "in").filter(lambda row: row.id > 3).saveAsParquetFile(tmp_path / "out")
     assert_same(pq.read_table(tmp_path / "out"), table, range(4, len(table)))

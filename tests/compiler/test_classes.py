@@ -288,8 +288,12 @@ def test_a_dataclass_with_a_nan_equals_itself(kernels):
 def test_dataclasses_go_out_as_records(kernels):
     points = kernels.sc.range(2).map(Point)
     assert points.toArrow().to_pydict() == {"x": [0, 1], "y": [0.5, 0.5]}
-    assert points.toPandas().to_dict("list") == {"x": [0, 1], "y": [0.5, 0.5]}
     assert kernels.sc.parallelize([Point(2**63)]).toArrow().to_pydict() == {"x": [2**63], "y": [0.5]}
+
+
+def test_dataclasses_go_to_pandas_as_records(kernels):
+    pytest.importorskip("pandas")
+    assert kernels.sc.range(2).map(Point).toPandas().to_dict("list") == {"x": [0, 1], "y": [0.5, 0.5]}
 
 
 def test_only_plain_records_get_columns():

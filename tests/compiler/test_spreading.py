@@ -130,8 +130,7 @@ def test_an_evident_number_of_items(kernels, function):
     ],
 )
 def test_no_other_number_is_guessed(kernels, function):
-    with pytest.raises(JobFailed, match="as a result"):
-        kernels.sc.parallelize(LINES, 1).map(function).collect()
+    kernels.check(function, [*LINES, "2020-1-2-3", "1-2-3-4-5-6-7-8"])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Each task has its own copy of what its functions capture, and its steps share that copy."""
 
 import functools
-import itertools
 import operator
 import sys
 import warnings
@@ -27,7 +26,7 @@ def in_a_dict():
 
 
 def in_a_default():
-    return lambda codes=itertools.count(1): next(codes)  # noqa: B008
+    return lambda codes=iter(range(1, 99)): next(codes)  # noqa: B008
 
 
 def by_a_method():
