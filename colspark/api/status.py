@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from colspark.backends import Driver
-    from colspark.scheduler.status import ExecutorStatus, Status
+    from colspark.scheduler.status import ApplicationStatus, ExecutorStatus
 
 
 class SparkJobInfo(NamedTuple):
@@ -82,7 +82,7 @@ class StatusTracker:
         (9, 2)
         """
 
-        def read(status: Status) -> SparkJobInfo | None:
+        def read(status: ApplicationStatus) -> SparkJobInfo | None:
             job = status.jobs.get(jobId)
             return None if job is None else SparkJobInfo(jobId, list(job.stage_ids), job.status)
 
@@ -96,7 +96,7 @@ class StatusTracker:
         (9, 3)
         """
 
-        def read(status: Status) -> SparkStageInfo | None:
+        def read(status: ApplicationStatus) -> SparkStageInfo | None:
             if (stage := status.stages.get(stageId)) is None:
                 return None
             tasks = stage.num_tasks, stage.active_tasks, stage.completed_tasks, stage.failed_tasks

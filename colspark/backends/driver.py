@@ -24,7 +24,7 @@ from colspark.executor.added_files import FileKind
 from colspark.plan.lineage import Node
 from colspark.plan.stage import Consume
 from colspark.scheduler import messages
-from colspark.scheduler.status import Status
+from colspark.scheduler.status import ApplicationStatus
 
 T = TypeVar("T")
 
@@ -123,7 +123,7 @@ class Driver:
         """Give tasks a copy of a local file or folder, under this name."""
         self._backend.add_file(name, Path(path), kind)
 
-    def status(self, read: Callable[[Status], T]) -> T:
+    def status(self, read: Callable[[ApplicationStatus], T]) -> T:
         """Call `read` while nothing changes; it should copy what it wants."""
         return self._read(lambda: read(self._loop.status))
 

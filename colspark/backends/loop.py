@@ -22,7 +22,7 @@ from colspark.plan.lineage import Node, ShuffleDependency
 from colspark.scheduler import commands, messages
 from colspark.scheduler.pool import PoolRule
 from colspark.scheduler.scheduler import Scheduler
-from colspark.scheduler.status import Status
+from colspark.scheduler.status import ApplicationStatus
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class SchedulerLoop:
         self._bus = bus
         self._epoch = time.time() - time.monotonic()
         self.scheduler = Scheduler(settings, backend.capacity, backend.prepare, self.now(), pools)
-        self.status = Status(settings["spark.ui.retainedJobs"])
+        self.status = ApplicationStatus(settings["spark.ui.retainedJobs"])
         self.lock = threading.Lock()
         # Why no more jobs can run, once that is so.
         self._refusal: tuple[str, BaseException | None] | None = None

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from colspark.core.settings import COUNT, POSITIVE, Settings, Type, one_of
+from colspark.core.settings import COUNT, POSITIVE, Settings, SettingType, one_of
 from colspark.scheduler.pool import PoolRule
 
 _SETTING = "spark.scheduler.allocation.file"
-_PROPERTIES: dict[str, tuple[Type, str]] = {
+_PROPERTIES: dict[str, tuple[SettingType, str]] = {
     "weight": (POSITIVE, "1"),
     "minShare": (COUNT, "0"),
     "schedulingMode": (one_of("FIFO", "FAIR"), "FIFO"),

@@ -33,7 +33,7 @@ _PADDING = 8
 _JOINED_BYTES = 16 << 10
 
 
-class Frame(NamedTuple):
+class FileFrame(NamedTuple):
     rows: int
     description: bytes
     body: bytes
@@ -95,7 +95,7 @@ def _column(shape: Shape, length: int, body: bytes, position: int) -> tuple[Colu
 
 def read_frames(
     file: IO[bytes], start: int = 0, stop: float = math.inf, is_verified: bool = False
-) -> Iterator[Frame]:
+) -> Iterator[FileFrame]:
     """The frames from the file's position on, or only those that begin from byte `start` up to `stop`.
 
     Each is checked before it is given out, unless the file `is_verified` already.
@@ -117,7 +117,7 @@ def read_frames(
         description, body = read_exactly(file, description_size), read_exactly(file, body_size)
         if not is_verified and zlib.crc32(body, zlib.crc32(description)) != checksum:
             raise DamagedFile(f"it is damaged after byte {position:,}: its checksum does not match")
-        yield Frame(rows, description, body)
+        yield FileFrame(rows, description, body)
 
 
 def read_exactly(file: IO[bytes], size: int) -> bytes:

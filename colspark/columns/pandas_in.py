@@ -46,7 +46,7 @@ MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArra
 _MOST_CLASSES = 4
 
 
-class Reader(NamedTuple):
+class SeriesReader(NamedTuple):
     shape: Shape
     # Converts the rows from a start up to a stop.
     load: Callable[[int, int], Column]
@@ -55,7 +55,7 @@ class Reader(NamedTuple):
         return LazyColumn(self.shape, stop - start, partial(self.load, start, stop))
 
 
-def in_rows_of(dtype: Any, series: pd.Series) -> Reader | None:
+def in_rows_of(dtype: Any, series: pd.Series) -> SeriesReader | None:
     """A frame's column as it is within the rows of `apply(axis=1)`, which all have this dtype."""
     if isinstance(dtype, np.dtype) and dtype in DTYPE_NAMES:
         # pandas gives a row of numbers one type, so ints beside floats are floats.
@@ -74,7 +74,7 @@ def in_rows_of(dtype: Any, series: pd.Series) -> Reader | None:
     return python_values(series)
 
 
-def python_values(series: pd.Series) -> Reader | None:
+def python_values(series: pd.Series) -> SeriesReader | None:
     """The values that `astype(object)` gives, or None if they have no shape."""
     dtype = series.dtype
     if dtype in (np.dtype(np.uint64), pd.UInt64Dtype()) and (series >= 2**63).any():
@@ -97,27 +97,27 @@ def python_values(series: pd.Series) -> Reader | None:
     if reader := _through_arrow(objects):
         return reader
     column = _objects(objects)
-    return None if column is None else Reader(column.shape, column.slice)
+    return None if column is None else SeriesReader(column.shape, column.slice)
 
 
-def _numbers(values: np.ndarray, shape: Scalar | NumpyScalar) -> Reader:
+def _numbers(values: np.ndarray, shape: Scalar | NumpyScalar) -> SeriesReader:
     def load(start: int, stop: int) -> Column:
         part = values[start:stop]
         is_ready = part.dtype == shape.dtype and part.flags.c_contiguous
         return Column(shape, len(part), (part if is_ready else copy_of(part, shape.dtype),))
 
-    return Reader(shape, load)
+    return SeriesReader(shape, load)
 
 
-def _masked(series: pd.Series, shape: Scalar | NumpyScalar) -> Reader:
+def _masked(series: pd.Series, shape: Scalar | NumpyScalar) -> SeriesReader:
     kind = series.dtype.numpy_dtype
     numbers, is_missing = _numbers(series.to_numpy(kind, na_value=kind.type(0)), shape), series.array.isna()
     if not is_missing.any():
         return numbers
-    return Reader(union(shape, NA), lambda a, b: _with_gaps(numbers.load(a, b), is_missing[a:b], NA))
+    return SeriesReader(union(shape, NA), lambda a, b: _with_gaps(numbers.load(a, b), is_missing[a:b], NA))
 
 
-def _arrow(values: pa.ChunkedArray, missing: Shape) -> Reader | None:
+def _arrow(values: pa.ChunkedArray, missing: Shape) -> SeriesReader | None:
     shape = shape_of_arrays(values.type, [])
     is_plain = shape in (BOOL, INT, FLOAT, STR, BYTES, DATE) or pa.types.is_decimal(values.type)
     if not is_plain or pa.types.is_dictionary(values.type):
@@ -128,7 +128,7 @@ def _arrow(values: pa.ChunkedArray, missing: Shape) -> Reader | None:
         return _with_gaps(column, validity_of(array) == 0, missing) if values.null_count else column
 
     whole = union(shape, missing) if values.null_count else shape
-    return Reader(whole, lambda a, b: concat([convert(array) for array in values[a:b].chunks]))
+    return SeriesReader(whole, lambda a, b: concat([convert(array) for array in values[a:b].chunks]))
 
 
 def _holds_pandas_times(dtype: Any) -> bool:
@@ -136,7 +136,7 @@ def _holds_pandas_times(dtype: Any) -> bool:
     return not (isinstance(dtype, pd.ArrowDtype) and pa.types.is_date(dtype.pyarrow_dtype))
 
 
-def _times(series: pd.Series) -> Reader | None:
+def _times(series: pd.Series) -> SeriesReader | None:
     """Timestamps or timedeltas. If the first and the last in time have a shape, it holds all of them."""
     is_missing = series.isna().to_numpy()
     if is_missing.all():
@@ -152,7 +152,7 @@ def _times(series: pd.Series) -> Reader | None:
     if not is_missing.any():
         return _numbers(counts, shape)
     numbers = _numbers(np.where(is_missing, 0, counts), shape)
-    return Reader(
+    return SeriesReader(
         union(shape, missing), lambda a, b: _with_gaps(numbers.load(a, b), is_missing[a:b], missing)
     )
 
@@ -166,16 +166,16 @@ def _with_gaps(column: Column, is_missing: np.ndarray, missing: Shape) -> Column
     return Column(shape, length, (is_missing.view(np.uint8),), (column, gaps))
 
 
-def _categories(series: pd.Series) -> Reader | None:
+def _categories(series: pd.Series) -> SeriesReader | None:
     codes, count = series.cat.codes.to_numpy(), len(series.dtype.categories)
     # A missing value has the code -1, and comes last here.
     every = pd.Categorical.from_codes([*range(count), *[-1] * series.hasnans], dtype=series.dtype)
     if (values := _objects(every.astype(object).tolist())) is None:
         return None
-    return Reader(values.shape, lambda a, b: take(values, codes[a:b].astype(np.int64) % values.length))
+    return SeriesReader(values.shape, lambda a, b: take(values, codes[a:b].astype(np.int64) % values.length))
 
 
-def _through_arrow(objects: list[Any]) -> Reader | None:
+def _through_arrow(objects: list[Any]) -> SeriesReader | None:
     """Text or dates with one kind of gap, as most columns of objects are. Arrow reads those faster."""
     classes = set(map(type, objects))
     own, others = classes & _ARROW_TYPES.keys(), classes - _ARROW_TYPES.keys()

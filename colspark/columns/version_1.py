@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from colspark.columns.column import Chunk, Column, PickledRows
-from colspark.columns.frames import Frame
+from colspark.columns.frames import FileFrame
 from colspark.columns.layouts import Offsets, buffer_types
 from colspark.columns.lazy_arrow import pa
 from colspark.columns.shapes import (
@@ -62,7 +62,7 @@ def _rebuilt(form: Sequence[Any], length: int, buffers: list[Any], described: li
     return Column(_shape(form, [child.shape for child in children]), length, arrays, children)
 
 
-def checkpoint_chunk(frame: Frame) -> Chunk:
+def checkpoint_chunk(frame: FileFrame) -> Chunk:
     """A checkpoint's frame, in which a column's body is an Arrow IPC stream of one batch with one field."""
     if not frame.description:
         return frame.chunk()

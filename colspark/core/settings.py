@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 
-class Type(NamedTuple):
+class SettingType(NamedTuple):
     """What a setting holds."""
 
     # Completes the sentence "It must be ...".
@@ -19,7 +19,7 @@ class Type(NamedTuple):
 
 class Setting(NamedTuple):
     name: str
-    type: Type
+    type: SettingType
     # As a user would write it. With None, the value is None unless it is set.
     default: str | None
     meaning: str
@@ -51,30 +51,30 @@ def _bytes(text: str) -> int:
     return int(amount * _BYTE_UNITS[re.sub(r"(?<=.)ib$|b$", "", unit)])
 
 
-def _duration(bare_unit: str) -> Type:
+def _duration(bare_unit: str) -> SettingType:
     """Seconds. Spark reads a bare number as seconds for some settings and as milliseconds for others."""
 
     def parse(text: str) -> float:
         amount, unit = _amount_and_unit(text)
         return amount * _TIME_UNITS[unit or bare_unit]
 
-    return Type("a time such as 100ms, 3s or 2min", parse)
+    return SettingType("a time such as 100ms, 3s or 2min", parse)
 
 
-def one_of(*words: str) -> Type:
+def one_of(*words: str) -> SettingType:
     by_lower_case = {word.lower(): word for word in words}
-    return Type(f"one of {', '.join(words)}", lambda text: by_lower_case[text.lower()])
+    return SettingType(f"one of {', '.join(words)}", lambda text: by_lower_case[text.lower()])
 
 
-TEXT = Type("text", str)
-LIST = Type("a list with commas", lambda text: tuple(filter(None, map(str.strip, text.split(",")))))
-FLAG = Type("true or false", lambda text: {"true": True, "false": False}[text.lower()])
-COUNT = Type("a whole number, 0 or more", _bounded(int, 0))
-POSITIVE = Type("a whole number, 1 or more", _bounded(int, 1))
-PORT = Type("a port from 0 to 65535", _bounded(int, 0, 65535))
-FACTOR = Type("a number, 0 or more", _bounded(float, 0))
-FRACTION = Type("a number from 0 to 1", _bounded(float, 0, 1))
-SIZE = Type("a size such as 512m or 4g", _bounded(_bytes, 1))
+TEXT = SettingType("text", str)
+LIST = SettingType("a list with commas", lambda text: tuple(filter(None, map(str.strip, text.split(",")))))
+FLAG = SettingType("true or false", lambda text: {"true": True, "false": False}[text.lower()])
+COUNT = SettingType("a whole number, 0 or more", _bounded(int, 0))
+POSITIVE = SettingType("a whole number, 1 or more", _bounded(int, 1))
+PORT = SettingType("a port from 0 to 65535", _bounded(int, 0, 65535))
+FACTOR = SettingType("a number, 0 or more", _bounded(float, 0))
+FRACTION = SettingType("a number from 0 to 1", _bounded(float, 0, 1))
+SIZE = SettingType("a size such as 512m or 4g", _bounded(_bytes, 1))
 SECONDS = _duration("s")
 MILLISECONDS = _duration("ms")
 

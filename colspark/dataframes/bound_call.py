@@ -18,7 +18,7 @@ from colspark.core.failed_rows import shortened
 from colspark.dataframes import short_calls
 from colspark.dataframes.answers import Answers
 from colspark.dataframes.arguments import Values, column_of, part_of, python_values
-from colspark.dataframes.captured import Captured
+from colspark.dataframes.captured import CaptureWatcher
 from colspark.dataframes.map_kernel import NO_JSON_SEEN, WATCHES_UNDERFLOW, MapKernel, compile_map
 from colspark.dataframes.results import as_type
 from colspark.dataframes.short_calls import ShortCall
@@ -28,15 +28,15 @@ ITEMS_PER_ROW = 32
 # A few rows are not worth telling apart from many.
 _FREE_ITEMS = 10_000
 
-Part = Sequence[pa.Array | list[Any]]
+Batch = Sequence[pa.Array | list[Any]]
 
 
 class _Compiled(NamedTuple):
     kernel: MapKernel
-    captured: Captured
+    captured: CaptureWatcher
 
 
-class _Layout(NamedTuple):
+class _ArrayTypes(NamedTuple):
     """How arrays of some flat types are read."""
 
     types: list[pa.DataType]
@@ -48,7 +48,7 @@ class _Layout(NamedTuple):
 class _Short(NamedTuple):
     """The way for short calls with arrays of one layout."""
 
-    layout: _Layout
+    layout: _ArrayTypes
     compiled: _Compiled
     idle: deque[ShortCall]
 
@@ -58,7 +58,7 @@ class BoundCall:
         """`f` takes a row of the columns."""
         self._f, self._name = f, name
         self._kernels: dict[Shape, _Compiled | str] = {}
-        self._layout: _Layout | None = None
+        self._layout: _ArrayTypes | None = None
         self._short: _Short | None = None
 
     def run_short(self, columns: Sequence[Any], returns: pa.DataType | None) -> pa.Array | None:
@@ -89,7 +89,7 @@ class BoundCall:
         """The answers for columns of this length, a batch of rows at a time."""
         starts = range(0, count, BATCH_ROWS)
 
-        def part(start: int) -> Part:
+        def part(start: int) -> Batch:
             return [part_of(values, start, min(start + BATCH_ROWS, count)) for values in columns]
 
         shape = self._flat_shape(columns)
@@ -108,7 +108,7 @@ class BoundCall:
                 answers.odd_values = self._interpret(part(start), answers.odd_rows, start)
         return list(batches)
 
-    def _run_part(self, part: Part, first_row: int) -> Answers | list[Any]:
+    def _run_part(self, part: Batch, first_row: int) -> Answers | list[Any]:
         rows = self.rows_of(part)
         kernel = None if rows is None else self.kernel_for(rows.shape, rows.length, rows)
         if (
@@ -133,14 +133,14 @@ class BoundCall:
                 found = None
         if found is None:
             kernel = compile_map(self._f, shape, first_rows)
-            found = kernel if isinstance(kernel, str) else _Compiled(kernel, Captured(kernel.program))
+            found = kernel if isinstance(kernel, str) else _Compiled(kernel, CaptureWatcher(kernel.program))
             if found is not NO_JSON_SEEN:
                 self._kernels[shape] = found
         if isinstance(found, str):
             return found
         return WATCHES_UNDERFLOW if found.kernel.would_miss_underflow else found.kernel
 
-    def rows_of(self, part: Part) -> Column | None:
+    def rows_of(self, part: Batch) -> Column | None:
         """The columns as one of tuples, or None if some values have no shape."""
         if shape := self._flat_shape(part):
             return _flat_rows(part, shape)
@@ -168,14 +168,14 @@ class BoundCall:
             if not all(map(is_flat, types)):
                 return None
             shapes = [shape_of_arrays(kind, []) for kind in types]
-            layout = self._layout = _Layout(types, Struct(tuple(shapes)), list(range(len(types))))
+            layout = self._layout = _ArrayTypes(types, Struct(tuple(shapes)), list(range(len(types))))
         if optional := [i for i in layout.required if part[i].null_count]:
             shapes = [union(NONE, s) if i in optional else s for i, s in enumerate(layout.shape.items)]
             required = [i for i in layout.required if i not in optional]
-            layout = self._layout = _Layout(types, Struct(tuple(shapes)), required)
+            layout = self._layout = _ArrayTypes(types, Struct(tuple(shapes)), required)
         return layout.shape
 
-    def _interpret(self, part: Part, rows: np.ndarray | None, first_row: int) -> list[Any]:
+    def _interpret(self, part: Batch, rows: np.ndarray | None, first_row: int) -> list[Any]:
         f, answers = self._f, list[Any]()
         arguments = zip(*[python_values(values, rows) for values in part], strict=True)
         try:
@@ -188,9 +188,9 @@ class BoundCall:
         return answers
 
 
-def _flat_rows(part: Part, shape: Struct) -> Column:
+def _flat_rows(part: Batch, shape: Struct) -> Column:
     return Column(shape, len(part[0]), (), list(map(to_column, part, shape.items)))
 
 
-def _is_worth_checking(captured: Captured, rows: int) -> bool:
+def _is_worth_checking(captured: CaptureWatcher, rows: int) -> bool:
     return captured.size <= _FREE_ITEMS + rows * ITEMS_PER_ROW

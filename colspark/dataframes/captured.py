@@ -34,7 +34,7 @@ _BYTES_PER_ITEM = 64
 _Read = tuple[captures.Getter, Any, Any, Any]
 
 
-class Captured:
+class CaptureWatcher:
     def __init__(self, program: Program) -> None:
         found = [ref.object for ref in program.refs]
         steps = [(*step[:3], result) for step, result in zip(program.trace.steps, found[1:], strict=True)]

@@ -17,7 +17,7 @@ import pandas as pd
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Column
 from colspark.columns.numpy_out import to_ndarray
-from colspark.columns.pandas_in import Reader, in_rows_of, python_values
+from colspark.columns.pandas_in import SeriesReader, in_rows_of, python_values
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, OPAQUE, NumpyScalar, Struct, Vector, union
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.columns.types.missing import NA, NAT
@@ -102,7 +102,9 @@ def _map(data: pd.Series, f: Callable[[Any], Any]) -> pd.Series:
         raise _LeftToPandas(f"kernels do not read these values of the dtype {data.dtype}")
     # Within a tuple, a dict is not taken for the kernel's own to change.
     shape = Struct((values.shape,))
-    rows = Reader(shape, lambda start, stop: Column(shape, stop - start, (), [values.load(start, stop)]))
+    rows = SeriesReader(
+        shape, lambda start, stop: Column(shape, stop - start, (), [values.load(start, stop)])
+    )
     kernel = _kernel(lambda row: f(row[0]), rows)
     parts = _answers(kernel, rows, len(data), f, lambda odd, call: data.take(odd).map(call))
 
@@ -136,7 +138,7 @@ def _apply_raw(matrix: np.ndarray, f: Callable[[Any], Any]) -> np.ndarray:
     if matrix.dtype not in DTYPE_NAMES:
         raise _LeftToPandas(f"kernels do not read rows of the dtype {matrix.dtype}")
     shape = Vector(DTYPE_NAMES[matrix.dtype], matrix.shape[1])
-    rows = Reader(shape, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)))
+    rows = SeriesReader(shape, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)))
     parts = _answers(_kernel(f, rows), rows, len(matrix), f, lambda odd, call: list(map(call, matrix[odd])))
     columns = [column for column in map(Answers.as_column, parts) if column is not None]
     first, *others = set().union(*map(shapes_chosen, columns)) or [None]
@@ -154,7 +156,7 @@ def _check_size(data: Any, cls: type) -> None:
         raise _LeftToPandas(f"compiling does not pay for fewer than {MIN_ROWS:,} rows")
 
 
-def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
+def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> SeriesReader:
     """The rows that `apply(axis=1)` passes, less the columns that `f` is sure not to read."""
     names = tuple(frame.columns)
     if set(map(type, names)) != {str} or len(set(names)) < len(names):
@@ -172,7 +174,7 @@ def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
         unread = Column(_UNREADABLE, stop - start)
         return Column(shape, stop - start, (), [own.slice(start, stop) if own else unread for own in fields])
 
-    return Reader(shape, load)
+    return SeriesReader(shape, load)
 
 
 def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
@@ -181,7 +183,7 @@ def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
     )
 
 
-def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
+def _kernel(f: Callable[[Any], Any], rows: SeriesReader) -> MapKernel:
     kernel = compile_map(f, rows.shape, rows.slice(0, MIN_ROWS))
     if isinstance(kernel, str):
         raise _LeftToPandas(kernel)
@@ -193,7 +195,7 @@ def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
 
 
 def _answers(
-    kernel: MapKernel, rows: Reader, count: int, f: Callable[[Any], Any], visit: Visit
+    kernel: MapKernel, rows: SeriesReader, count: int, f: Callable[[Any], Any], visit: Visit
 ) -> list[Answers]:
     starts = range(0, count, BATCH_ROWS)
     parts = kernel.run_in_threads([rows.slice(start, min(start + BATCH_ROWS, count)) for start in starts])

@@ -14,7 +14,7 @@ from typing import Any
 
 from colspark.columns import version_1
 from colspark.columns.column import Chunk
-from colspark.columns.frames import VERSION, Frame, read_exactly, read_frames, write_frames
+from colspark.columns.frames import VERSION, FileFrame, read_exactly, read_frames, write_frames
 from colspark.core.errors import DamagedFile, NewerFormat
 from colspark.core.scope import note_input_file
 from colspark.io.listing import byte_ranges, list_files, split_size
@@ -72,7 +72,7 @@ class PickleSplit:
                 else:
                     # The last split reads on to the closing frame, which shows that nothing is missing.
                     stop = self.stop if self.stop < self.file.size else math.inf
-                    yield from map(Frame.chunk, read_frames(raw, self.start, stop))
+                    yield from map(FileFrame.chunk, read_frames(raw, self.start, stop))
             except (DamagedFile, NewerFormat) as error:
                 raise type(error)(f"{self.file} cannot be read: {error}.") from None
 

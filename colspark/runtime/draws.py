@@ -16,7 +16,7 @@ _WORD = 2**64
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 
 
-class Stream(random.Random):
+class RandomStream(random.Random):
     """Each method here has a rule that draws the same. The inherited ones are built on these."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Stream(random.Random):
     normalvariate = gauss
 
 
-def rebound(value: Any, stream: Stream, copies: dict[int, Any] | None = None) -> Any:
+def rebound(value: Any, stream: RandomStream, copies: dict[int, Any] | None = None) -> Any:
     """The value, with the stream wherever it can reach the `random` module's own generator."""
     copies = {} if copies is None else copies
     again = functools.partial(rebound, stream=stream, copies=copies)

@@ -14,13 +14,13 @@ from colspark.columns.column import Column
 from colspark.columns.shapes import INT
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Frame, Request, Status
-from colspark.compiler.stage.alternating import Side
+from colspark.compiler.stage.alternating import KernelAddresses
 from colspark.compiler.stage.programs import Program
 from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.core import scope
 from colspark.native import bounds
 from colspark.runtime.arena import FIRST_BLOCK_BYTES, Arena
-from colspark.runtime.draws import Stream
+from colspark.runtime.draws import RandomStream
 from colspark.runtime.host import Host
 from colspark.runtime.numpy_calls import call_numpy
 
@@ -52,7 +52,7 @@ _ANSWER_ADDRESS = ctypes.cast(_answer, ctypes.c_void_p).value or 0
 
 
 class KernelFrame(Frame):
-    def __init__(self, program: Program, host: Host, stream: Stream | None = None) -> None:
+    def __init__(self, program: Program, host: Host, stream: RandomStream | None = None) -> None:
         super().__init__(program.kernel.layout, program.frame)
         self.program = program
         self.kernel = kernel = program.kernel
@@ -77,10 +77,10 @@ class KernelFrame(Frame):
         """Send it the kernel's requests. A cycle would keep both alive, with their buffers."""
         self.lender = weakref.proxy(lender)
 
-    def use_arena(self, words: slots.Arena, arena: Arena) -> None:
+    def use_arena(self, words: slots.ArenaSlots, arena: Arena) -> None:
         self[words.base], self[words.top], self[words.end] = arena.base, arena.top, arena.end
 
-    def grow_arena(self, words: slots.Arena, arena: Arena, amount: int) -> bool:
+    def grow_arena(self, words: slots.ArenaSlots, arena: Arena, amount: int) -> bool:
         """Grant a request for memory. The kernel pauses, as dead values go only once it has returned."""
         arena.grow(amount)
         self.use_arena(words, arena)
@@ -153,10 +153,10 @@ class KernelFrame(Frame):
         return self.end(Status.STEP_ASIDE)[0], notes[:count].tolist()
 
     @property
-    def side(self) -> Side:
+    def side(self) -> KernelAddresses:
         """What native code needs to call the kernel."""
         kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
-        return Side(kernel, self.address, self.address_of(slots.ROW), self.address_of(slots.STOP))
+        return KernelAddresses(kernel, self.address, self.address_of(slots.ROW), self.address_of(slots.STOP))
 
     def call_through(self, entry: Callable[[], int]) -> None:
         """Have each run call this in place of the kernel."""

@@ -15,7 +15,7 @@ from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.sinks import Sink
 from colspark.core.metrics import RowCounts
 from colspark.runtime import interpreter
-from colspark.runtime.draws import Stream, rebound
+from colspark.runtime.draws import RandomStream, rebound
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.host import Host
 from colspark.runtime.rows import pieces
@@ -81,7 +81,7 @@ class StepLoop:
         self.interpret_repeatably = self.interpret
         self._frames: dict[int, KernelFrame] = {}
         self._last: tuple[Any, Any, KernelFrame | None] = None, None, None
-        self._stream: Stream | None = None
+        self._stream: RandomStream | None = None
         self._may_loop_long = False
         # The version of the guesses about JSON that the last kernel was found for.
         self._guessed = 0
@@ -100,7 +100,7 @@ class StepLoop:
         if isinstance(program, Refusal):
             return None
         if DRAWS in program.kernel.notes and self._stream is None:
-            self._stream = Stream()
+            self._stream = RandomStream()
             steps = [(kind, rebound(arguments, self._stream)) for kind, arguments in self.steps.steps]
             self.interpret = interpreter.composed(steps, self.partition)
         if SHOWS_SET_ORDER in program.kernel.notes and self._stream is None:

@@ -13,7 +13,7 @@ from colspark.columns.column import Column
 from colspark.columns.layouts import FixedWidth, ItemRuns
 from colspark.columns.shapes import Shape
 from colspark.compiler.model import slots
-from colspark.compiler.model.slots import Path
+from colspark.compiler.model.slots import ColumnPath
 from colspark.compiler.stage.column_writes import Buffer
 from colspark.runtime.frame import KernelFrame
 
@@ -111,10 +111,10 @@ class OutputBuffers:
     def _column(
         self,
         shape: Shape,
-        path: Path,
+        path: ColumnPath,
         length: int,
-        arrays: dict[tuple[Path, int], np.ndarray],
-        borrowed: dict[Path, Column],
+        arrays: dict[tuple[ColumnPath, int], np.ndarray],
+        borrowed: dict[ColumnPath, Column],
     ) -> Column:
         if path in self.output.borrowed:
             return borrowed[self.output.borrowed[path]]

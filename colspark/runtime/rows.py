@@ -16,8 +16,8 @@ from colspark.core.result_iterable import ResultIterable
 DECODE_ROWS = 4096
 DECODE_BYTES = 2**20
 # What a batch of objects grows to, if neither limit is met first.
-BATCH_ROWS = 32768
-BATCH_BYTES = 2**22
+OBJECT_BATCH_ROWS = 32768
+OBJECT_BATCH_BYTES = 2**22
 # A reader may stop early, so batches start small and grow by steps.
 _FIRST_BATCH_ROWS = 512
 _GROWTH = 8
@@ -96,8 +96,8 @@ def batches(
             chunks: list[Chunk] = encode(batch) if as_columns else [pickle_rows(batch)]
             del batch
             # This covers objects that hide their size.
-            fitting = count * BATCH_BYTES // max(1, sum(chunk.nbytes for chunk in chunks))
-            most_rows = max(1, min(fitting, most_rows * _GROWTH, BATCH_ROWS))
+            fitting = count * OBJECT_BATCH_BYTES // max(1, sum(chunk.nbytes for chunk in chunks))
+            most_rows = max(1, min(fitting, most_rows * _GROWTH, OBJECT_BATCH_ROWS))
             yield chunks
         if error is not None:
             raise error
@@ -105,7 +105,7 @@ def batches(
 
 def fill(batch: list[Any], rows: Iterator[Any], most_rows: int) -> bool:
     """Add rows to the batch until it is full, or until they end, which gives True."""
-    room, wanted = BATCH_BYTES, 1
+    room, wanted = OBJECT_BATCH_BYTES, 1
     while wanted > 0:
         before = len(batch)
         batch.extend(itertools.islice(rows, wanted))

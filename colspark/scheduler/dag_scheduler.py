@@ -15,7 +15,7 @@ from colspark.scheduler import barrier
 from colspark.scheduler.blocks import BlockTracker
 from colspark.scheduler.commands import FinishJob, ReleaseTaskSet, SettleJob, Turn, Warn, Watch
 from colspark.scheduler.locality import Locator
-from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
+from colspark.scheduler.map_outputs import MapOutputTracker, ShuffleStatus
 from colspark.scheduler.messages import CancelJobs, JobSubmitted
 from colspark.scheduler.pending import LocalityWaits
 from colspark.scheduler.stage import Stage
@@ -138,7 +138,7 @@ class DagScheduler:
                 self._kill_tasks(stage, "another task of its barrier stage failed")
             self.delayed[stage] = self._turn.now + RESUBMIT_SECONDS
 
-    def drop_outputs(self, shuffle: Shuffle, partitions: list[int], reason: str) -> None:
+    def drop_outputs(self, shuffle: ShuffleStatus, partitions: list[int], reason: str) -> None:
         """Forget map outputs. If their stage is running, it makes them again."""
         lost = [partition for partition in partitions if shuffle.outputs[partition] is not None]
         self.outputs.drop(shuffle, lost)

@@ -11,7 +11,7 @@ from colspark.plan.needs import EVERYTHING, NOTHING, Needs, covers, is_everythin
 from colspark.shuffle.output import MapOutput, keys_digest
 
 
-class Shuffle:
+class ShuffleStatus:
     """What is remembered of a shuffle between jobs. It keeps no part of the lineage alive."""
 
     def __init__(self, shuffle_id: int, stage_id: int, name: str, num_maps: int) -> None:
@@ -82,15 +82,15 @@ class MapOutputTracker:
     """Every shuffle whose dependency is alive, by id."""
 
     def __init__(self) -> None:
-        self.shuffles: dict[int, Shuffle] = {}
+        self.shuffles: dict[int, ShuffleStatus] = {}
         # How many outputs each executor holds.
         self.counts: Counter[str] = Counter()
 
-    def add(self, shuffle: Shuffle, partition: int, output: MapOutput) -> None:
+    def add(self, shuffle: ShuffleStatus, partition: int, output: MapOutput) -> None:
         shuffle.add(partition, output)
         self.counts[output.executor] += 1
 
-    def drop(self, shuffle: Shuffle, partitions: list[int]) -> None:
+    def drop(self, shuffle: ShuffleStatus, partitions: list[int]) -> None:
         for partition in partitions:
             executor_id = shuffle.drop(partition)
             if executor_id is not None:
@@ -116,7 +116,7 @@ class MapOutputTracker:
                 own, [i for i, output in enumerate(own.snapshot()) if output.filtered_by not in current]
             )
 
-    def on_executor(self, executor_id: str) -> Iterator[tuple[Shuffle, list[int]]]:
+    def on_executor(self, executor_id: str) -> Iterator[tuple[ShuffleStatus, list[int]]]:
         if executor_id in self.counts:
             for shuffle in list(self.shuffles.values()):
                 if executor_id in shuffle.held:

@@ -14,7 +14,7 @@ from colspark.plan.operations import Narrow
 from colspark.plan.stage import StagePlan
 
 if TYPE_CHECKING:
-    from colspark.scheduler.map_outputs import Shuffle
+    from colspark.scheduler.map_outputs import ShuffleStatus
     from colspark.scheduler.task_set import TaskSet
 
 DEFAULT_POOL = "default"
@@ -59,7 +59,7 @@ class Stage:
     job: Job
     # A map stage has these two.
     dependency: ShuffleDependency | None = None
-    shuffle: Shuffle | None = None
+    shuffle: ShuffleStatus | None = None
     # A result stage has these three: its job's partitions that have no result yet, in the order asked.
     wanted: dict[int, None] = field(default_factory=dict)
     consume: Any = None

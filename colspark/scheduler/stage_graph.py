@@ -12,7 +12,7 @@ from colspark.plan.needs import EVERYTHING, Needs, is_everything
 from colspark.plan.operations import Source
 from colspark.scheduler.blocks import BlockTracker
 from colspark.scheduler.commands import Turn, Watch
-from colspark.scheduler.map_outputs import MapOutputTracker, Shuffle
+from colspark.scheduler.map_outputs import MapOutputTracker, ShuffleStatus
 from colspark.scheduler.messages import JobSubmitted
 from colspark.scheduler.stage import (
     Job,
@@ -92,7 +92,7 @@ class StageGraph:
             linked[stage] = None
         return sorted((stage for stage in linked if not stage.parents), key=lambda stage: stage.id)
 
-    def note_needs(self, stage: Stage, nodes: list[Node]) -> tuple[dict[int, Needs], list[Shuffle]]:
+    def note_needs(self, stage: Stage, nodes: list[Node]) -> tuple[dict[int, Needs], list[ShuffleStatus]]:
         """Tell the shuffles that the nodes read what the stage needs of their rows.
 
         Returns the `needs` for its plan, and the shuffles of which that is more than they knew.
@@ -166,7 +166,7 @@ class StageGraph:
         return tuple(stages[stage_id] for stage_id in sorted(stages)), tuple(sorted(skipped))
 
     def _describe(
-        self, stage_id: int, name: str, nodes: list[Node], shuffle: Shuffle | None, num_results: int
+        self, stage_id: int, name: str, nodes: list[Node], shuffle: ShuffleStatus | None, num_results: int
     ) -> StageInfo:
         parents = (self._outputs.shuffles[d.shuffle_id].stage_id for d, _ in shuffle_inputs(nodes))
         return StageInfo(
@@ -188,7 +188,7 @@ class StageGraph:
             if dependency.shuffle_id in known:
                 continue
             if has_parents:
-                known[dependency.shuffle_id] = Shuffle(
+                known[dependency.shuffle_id] = ShuffleStatus(
                     dependency.shuffle_id,
                     next(self._stage_ids),
                     stage_name(reader.name, reader.call_site),

@@ -41,7 +41,7 @@ class ExecutorStatus:
     blocks: dict[tuple[int, int], int] = field(default_factory=dict)
 
 
-class Status:
+class ApplicationStatus:
     """Running jobs and the latest finished ones, with their stages, and the executors; each by id."""
 
     def __init__(self, retained_jobs: int) -> None:

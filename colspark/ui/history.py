@@ -45,7 +45,7 @@ def _is_mostly_python(metrics: TaskMetrics) -> bool:
 
 
 @dataclass(eq=False)
-class Executor:
+class ExecutorRecord:
     index: int
     host: str
     cores: int
@@ -79,7 +79,7 @@ class StageRun:
 
 
 @dataclass(eq=False)
-class Job:
+class JobRecord:
     started: events.JobStarted
     # The most that the application had while the job ran.
     cores: int
@@ -99,10 +99,10 @@ class History:
         self.application: events.ApplicationStarted | None = None
         self.has_ended = False
         self.last_time = 0.0
-        self.executors: dict[str, Executor] = {}
+        self.executors: dict[str, ExecutorRecord] = {}
         self.cores = 0
-        self.jobs: dict[int, Job] = {}
-        self.running_jobs: dict[int, Job] = {}
+        self.jobs: dict[int, JobRecord] = {}
+        self.running_jobs: dict[int, JobRecord] = {}
         self.forgotten_jobs = 0
         # Attempts that may still launch or end tasks, by stage id and attempt.
         self.open_runs: dict[tuple[int, int], StageRun] = {}
@@ -111,7 +111,7 @@ class History:
         # What `setName` gave, by node id.
         self.names: dict[int, str] = {}
         self._retained_jobs = retained_jobs
-        self._finished: deque[Job] = deque()
+        self._finished: deque[JobRecord] = deque()
         self._weight = 0
 
     def record(self, event: events.Event) -> None:
@@ -152,7 +152,7 @@ class History:
             case events.JobStarted():
                 needed = {stage.id for stage in event.stages}
                 joined = [r for r in self.open_runs.values() if r.ended is None and r.stage.id in needed]
-                self.jobs[event.job_id] = self.running_jobs[event.job_id] = Job(
+                self.jobs[event.job_id] = self.running_jobs[event.job_id] = JobRecord(
                     event, self.cores, runs=joined
                 )
             case events.JobEnded():
@@ -235,7 +235,7 @@ class History:
             del self.blocks[event.node_id]
 
     def _add_executor(self, event: events.ExecutorAdded) -> None:
-        fresh = Executor(len(self.executors), event.host, event.cores)
+        fresh = ExecutorRecord(len(self.executors), event.host, event.cores)
         # With dynamic allocation, one that was given back may return under the same id.
         executor = self.executors.setdefault(event.executor_id, fresh)
         executor.cores, executor.removed = event.cores, None

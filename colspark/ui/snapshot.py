@@ -9,7 +9,7 @@ import numpy as np
 
 from colspark.core.events import JobStarted, StageInfo
 from colspark.core.metrics import TaskMetrics
-from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, Job, StageRun
+from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, JobRecord, StageRun
 
 _TASK = np.dtype([(name, "<f4") for name in TASK_FIELDS])
 
@@ -46,7 +46,7 @@ class JobSnapshot:
     runs: list[RunSnapshot]
 
 
-def take(history: History, job: Job, now: float) -> JobSnapshot:
+def take(history: History, job: JobRecord, now: float) -> JobSnapshot:
     """The caller holds the history's lock."""
     origin, end = job.started.time, job.ended.time if job.ended else now
     settings = history.application.settings if history.application else {}

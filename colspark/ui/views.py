@@ -11,7 +11,7 @@ import numpy as np
 from colspark.core.events import StageInfo
 from colspark.core.metrics import COUNTERS, TaskMetrics
 from colspark.ui import diagnosis, snapshot
-from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, Job, StageRun
+from colspark.ui.history import TASK_FIELDS, TASK_OUTCOMES, History, JobRecord, StageRun
 from colspark.ui.redaction import redact, redact_settings
 from colspark.ui.snapshot import RunSnapshot
 
@@ -77,7 +77,7 @@ def job(history: History, job_id: int, now: float | None) -> View | None:
     return redact(view)
 
 
-def _summary(history: History, job: Job, now: float | None) -> View:
+def _summary(history: History, job: JobRecord, now: float | None) -> View:
     started, ended = job.started, job.ended
     return (_job_progress(job) if ended is None else {}) | {
         "id": started.job_id,
@@ -92,7 +92,7 @@ def _summary(history: History, job: Job, now: float | None) -> View:
     }
 
 
-def _job_progress(job: Job) -> View:
+def _job_progress(job: JobRecord) -> View:
     stages = {stage.id: stage for stage in job.started.stages if stage.id not in job.started.skipped}
     runs: dict[int, list[StageRun]] = {stage_id: [] for stage_id in stages}
     for run in job.runs:

@@ -21,7 +21,15 @@ from colspark.compiler.emit.hashed import ScratchHashed
 from colspark.compiler.emit.missing_rules import PHRASES
 from colspark.compiler.emit.patterns import WHOLE, HostType, matches
 from colspark.compiler.emit.rule_table import RULES, Priority, Rule
-from colspark.compiler.model.values import CarriedType, Choice, Marker, ObjectType, OwnType, Record, Value
+from colspark.compiler.model.values import (
+    CarriedType,
+    Choice,
+    CompileTimeType,
+    ObjectType,
+    OwnType,
+    Record,
+    Value,
+)
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.rules.containers.dicts import DictView
 from colspark.core.accumulators import Accumulator
@@ -81,7 +89,7 @@ def samples():
         vars(own).update(kind=getattr(cls, "kind", "view"), cls=object)
     for cls in subclasses(Value) - {Choice, Record, *subclasses(Record)}:
         values.append(value := cls.__new__(cls))
-        Value.__init__(value, Marker(cls.__name__))
+        Value.__init__(value, CompileTimeType(cls.__name__))
     return values
 
 

@@ -13,7 +13,7 @@ from colspark.plan import lineage
 from colspark.plan.operations import Concatenate, Source
 from colspark.scheduler import commands, messages
 from colspark.scheduler.scheduler import Capacity, Scheduler
-from colspark.scheduler.status import Status
+from colspark.scheduler.status import ApplicationStatus
 from colspark.shuffle import MapOutput
 from colspark.storage.block import BlockStatus
 
@@ -71,7 +71,7 @@ class FakeCluster:
         self.now = 0.0
         self.unserializable = set()
         self.scheduler = Scheduler(self.settings, capacity or Capacity(), self._prepare, 0.0, pools, seed)
-        self.status = Status(1000)
+        self.status = ApplicationStatus(1000)
         self.cores, self.busy = {}, Counter()
         self.jobs, self.tasks = [], {}
         self.killed = set()

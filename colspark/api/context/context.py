@@ -91,7 +91,7 @@ class SparkContext:
         self.environment = self._settings.executor_environment
         self._site = call_site()
         self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
-        self._added = sharing.AddedFiles()
+        self._added = sharing.AddedUris()
         self._is_stopped = False
         # The session that makes DataFrames of this context's RDDs, and what must stop with the context.
         self._session: Any = None

@@ -15,7 +15,7 @@ from colspark.api.context import inputs
 from colspark.api.context.inputs import Path
 from colspark.api.rdd.reshaping import concatenated
 from colspark.api.submission.call_site import call_site
-from colspark.api.submission.recipes import Input
+from colspark.api.submission.recipes import UnopenedSource
 from colspark.plan.operations import Source
 
 if TYPE_CHECKING:
@@ -186,4 +186,4 @@ def _now(context: SparkContext, source: Source) -> RDD[Any]:
 
 
 def _later(context: SparkContext, open_source: Callable[[], Source]) -> RDD[Any]:
-    return context._rdd(Input(open_source, call_site()))
+    return context._rdd(UnopenedSource(open_source, call_site()))

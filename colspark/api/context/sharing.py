@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class AddedFiles:
+class AddedUris:
     """The URIs that have been added, in order."""
 
     files: list[str] = field(default_factory=list)

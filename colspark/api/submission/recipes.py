@@ -56,8 +56,8 @@ class Recipe:
         site: CallSite,
         partitioner: Partitioner | None,
         is_barrier: bool,
-    ) -> Pipeline:
-        return Pipeline(self, _Link(None, step, arguments), site, partitioner, is_barrier)
+    ) -> PendingSteps:
+        return PendingSteps(self, _Link(None, step, arguments), site, partitioner, is_barrier)
 
     def _build(self) -> Node:
         raise NotImplementedError
@@ -69,7 +69,7 @@ class Ready(Recipe):
         self.node = node
 
 
-class Input(Recipe):
+class UnopenedSource(Recipe):
     """A source that is opened when it is first used."""
 
     def __init__(self, open_source: Callable[[], Source], site: CallSite) -> None:
@@ -89,7 +89,7 @@ class _Link(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-class Pipeline(Recipe):
+class PendingSteps(Recipe):
     """Steps over a base, whose closures have not been pickled yet."""
 
     def __init__(
@@ -120,11 +120,11 @@ class Pipeline(Recipe):
         site: CallSite,
         partitioner: Partitioner | None,
         is_barrier: bool,
-    ) -> Pipeline:
+    ) -> PendingSteps:
         if self.is_persisted:
             return super().then(step, arguments, site, partitioner, is_barrier)
         last = _Link(self._last, step, arguments)
-        return Pipeline(self._base, last, site, partitioner, is_barrier or self._is_barrier)
+        return PendingSteps(self._base, last, site, partitioner, is_barrier or self._is_barrier)
 
     def _links(self) -> list[_Link]:
         links = [self._last]

@@ -44,7 +44,7 @@ class Owned(Value):
         self.row = out.row
 
 
-class State(Owned):
+class StateArray(Owned):
     """An array in the state that a sink hands to its function."""
 
     __slots__ = ()
@@ -75,7 +75,7 @@ def is_unseen(out: Emitter, value: Value) -> bool:
     """Whether at most one variable, and nothing else, can reach this array."""
     if not isinstance(value, Owned) or value.loops != out.loops:
         return False
-    if not isinstance(value, State) and not _is_local(out, value):
+    if not isinstance(value, StateArray) and not _is_local(out, value):
         return False
     live = _live(out)
     names = sum(held is value for held in live)

@@ -180,7 +180,7 @@ def own_row_part(out: Emitter, items: ColumnPlace) -> None:
         raise out.relearn(*facts)
 
 
-def copied_fact(path: slots.Path) -> Hashable:
+def copied_fact(path: slots.ColumnPath) -> Hashable:
     return "the container of this input column is copied", path
 
 

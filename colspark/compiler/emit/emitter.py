@@ -59,7 +59,7 @@ class Emitter(Merger):
         # The slot that each of these registers was read from.
         self.frame_reads: dict[Operand, Slot] = {}
         # By the id of each value that is an input column's current row: that column's path, and the value.
-        self.whole_columns: dict[int, tuple[slots.Path, Value]] = {}
+        self.whole_columns: dict[int, tuple[slots.ColumnPath, Value]] = {}
         # Where the kernel returns, having done its rows.
         self.done = self.graph.new_block()
         # Whether the input's buffers change during the call, as they do for a function of a whole partition.

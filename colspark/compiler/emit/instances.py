@@ -20,7 +20,7 @@ from colspark.compiler.ir.graph import Block
 from colspark.compiler.model.notes import CHANGES_OBJECTS, MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
-    Marker,
+    CompileTimeType,
     ObjectType,
     Record,
     RecordType,
@@ -66,7 +66,7 @@ class Unfinished(Value):
 
 
 @dataclass(frozen=True)
-class UnfinishedType(Marker):
+class UnfinishedType(CompileTimeType):
     cls: type
 
     @property
@@ -99,7 +99,7 @@ def _admit(out: Emitter, cls: type, given: dict[str, Value]) -> RecordType:
     types = dict(zip(known.names, known.items, strict=True))
     types |= {name: common_type(types.get(name), value.type) for name, value in given.items()}
     wider = replace(known, items=tuple(types.values()), names=tuple(types))
-    if any(leaf == LOST or isinstance(leaf, Marker) for leaf in leaves_of(wider)):
+    if any(leaf == LOST or isinstance(leaf, CompileTimeType) for leaf in leaves_of(wider)):
         raise Unsupported(
             f"a function or an iterator as an attribute of a `{cls.__name__}` that changes",
             "numbers, text and containers do",

@@ -19,7 +19,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import (
     INT_MAX,
     Choice,
-    Marker,
+    CompileTimeType,
     ObjectType,
     Record,
     SequenceType,
@@ -46,7 +46,7 @@ class Cursor(Value):
     name = "an iterator"
 
     def __init__(self, advance: Callable[[Block], Value]) -> None:
-        super().__init__(Marker(self.name))
+        super().__init__(CompileTimeType(self.name))
         self._advance = advance
         # The loops that were open when it was made, and whether a gathered generator has read ahead in it.
         self.loops: tuple[object, ...] = ()
@@ -117,7 +117,7 @@ class Stream(Value):
     """An iterator that can be read once: `feed(body)` writes a loop that runs `body` on each item."""
 
     def __init__(self, out: Emitter, feed: Callable[[Callable[[Value], None]], object]) -> None:
-        super().__init__(Marker("a generator"))
+        super().__init__(CompileTimeType("a generator"))
         self._feed: Callable[[Callable[[Value], None]], object] | None = feed
         self._loops = set(out.loops)
 

@@ -28,7 +28,7 @@ from colspark.compiler.emit.parsed_json import (
     text_at,
     word,
 )
-from colspark.compiler.model.json_sample import Each, Path
+from colspark.compiler.model.json_sample import Each, JsonPath
 from colspark.compiler.model.values import (
     STATE_TYPES,
     Choice,
@@ -105,12 +105,12 @@ def for_storing(out: Emitter, value: Value) -> Value:
     return items
 
 
-def classes_in(out: Emitter, type: Type, path: Path = ()) -> dict[Path, set[type]] | None:
+def classes_in(out: Emitter, type: Type, path: JsonPath = ()) -> dict[JsonPath, set[type]] | None:
     """The classes at each path within a value, if `json.loads` would give the same value from its text.
 
     A parsed dict within it would not do, as that may change later.
     """
-    found: dict[Path, set[Any]] = defaultdict(set)
+    found: dict[JsonPath, set[Any]] = defaultdict(set)
     for own in options_of(type):
         inner: list[tuple[Any, Any]] = []
         if isinstance(own, RecordType) and own.kind in ("dict", "list"):
@@ -171,7 +171,7 @@ def _current_text(out: Emitter, value: Value) -> Value:
     )
 
 
-class History:
+class ChangeHistory:
     """Refuses the changes to parsed dicts that something else would have to see, and would not."""
 
     def __init__(self) -> None:
@@ -205,6 +205,6 @@ class History:
             )
 
 
-def history(out: Emitter) -> History:
-    found: History = out.once(History, History)
+def history(out: Emitter) -> ChangeHistory:
+    found: ChangeHistory = out.once(ChangeHistory, ChangeHistory)
     return found

@@ -18,7 +18,7 @@ from colspark.columns.decode import decode
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model import captures
-from colspark.compiler.model.slots import Path
+from colspark.compiler.model.slots import ColumnPath
 from colspark.compiler.model.values import UNKNOWN, Record, Value
 
 # Gives the objects, or none if it cannot tell. Asked only when needed, as it ties the kernel to captures.
@@ -71,12 +71,12 @@ def note_items(out: Emitter, items: Value, item: Value) -> None:
     note(out, items, lambda: [list(each)] if (each := possible(out, item)) else [])
 
 
-def note_captured(out: Emitter, value: Value, root: int, path: Path) -> None:
+def note_captured(out: Emitter, value: Value, root: int, path: ColumnPath) -> None:
     """The value is from a column that was made of a captured container."""
     note(out, value, lambda: out.fetch(out.knowledge.refs[root], _rows, path).object.value)
 
 
-def _rows(column: Column, path: Path) -> captures.Pinned:
+def _rows(column: Column, path: ColumnPath) -> captures.Pinned:
     part = column.at(path)
     return captures.Pinned(tuple(decode(part)) if part.length <= MAX_POSSIBLE else ())
 

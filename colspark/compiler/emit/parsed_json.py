@@ -18,7 +18,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.captures import Pinned
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.json_sample import CLASSES, Each, Path
+from colspark.compiler.model.json_sample import CLASSES, Each, JsonPath
 from colspark.compiler.model.values import (
     STATE_TYPES,
     ChoiceType,
@@ -89,7 +89,7 @@ class Parsed(OwnType):
 @dataclass(frozen=True)
 class JsonDict(Parsed):
     # It serves only for guesses, so where two dicts meet, either's will do.
-    path: Path = field(default=(), compare=False)
+    path: JsonPath = field(default=(), compare=False)
     name = "dict"
 
     @property
@@ -102,7 +102,7 @@ class JsonDict(Parsed):
 
 @dataclass(frozen=True)
 class JsonList(Parsed, SequenceType):
-    path: Path = ()
+    path: JsonPath = ()
     # Whether it must be stored as text, as no column holds lists among other values.
     stays_text: bool = False
     kind = "list"
@@ -135,21 +135,21 @@ STATE_TYPES[JSON_LIST] = JsonList(Access.KEPT, stays_text=True)
 # Guesses
 
 
-def _sampled(functions: Any, path: Path) -> Pinned:
+def _sampled(functions: Any, path: JsonPath) -> Pinned:
     return Pinned(functions.sample.guess(path))
 
 
-def _usual_keys(functions: Any, path: Path) -> Pinned:
+def _usual_keys(functions: Any, path: JsonPath) -> Pinned:
     return Pinned(functions.sample.usual_keys(path))
 
 
-def assigned(out: Emitter) -> dict[Path, set[type]]:
+def assigned(out: Emitter) -> dict[JsonPath, set[type]]:
     """The classes that the code has assigned so far, by the part of their paths from the key on."""
-    found: dict[Path, set[type]] = out.once("assigned to JSON", lambda: defaultdict(set))
+    found: dict[JsonPath, set[type]] = out.once("assigned to JSON", lambda: defaultdict(set))
     return found
 
 
-def guess(out: Emitter, path: Path) -> tuple[type, ...]:
+def guess(out: Emitter, path: JsonPath) -> tuple[type, ...]:
     seen = (str,) if path[:1] == (CSV_ROW,) else out.fetch(out.knowledge.refs[0], _sampled, path).object.value
     classes = set(seen)
     for end, own in assigned(out).items():

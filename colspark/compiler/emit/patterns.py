@@ -1,6 +1,6 @@
 """What a rule says of the operands that it takes.
 
-A pattern is a type, a class of types or of values, a `Sort`, or a tuple of patterns of which any will do.
+A pattern is a type, a class of types or of values, a `Predicate`, or a tuple of alternative patterns.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class HostType(OwnType):
 
 
 @dataclass(frozen=True)
-class Sort:
+class Predicate:
     """The values that pass a test. `names` say which they are, for refusals."""
 
     names: tuple[str, ...]
@@ -73,26 +73,28 @@ class Sort:
         return self.test(value)
 
 
-def host(*classes: type) -> Sort:
+def host(*classes: type) -> Predicate:
     """An object that stays in Python and is of exactly one of these classes."""
     names = tuple(f"a captured `{cls.__name__}`" for cls in classes)
-    return Sort(names, lambda value: isinstance(value.type, HostType) and type(value.type.object) in classes)
+    return Predicate(
+        names, lambda value: isinstance(value.type, HostType) and type(value.type.object) in classes
+    )
 
 
-def the_class(cls: type) -> Sort:
+def the_class(cls: type) -> Predicate:
     """The class itself, as in `date.fromordinal`."""
     names = (f"the class `{cls.__name__}`",)
-    return Sort(names, lambda value: isinstance(value.type, HostType) and value.type.object is cls)
+    return Predicate(names, lambda value: isinstance(value.type, HostType) and value.type.object is cls)
 
 
-def record(*kinds: str) -> Sort:
+def record(*kinds: str) -> Predicate:
     """A record of one of these kinds."""
-    return Sort(_names_of(kinds), lambda value: isinstance(value, Record) and value.type.kind in kinds)
+    return Predicate(_names_of(kinds), lambda value: isinstance(value, Record) and value.type.kind in kinds)
 
 
-def sequence(*kinds: str) -> Sort:
+def sequence(*kinds: str) -> Predicate:
     """A sequence of one of these kinds, whose length is not fixed."""
-    return Sort(
+    return Predicate(
         _names_of(kinds), lambda value: isinstance(value.type, SequenceType) and value.type.kind in kinds
     )
 
@@ -108,7 +110,7 @@ def matches(pattern: Any, value: Value) -> bool:
         return any(matches(option, value) for option in pattern)
     if isinstance(pattern, type):
         return isinstance(value.type, pattern) or isinstance(value, pattern)
-    return bool(pattern(value) if isinstance(pattern, Sort) else value.type == pattern)
+    return bool(pattern(value) if isinstance(pattern, Predicate) else value.type == pattern)
 
 
 _CLASS_NAMES: dict[type, list[str]] = {
@@ -123,7 +125,7 @@ def names_of(pattern: Any) -> list[str]:
     """What a user would call the values that match. Those that have no everyday name are left out."""
     if isinstance(pattern, tuple):
         return [name for option in pattern for name in names_of(option)]
-    if isinstance(pattern, Sort):
+    if isinstance(pattern, Predicate):
         return list(pattern.names)
     if isinstance(pattern, NumpyScalar):
         return _CLASS_NAMES[NumpyScalar]

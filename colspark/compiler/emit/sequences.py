@@ -14,8 +14,8 @@ from colspark.compiler.model import slots
 from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
+    CompileTimeType,
     MadeType,
-    Marker,
     Record,
     SequenceType,
     Type,
@@ -108,7 +108,7 @@ def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value
     """The item in the type that is known by `site`, which widens to hold it."""
     novelty.hold(out, site, item)
     type = out.widen_items(site, item.type)
-    if LOST in leaves_of(type) or isinstance(item.type, Marker):
+    if LOST in leaves_of(type) or isinstance(item.type, CompileTimeType):
         raise Unsupported(
             f"a {container} of {describe(item.type)}", "one of numbers, text, dates or containers does"
         )

@@ -47,7 +47,7 @@ class Each(Enum):
 
 
 # The way from a document to one of its values.
-Path = tuple[str | Each, ...]
+JsonPath = tuple[str | Each, ...]
 
 
 @contextmanager
@@ -66,7 +66,7 @@ class JsonSample:
     def __init__(self) -> None:
         # It rises whenever guesses that have been given are changed.
         self.version = 0
-        self._guesses: dict[Path, tuple[type, ...]] = {}
+        self._guesses: dict[JsonPath, tuple[type, ...]] = {}
         self._documents: list[Any] = []
         # All the dicts of the documents, however deep.
         self._dicts: list[dict[str, Any]] = []
@@ -81,7 +81,7 @@ class JsonSample:
     def is_blank(self) -> bool:
         return not self._documents
 
-    def guess(self, path: Path) -> tuple[type, ...]:
+    def guess(self, path: JsonPath) -> tuple[type, ...]:
         """The classes of the values at a path, in the order of `CLASSES`. None, if the rows have no such."""
         with self._lock:
             if not self._guesses:
@@ -100,7 +100,7 @@ class JsonSample:
                 self._matches[pattern] = not texts or any(map(pattern.search, texts))
             return self._matches[pattern]
 
-    def usual_keys(self, path: Path) -> tuple[str, ...] | None:
+    def usual_keys(self, path: JsonPath) -> tuple[str, ...] | None:
         """The keys that nearly all the dicts at a path have, in their order."""
         self.guess(path)
         with self._lock:
@@ -121,12 +121,12 @@ class JsonSample:
             elif not was_blank:
                 del self._documents[counts[0] :], self._dicts[counts[1] :]
 
-    def _classes_at(self, path: Path) -> tuple[type, ...]:
+    def _classes_at(self, path: JsonPath) -> tuple[type, ...]:
         if self.is_blank:
             return (str,) if path else (dict,)
         return _in_order(map(type, self._values_at(path)))
 
-    def _values_at(self, path: Path) -> list[Any]:
+    def _values_at(self, path: JsonPath) -> list[Any]:
         # A part of a document may have become a row, or have been put in another under a new key.
         ends = (path[i:] for i, step in enumerate(path) if not i or isinstance(step, str))
         elsewhere = filter(None, (_followed(self._dicts, end) for end in ends))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 # The index of each child on the way down a tree of columns.
-Path = tuple[int, ...]
+ColumnPath = tuple[int, ...]
 # The root of the columns that a kernel loops over. Any other root is the index of a captured column's `Ref`.
 INPUT = -1
 
@@ -42,7 +42,7 @@ PARTITION, BATCH_ROWS = Word("partition"), Word("batch rows")
 RANDOM = Word("random")
 
 
-class Arena(NamedTuple):
+class ArenaSlots(NamedTuple):
     """A block of memory from `base` to `end`, which is in use up to `top`."""
 
     base: Slot
@@ -51,8 +51,8 @@ class Arena(NamedTuple):
 
 
 # Memory for the current row, and for as long as the sink lives.
-SCRATCH = Arena(Word("scratch base"), Word("scratch top"), Word("scratch end"))
-KEPT = Arena(Word("kept base"), Word("kept top"), Word("kept end"))
+SCRATCH = ArenaSlots(Word("scratch base"), Word("scratch top"), Word("scratch end"))
+KEPT = ArenaSlots(Word("kept base"), Word("kept top"), Word("kept end"))
 
 # The rows that a sink has counted, or the terms that it has added to TOTAL.
 COUNT = Word("count")
@@ -63,7 +63,7 @@ TOTAL, ERROR = FloatWord("total"), FloatWord("error")
 HAS_STATE = Word("has state")
 
 
-class Table(NamedTuple):
+class TableSlots(NamedTuple):
     """A hash table, as `stage/tables.py` lays it out."""
 
     entries: Slot
@@ -74,7 +74,7 @@ class Table(NamedTuple):
     mask: Slot
 
 
-TABLE = Table(*(Word(f"table {name}") for name in Table._fields))
+TABLE = TableSlots(*(Word(f"table {name}") for name in TableSlots._fields))
 # The address of the entry that a `Locate` sink has found.
 ENTRY = Word("entry")
 # Rows that wait to be folded into a table: their address, their number, and the room for them.
@@ -104,13 +104,13 @@ class OfColumn(Slot):
     """The address of one of a column's buffers, or with None, its length."""
 
     root: int
-    path: Path
+    path: ColumnPath
     buffer: int | None
 
 
 @dataclass(frozen=True)
 class OutputBuffer(Slot):
-    path: Path
+    path: ColumnPath
     buffer: int
 
 

@@ -269,7 +269,7 @@ class StoredTuple(SequenceType):
 
 
 @dataclass(frozen=True)
-class Marker(OwnType):
+class CompileTimeType(OwnType):
     """The type of values that exist only while compiling, such as closures and iterators."""
 
     name: str
@@ -283,11 +283,11 @@ class Raised(OwnType):
     name = "an exception object"
 
 
-# An unassigned variable; the slot that CPython's calls leave empty; what differing markers merge into.
+# An unassigned variable; the slot that CPython's calls leave empty; what differing functions merge into.
 UNBOUND, NULL, LOST = (
-    Marker("an unbound variable"),
-    Marker("a missing value"),
-    Marker("a choice of functions or iterators"),
+    CompileTimeType("an unbound variable"),
+    CompileTimeType("a missing value"),
+    CompileTimeType("a choice of functions or iterators"),
 )
 
 
@@ -435,7 +435,7 @@ def common_type(a: Type | None, b: Type) -> Type:
             options[held.outline] = replace(held, items=items, arrow_types=arrow_types)
         elif isinstance(held, shapes.AnyDecimal):
             options[held.outline] = held.widened(option, ())
-    if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
+    if any(isinstance(option, CompileTimeType) and option not in (UNBOUND, NULL) for option in options):
         return LOST
     if len(options) > MAX_OPTIONS:
         raise Unsupported("a value of too many possible types", f"one of up to {MAX_OPTIONS} does")

@@ -20,7 +20,7 @@ from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.model.values import (
     Choice,
-    Marker,
+    CompileTimeType,
     OwnType,
     Record,
     Value,
@@ -36,7 +36,7 @@ class Bound(Invocable):
     """A method that has a rule, with the value that it belongs to."""
 
     def __init__(self, receiver: Value, name: str) -> None:
-        super().__init__(Marker("a method"))
+        super().__init__(CompileTimeType("a method"))
         self.receiver = receiver
         self.name = name
 
@@ -48,7 +48,7 @@ class _MethodOfAny(Invocable):
     """The method of an instance whose class depends on the row."""
 
     def __init__(self, owner: Value, name: str) -> None:
-        super().__init__(Marker("a method"))
+        super().__init__(CompileTimeType("a method"))
         self._owner, self._name = owner, name
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:

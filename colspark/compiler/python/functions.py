@@ -19,7 +19,7 @@ from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import MISSING, Ref
 from colspark.compiler.model.notes import MAY_MUTATE
-from colspark.compiler.model.values import UNBOUND, Choice, Marker, ObjectType, Record, Value
+from colspark.compiler.model.values import UNBOUND, Choice, CompileTimeType, ObjectType, Record, Value
 from colspark.compiler.python import harmless, objects, purity
 from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.control_flow import Run, keeps_every_item, runs_of
@@ -39,7 +39,7 @@ class CapturedCell(Value):
     """A cell of a real function's closure."""
 
     def __init__(self, out: Emitter, function: Ref, index: int) -> None:
-        super().__init__(Marker("a cell"))
+        super().__init__(CompileTimeType("a cell"))
         self.fetch = lambda: out.fetch(function, captures.cell, index)
         self.out = out
 
@@ -51,7 +51,7 @@ class CapturedCell(Value):
 class Function(InlinedFunction):
     def __init__(self, code: CodeType, home: Ref) -> None:
         """`home` is the real function that this is, or was made in. Its globals are this one's."""
-        super().__init__(Marker("a function"))
+        super().__init__(CompileTimeType("a function"))
         self.code = code
         self.is_trusted = code.co_filename.startswith(_TRUSTED) or is_generated_code(code)
         self.is_built_in = self.is_trusted or code.co_filename.startswith(_PACKAGE)

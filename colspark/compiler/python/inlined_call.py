@@ -20,7 +20,7 @@ from colspark.compiler.model.values import (
     UNBOUND,
     UNKNOWN,
     ChoiceType,
-    Marker,
+    CompileTimeType,
     OwnType,
     Raised,
     Record,
@@ -43,7 +43,7 @@ class CellRef(Value):
     """A variable that a closure shares with the frame that made it."""
 
     def __init__(self, frame: Walker, name: str) -> None:
-        super().__init__(Marker("a cell"))
+        super().__init__(CompileTimeType("a cell"))
         self.frame = frame
         self.key = cell_key(name)
 

@@ -15,7 +15,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.values import Marker, ObjectType, Record, RecordType, Value
+from colspark.compiler.model.values import CompileTimeType, ObjectType, Record, RecordType, Value
 from colspark.compiler.python import purity
 from colspark.compiler.python.objects import from_ref
 from colspark.compiler.refusals import Unsupported
@@ -27,7 +27,7 @@ class Method(Invocable):
     """A function, with the value that it gets first."""
 
     def __init__(self, function: Value, receiver: Value) -> None:
-        super().__init__(Marker("a method"))
+        super().__init__(CompileTimeType("a method"))
         self.function, self.owner = function, receiver
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -36,7 +36,7 @@ class Method(Invocable):
 
 class Super(Value):
     def __init__(self, after: type, instance: Value) -> None:
-        super().__init__(Marker("`super`"))
+        super().__init__(CompileTimeType("`super`"))
         self.after, self.instance = after, instance
 
 

@@ -56,7 +56,7 @@ def _verdict_on(captured: Any, attributes: tuple[str, ...]) -> captures.Pinned:
 
 
 @dataclass
-class LeftOut:
+class LeftOutCode:
     """What has been found of one kernel's left-out code."""
 
     exists: bool = False
@@ -73,8 +73,8 @@ class LeftOut:
     classes: dict[type, None] = field(default_factory=dict)
 
 
-def left_out(out: Emitter) -> LeftOut:
-    found: LeftOut = out.once(LeftOut, LeftOut)
+def left_out(out: Emitter) -> LeftOutCode:
+    found: LeftOutCode = out.once(LeftOutCode, LeftOutCode)
     return found
 
 

@@ -10,17 +10,17 @@ from colspark.compiler.regex.tree import (
     Alternatives,
     Atomic,
     Boundary,
+    CharacterRun,
     End,
     Greed,
     Group,
     Literal,
-    Look,
+    Lookaround,
     Loop,
     Node,
     Nodes,
     One,
     Reference,
-    Run,
     Start,
     walk,
 )
@@ -39,7 +39,7 @@ def _next_characters(node: Node, following: int) -> int:
             return node.first
         case One():
             return node.characters.possible
-        case Run():
+        case CharacterRun():
             return node.characters.possible | (0 if node.least else following)
         case Loop():
             return next_characters(node.body, following) | (0 if node.least else following)
@@ -60,7 +60,7 @@ def _may_be_empty(node: Node) -> bool:
     match node:
         case Literal() | One():
             return False
-        case Run():
+        case CharacterRun():
             return not node.least
         case Loop(least=0):
             return True
@@ -94,10 +94,10 @@ def is_anchored(nodes: Nodes) -> bool:
     return isinstance(first, Start) and not first.of_any_line
 
 
-def leading_run(nodes: Nodes) -> Run | None:
+def leading_run(nodes: Nodes) -> CharacterRun | None:
     """The run that a pattern begins with, if a search that fails at its start would fail all along it."""
     first = first_node(nodes)
-    if not isinstance(first, Run) or first.most is not None or first.greed is Greed.LAZY:
+    if not isinstance(first, CharacterRun) or first.most is not None or first.greed is Greed.LAZY:
         return None
     has_references = any(isinstance(node, Reference) for node in walk(nodes))
     return None if has_references or may_be_empty(nodes) else first
@@ -105,4 +105,4 @@ def leading_run(nodes: Nodes) -> Run | None:
 
 def first_node_with_width(nodes: Nodes) -> Node | None:
     """As `first_node`, past those that only look at the text."""
-    return first_node(tuple(node for node in nodes if not isinstance(node, Boundary | Look | Start)))
+    return first_node(tuple(node for node in nodes if not isinstance(node, Boundary | Lookaround | Start)))

@@ -69,7 +69,7 @@ def landmark_of(nodes: Nodes, is_text: bool) -> Landmark:
         own = Landmark(_rarest(tests), before)
         if best is None or own.share * _GAIN < best.share:
             best = own
-        if not isinstance(node, tree.Look):
+        if not isinstance(node, tree.Lookaround):
             before |= _consumed((node,), is_text)
     assert best is not None
     return best
@@ -108,7 +108,7 @@ def _outlook(nodes: Nodes, following: Outlook, is_text: bool) -> Outlook:
                 following = (*(1 << byte for byte in node.data[:_DEPTH]), *following)[:_DEPTH]
             case tree.One():
                 following = _after_one(node.characters.possible, following, is_text)
-            case tree.Run() | tree.Loop():
+            case tree.CharacterRun() | tree.Loop():
                 following = _repeated(node, following, is_text)
             case tree.Group() | tree.Atomic() | tree.Alternatives():
                 following = _either(*(_outlook(part, following, is_text) for part in node.parts))
@@ -127,7 +127,7 @@ def _after_one(members: int, following: Outlook, is_text: bool) -> Outlook:
     return _either(*((first, *[INNER_BYTES] * (width - 1), *following)[:_DEPTH] for width in widths))
 
 
-def _repeated(node: tree.Run | tree.Loop, following: Outlook, is_text: bool) -> Outlook:
+def _repeated(node: tree.CharacterRun | tree.Loop, following: Outlook, is_text: bool) -> Outlook:
     if isinstance(node, tree.Loop):
         # What follows a round is left open, as working it out for loops within loops would take long.
         some = _outlook(node.body, _ANYTHING, is_text)
@@ -145,7 +145,7 @@ def _previous(nodes: Nodes, is_text: bool) -> int:
     match nodes[0]:
         case tree.Start():
             return 1 << ord("\n")
-        case tree.Look(behind=1, is_negated=False, body=(tree.Literal() | tree.One(),) as body):
+        case tree.Lookaround(behind=1, is_negated=False, body=(tree.Literal() | tree.One(),) as body):
             return _consumed(body, is_text)
         case tree.Boundary(is_negated=False, word=word):
             first = next_characters(nodes, 0)
@@ -161,7 +161,7 @@ def _consumed(nodes: Nodes, is_text: bool) -> int:
         match node:
             case tree.Literal():
                 found |= sum({1 << byte for byte in node.data})
-            case tree.One() | tree.Run():
+            case tree.One() | tree.CharacterRun():
                 found |= first_bytes(node.characters.possible, is_text)
             case tree.Reference():
                 return ALL_BYTES

@@ -63,7 +63,7 @@ class Matcher:
     def _node(self, node: tree.Node, following: int, fail: Block) -> Block:
         out, subject = self._out, self._subject
         match node:
-            case tree.Run():
+            case tree.CharacterRun():
                 is_lazy = node.greed is Greed.LAZY and node.characters.members & following
                 return (self._lazy_run if is_lazy else self._run)(node, following, fail)
             case tree.Loop():
@@ -74,7 +74,7 @@ class Matcher:
                 return self._group(node, following, fail)
             case tree.Atomic():
                 return self._atomic(node, fail)
-            case tree.Look():
+            case tree.Lookaround():
                 return self._look(node, fail)
             case tree.Literal():
                 subject.take_literal(node.data, fail)
@@ -112,14 +112,14 @@ class Matcher:
 
     # Repeats of one character
 
-    def _take_least(self, node: tree.Run, fail: Block) -> None:
+    def _take_least(self, node: tree.CharacterRun, fail: Block) -> None:
         if node.least == 1:
             self._subject.take_one(node.characters, fail)
         elif node.least:
             with self._out.count(0, node.least):
                 self._subject.take_one(node.characters, fail)
 
-    def _take_most(self, node: tree.Run, fail: Block) -> Operand:
+    def _take_most(self, node: tree.CharacterRun, fail: Block) -> Operand:
         """Gives the lowest position that it may go back to."""
         out, subject = self._out, self._subject
         is_counted_by_bytes = node.most is None and (node.least <= 1 or subject.is_narrow(node.characters))
@@ -139,7 +139,7 @@ class Matcher:
             out.jump_if(out.compare("slt", subject.at, floor), fail)
         return floor
 
-    def _run(self, node: tree.Run, following: int, fail: Block) -> Block:
+    def _run(self, node: tree.CharacterRun, following: int, fail: Block) -> Block:
         out, subject = self._out, self._subject
         lowest = self._take_most(node, fail)
         # A character that it gives back is the next one, so it has to be one that may follow.
@@ -156,7 +156,7 @@ class Matcher:
             subject.move_to(out.get(stop))
         return retry
 
-    def _lazy_run(self, node: tree.Run, following: int, fail: Block) -> Block:
+    def _lazy_run(self, node: tree.CharacterRun, following: int, fail: Block) -> Block:
         out, subject = self._out, self._subject
         self._take_least(node, fail)
         left = None if node.most is None else self._keep(node.most - node.least)
@@ -301,7 +301,7 @@ class Matcher:
         self._once(node.body, fail)
         return retry
 
-    def _look(self, node: tree.Look, fail: Block) -> Block:
+    def _look(self, node: tree.Lookaround, fail: Block) -> Block:
         out, subject = self._out, self._subject
         start, undo = subject.at, self._undoing(tree.groups_in(node.body), fail)
         missed = out.graph.new_block() if node.is_negated else fail

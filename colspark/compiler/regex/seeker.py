@@ -8,7 +8,7 @@ from colspark.compiler.regex.analysis import first_node_with_width
 from colspark.compiler.regex.characters import ranges_of
 from colspark.compiler.regex.landmarks import landmark_of
 from colspark.compiler.regex.subject import MAX_VECTOR_RANGES, WINDOW, Subject, Window
-from colspark.compiler.regex.tree import Nodes, Run
+from colspark.compiler.regex.tree import CharacterRun, Nodes
 
 
 class Seeker:
@@ -23,7 +23,7 @@ class Seeker:
         self._window = Window(out.variable(out.add(subject.begin, -WINDOW)), {})
         # Patterns such as `\\w+` match at almost every turn, so their ends are found in the window too.
         first = first_node_with_width(nodes)
-        if isinstance(first, Run) and first.most is None and not self._landmark.before:
+        if isinstance(first, CharacterRun) and first.most is None and not self._landmark.before:
             byte_set = subject.whole_bytes(first.characters)
             if len(ranges_of(byte_set)) <= MAX_VECTOR_RANGES:
                 self._window.masks[byte_set] = out.variable(0)

@@ -56,7 +56,7 @@ class Greed(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Node):
+class CharacterRun(Node):
     """A repeat of one character. `most` is None if there is no limit."""
 
     characters: Characters
@@ -101,7 +101,7 @@ class Atomic(Enclosing):
 
 
 @dataclass(frozen=True, eq=False)
-class Look(Enclosing):
+class Lookaround(Enclosing):
     # How many characters before the position the body starts.
     behind: int
     is_negated: bool
@@ -148,7 +148,7 @@ def certain_groups(nodes: Nodes) -> set[int]:
     found = {node.number for node in nodes if isinstance(node, Group)}
     for node in nodes:
         match node:
-            case Loop(least=0) | Look(is_negated=True):
+            case Loop(least=0) | Lookaround(is_negated=True):
                 pass
             case Enclosing(body=body):
                 found |= certain_groups(body)
@@ -209,7 +209,7 @@ class _Reader:
             case sre.ASSERT | sre.ASSERT_NOT:
                 direction, items = argument
                 behind = items.getwidth()[0] if direction < 0 else 0
-                return (Look(self.read(items, flags), behind, operation is sre.ASSERT_NOT),)
+                return (Lookaround(self.read(items, flags), behind, operation is sre.ASSERT_NOT),)
             case sre.AT:
                 return (self._anchor(argument, flags),)
             case sre.GROUPREF:
@@ -235,7 +235,7 @@ class _Reader:
         least, limit, items = argument
         most = None if limit == sre.MAXREPEAT else limit
         if len(items) == 1 and items[0][0] in _SINGLE:
-            return (Run(self._characters(items[0][0], items[0][1], flags), least, most, greed),)
+            return (CharacterRun(self._characters(items[0][0], items[0][1], flags), least, most, greed),)
         body = self.read(items, flags)
         if greed is Greed.POSSESSIVE:
             _check_possessive(body)

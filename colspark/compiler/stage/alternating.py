@@ -16,7 +16,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model.frame import Status
 
 
-class Side(NamedTuple):
+class KernelAddresses(NamedTuple):
     """A kernel's address, its frame's, and those of two words in that frame."""
 
     kernel: Any
@@ -26,7 +26,7 @@ class Side(NamedTuple):
 
 
 class Turns(NamedTuple):
-    """The words that follow the two sides in the frame of `alternate`."""
+    """The words that follow the filler's and the folder's `KernelAddresses` in the frame of `alternate`."""
 
     # The addresses of the filler's words: the rows in the backlog, and the ends of its scratch memory in use.
     count: Any
@@ -39,30 +39,30 @@ class Turns(NamedTuple):
     folded: Any = 0
 
 
-FOLDED_AT = 2 * len(Side._fields) + Turns._fields.index("folded")
+FOLDED_AT = 2 * len(KernelAddresses._fields) + Turns._fields.index("folded")
 
 
 @cache
 def alternate() -> Any:
-    """A function that stands in for the filler, given a frame of its `Side`, the folder's, and the `Turns`.
+    """A function that stands in for the filler. Its frame has both kernels' addresses, and then the `Turns`.
 
-    It returns as soon as either kernel steps aside or is paused. The folder's "row" then says how much of
+    It returns as soon as either kernel steps aside or is paused. The folder's `row` then says how much of
     the backlog is done.
     """
     out = Builder(checks_bounds=False)
-    width = len(Side._fields)
+    width = len(KernelAddresses._fields)
     places = range(2 * width + len(Turns._fields))
 
     def read(place: int) -> Operand:
         return out.emit("read_frame", "i64", detail=place, effect=Effect.READ)
 
     words = [read(place) for place in places]
-    filler, folder = Side(*words[:width]), Side(*words[width : 2 * width])
+    filler, folder = KernelAddresses(*words[:width]), KernelAddresses(*words[width : 2 * width])
     turns, at = Turns(*words[2 * width :]), Turns(*places[2 * width :])
     done, aside = out.graph.new_block(), out.graph.aside
     done.status, aside.status = Status.DONE, Status.STEP_ASIDE
 
-    def run(side: Side, stop: Operand) -> tuple[Operand, Operand]:
+    def run(side: KernelAddresses, stop: Operand) -> tuple[Operand, Operand]:
         """Whether the kernel stepped aside, and whether it was paused."""
         out.store("i64", side.stop, stop)
         status = out.emit("call_kernel", "i64", side.kernel, side.frame)

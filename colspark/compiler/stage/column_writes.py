@@ -42,7 +42,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.slots import Path
+from colspark.compiler.model.slots import ColumnPath
 from colspark.compiler.model.values import Value, assemble, none
 from colspark.compiler.stage.storing import shape_for
 from colspark_kernels.text import copy_run
@@ -50,7 +50,7 @@ from colspark_kernels.text import copy_run
 
 @dataclass(frozen=True)
 class Buffer:
-    path: Path
+    path: ColumnPath
     # Which of its column's buffers it is.
     index: int
     dtype: str
@@ -63,12 +63,12 @@ class Buffer:
 class Output:
     shape: Shape
     # The output columns that are input columns as they stand, by the paths of each.
-    borrowed: dict[Path, Path] = field(default_factory=dict)
+    borrowed: dict[ColumnPath, ColumnPath] = field(default_factory=dict)
     levels: list[list[Buffer]] = field(default_factory=lambda: [[]])
     # The level of the items or bytes of each list or string column.
-    inner: dict[Path, int] = field(default_factory=dict)
+    inner: dict[ColumnPath, int] = field(default_factory=dict)
 
-    def plan(self, shape: Shape, path: Path = (), level: int = 0) -> None:
+    def plan(self, shape: Shape, path: ColumnPath = (), level: int = 0) -> None:
         if path in self.borrowed:
             return
         own, shape = self.levels[level], shapes.carried_as(shape)
@@ -86,7 +86,7 @@ class Output:
         for i, child in enumerate(shapes.children(shape)):
             self.plan(child, (*path, i), level)
 
-    def borrow(self, out: Emitter, value: Any, shape: Shape, path: Path = ()) -> None:
+    def borrow(self, out: Emitter, value: Any, shape: Shape, path: ColumnPath = ()) -> None:
         """Find the parts of a row that need no writing, when each input row gives one output row."""
         source, _ = out.whole_columns.get(id(value), (None, None))
         if source is not None and shape_for(out, value.type) == shape:
@@ -96,7 +96,7 @@ class Output:
                 self.borrow(out, item, child, (*path, i))
 
 
-class Writer:
+class ColumnWriter:
     def __init__(self, out: Emitter, output: Output, effect: Effect) -> None:
         """`effect` is that of writing a fixed-size part of a row."""
         self.out = out
@@ -120,7 +120,7 @@ class Writer:
         self._write(value, self.output.shape, (), row, self.effect)
         out.set(self.filled(0), out.add(row, 1))
 
-    def _address(self, path: Path, index: int, position: Operand, size: int) -> Operand:
+    def _address(self, path: ColumnPath, index: int, position: Operand, size: int) -> Operand:
         return self.out.offset(self.out.get(self.out.shared(slots.OutputBuffer(path, index))), position, size)
 
     def _reserve(self, level: int, count: Operand) -> Operand:
@@ -133,7 +133,7 @@ class Writer:
             )
         return out.increase(self.filled(level), count)
 
-    def _write(self, value: Any, shape: Shape, path: Path, row: Operand, effect: Effect) -> None:
+    def _write(self, value: Any, shape: Shape, path: ColumnPath, row: Operand, effect: Effect) -> None:
         """With None for a value, the row is a blank one."""
         out = self.out
         if path in self.output.borrowed:
@@ -197,7 +197,7 @@ class Writer:
                     )
                 out.store("i64", self._address(path, 0, out.add(row, 1), 8), out.get(self.filled(level)))
 
-    def _write_array(self, value: Value, shape: Array, path: Path) -> None:
+    def _write_array(self, value: Value, shape: Array, path: ColumnPath) -> None:
         out = self.out
         source: Any = array_in(value)
         size = plus(out, bytes_of(out, source), shape.header_bytes)

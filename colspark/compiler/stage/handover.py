@@ -12,7 +12,7 @@ import numpy as np
 from colspark.columns.instances import is_plain_class
 from colspark.columns.shapes import Vector
 from colspark.compiler.emit import instances, sequences
-from colspark.compiler.emit.array_ownership import GIVEN_ARRAYS_CHANGE, Owned, State, UndoLog, new_array
+from colspark.compiler.emit.array_ownership import GIVEN_ARRAYS_CHANGE, Owned, StateArray, UndoLog, new_array
 from colspark.compiler.emit.arrays import Elements, array_in
 from colspark.compiler.emit.dispatch import call
 from colspark.compiler.emit.emitter import Emitter
@@ -65,13 +65,13 @@ def combine(
             return new_array(out, array)
         log.open(out)
         writable = replace(array, is_writable=True).view(out)
-        return State(out, writable.type, writable.parts)
+        return StateArray(out, writable.type, writable.parts)
 
     if is_private:
         given = _changeable(out, state, lent)
     changes = given is not state
     if not changes and is_private and _is_array(state.type) and (first is not None or not expands):
-        given = State(out, state.type, state.parts, [row])
+        given = StateArray(out, state.type, state.parts, [row])
     if not expands and READS_CONTAINER not in out.notes:
         given = ownership.hand_over(out, given)
     try:

@@ -57,7 +57,7 @@ from colspark.compiler.stage.culprits import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
 from colspark.compiler.stage.storing import LISTS_ARE_RECORDS
-from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
+from colspark.compiler.stage.tables import Backlog, KeyedTableWriter, TableLayout, read_backlog
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -112,7 +112,7 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
     knowledge = Knowledge([root])
     effort = 0
     for _ in range(MAX_ATTEMPTS):
-        writer = _Writer(spec, knowledge)
+        writer = _KernelWriter(spec, knowledge)
         try:
             return knowledge.trace, knowledge.refs, writer.write()
         except Retry:
@@ -136,7 +136,7 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
     return knowledge.trace, knowledge.refs, writer.refusal(error)
 
 
-class _Writer:
+class _KernelWriter:
     def __init__(self, spec: KernelSpec, knowledge: Knowledge) -> None:
         self.spec = spec
         self.out = Emitter(knowledge, spec.checks_bounds)
@@ -335,12 +335,12 @@ class _Writer:
     def _read(self, row: Operand, copies_containers: bool = False) -> Value:
         out, source = self.out, self.spec.source
         if isinstance(source, TableLayout):
-            table = Table(out, source)
+            table = KeyedTableWriter(out, source)
             out.notes.add(LISTS_ARE_RECORDS)
             return Record([table.key(table.entry(row)), table.state(table.entry(row))])
         if isinstance(source, Backlog):
             sink: Any = self.spec.sink
-            self.plan.key, value = read_backlog(out, source, Table(out, sink.least), row)
+            self.plan.key, value = read_backlog(out, source, KeyedTableWriter(out, sink.least), row)
             self.plan.shares_values = source.expands
             return Record([self.plan.key.value, value])
         if isinstance(source, Given):

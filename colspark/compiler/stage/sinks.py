@@ -45,9 +45,9 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.stage import handover
-from colspark.compiler.stage.column_writes import Output, Writer
+from colspark.compiler.stage.column_writes import ColumnWriter, Output
 from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
-from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
+from colspark.compiler.stage.tables import KEY_AT, MOVED, KeyedTableWriter, TableLayout
 
 KEEPS_SCRATCH = "keeps scratch"
 
@@ -108,7 +108,7 @@ class Columns(Sink):
         since = len(out.accesses) if is_new else out.once("first expansion", lambda: len(out.accesses))
         plan.output_sites += [(own.site, since) for own in mutables if isinstance(own, MadeType)]
         # With room for every input row, a row can be written before it is known to stay.
-        writer = Writer(
+        writer = ColumnWriter(
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE
         )
 
@@ -290,7 +290,7 @@ class Keyed(Sink):
             as_state(out, "state", first, self.least.state if self.least else None)
             raise out.learn("state")
         plan.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
-        table = Table(out, plan.table)
+        table = KeyedTableWriter(out, plan.table)
         table.make_room()
         found, entry, cell = table.find(key)
 
@@ -352,7 +352,7 @@ class Locate(Sink):
     layout: TableLayout
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        key, table = keys.prepare(out, row), Table(out, self.layout)
+        key, table = keys.prepare(out, row), KeyedTableWriter(out, self.layout)
         table.make_room()
         found, entry, cell = table.find(key)
         new = table.insert(key, cell, MOVED)

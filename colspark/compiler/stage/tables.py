@@ -54,7 +54,7 @@ class Backlog:
     expands: bool
 
 
-def read_backlog(out: Emitter, backlog: Backlog, table: Table, row: Operand) -> tuple[Key, Value]:
+def read_backlog(out: Emitter, backlog: Backlog, table: KeyedTableWriter, row: Operand) -> tuple[Key, Value]:
     layout = backlog.layout
 
     def address(ahead: int) -> Operand:
@@ -68,7 +68,7 @@ def read_backlog(out: Emitter, backlog: Backlog, table: Table, row: Operand) -> 
     return key, out.load_value(out.add(address(0), 8 * layout.state_at), type_of(layout.state))
 
 
-class Table:
+class KeyedTableWriter:
     def __init__(self, out: Emitter, layout: TableLayout) -> None:
         self.out = out
         self.layout = layout

@@ -14,16 +14,16 @@ from colspark.core.world import modules
 from colspark.core.world.imports import Reach, is_imported
 
 # A module's name, and that of a variable in it.
-Variable = tuple[str, str]
+ModuleVariable = tuple[str, str]
 
 # So much of a container is compared. A change beyond that brings no warning, though it has no effect either.
 _ITEMS, _DEPTH = 200, 3
 
 # In a worker: each variable as it was first seen, since tasks may change it later.
-_as_imported: dict[Variable, str | None] = {}
+_as_imported: dict[ModuleVariable, str | None] = {}
 
 
-def note(reach: Reach) -> dict[Variable, str]:
+def note(reach: Reach) -> dict[ModuleVariable, str]:
     """On the driver, the digests of the variables that `compare` should look at."""
     digests = {}
     for (name, variable), value in reach.variables.items():
@@ -37,7 +37,7 @@ def note(reach: Reach) -> dict[Variable, str]:
     return digests
 
 
-def compare(digests: Mapping[Variable, str]) -> None:
+def compare(digests: Mapping[ModuleVariable, str]) -> None:
     """In a worker, have the driver warn of the variables that importing has given other values."""
     for variable in digests.keys() - _as_imported.keys():
         if (found := sys.modules.get(variable[0])) is not None:
@@ -56,7 +56,7 @@ def forget_imports() -> None:
     _as_imported.clear()
 
 
-def _warn(variable: Variable) -> None:
+def _warn(variable: ModuleVariable) -> None:
     module, name = variable
     task_warnings.warn_once(
         f"Tasks do not see the driver's value of {module}.{name}. As in PySpark, they import {module} "

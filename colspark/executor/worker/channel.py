@@ -26,7 +26,7 @@ _OUT_OF_BAND_BYTES = 2**14
 _SOCKET_BYTES = 2**20
 
 
-class Tag(IntEnum):
+class MessageTag(IntEnum):
     # From the executor. BEGIN alone has no reply.
     BEGIN = auto()
     OUTPUT = auto()
@@ -52,7 +52,7 @@ class Message(NamedTuple):
     buffers: list[Any]
 
     @staticmethod
-    def of(tag: Tag, value: Any) -> Message:
+    def of(tag: MessageTag, value: Any) -> Message:
         buffers = []
 
         def keep_in_band(buffer: pickle.PickleBuffer) -> bool:

@@ -19,7 +19,7 @@ from colspark.columns.named_tuples import hold_only_fields, is_named_tuple
 from colspark.columns.shapes import Shape
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.core.row import Row, arrow_types_of, field_names, make_row
-from colspark.runtime.rows import BATCH_ROWS, Rows, batches, failing, fill
+from colspark.runtime.rows import OBJECT_BATCH_ROWS, Rows, batches, failing, fill
 
 _IMMUTABLE = frozenset(
     {type(None), bool, int, float, complex, str, bytes, date, datetime, timedelta, Decimal}
@@ -98,7 +98,7 @@ def _whole_batches(may_copy: bool, held: HeldRows) -> Iterator[list[Chunk]]:
     while not is_last:
         batch, chunks = list[Any](), list[Chunk]()
         try:
-            is_last = fill(batch, iter(held), BATCH_ROWS)
+            is_last = fill(batch, iter(held), OBJECT_BATCH_ROWS)
         except Exception as error:
             held.put_back(failing(error))
         else:

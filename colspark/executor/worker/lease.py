@@ -14,7 +14,7 @@ from colspark.core.errors import WorkerDied
 from colspark.core.failure import Failure, Relayed
 from colspark.core.metrics import RowCounts
 from colspark.core.scope import TaskScope
-from colspark.executor.worker.channel import Closed, Message, Tag
+from colspark.executor.worker.channel import Closed, Message, MessageTag
 from colspark.executor.worker.pipeline import Begin, Call, Held, Input, Pipeline, Steps
 from colspark.executor.worker.pool import WorkerPool
 from colspark.plan.partitioners import FunctionPartitioner, Partitioner
@@ -63,7 +63,7 @@ class Lease:
         self._inputs.clear()
         if self._begin is not None:
             return []
-        updates, metrics, entered, used_own_hash = self._request(Tag.END, None)
+        updates, metrics, entered, used_own_hash = self._request(MessageTag.END, None)
         self._scope.metrics.add(metrics)
         for number, rows in entered.items():
             self._counts[number].rows_interpreted += rows
@@ -104,11 +104,11 @@ class Lease:
     def _stream(self, pipeline: Pipeline, are_rows: bool) -> Iterator[Any]:
         number = self.new_number()
         opening: Any = self._sendable(pipeline), are_rows
-        while items := self._request(Tag.OUTPUT, (number, opening, self._scope.is_replaying)):
+        while items := self._request(MessageTag.OUTPUT, (number, opening, self._scope.is_replaying)):
             opening = None
             yield items.pop()
 
-    def _request(self, tag: Tag, value: Any) -> Any:
+    def _request(self, tag: MessageTag, value: Any) -> Any:
         if self._is_released or self._is_broken:
             raise WorkerDied("The task's Python worker has gone.")
         message = Message.of(tag, value)
@@ -116,10 +116,10 @@ class Lease:
             if self._begin is not None:
                 released = self._worker.released
                 begin = self._begin, [released.popleft() for _ in range(len(released))]
-                self._worker.channel.send(Message.of(Tag.BEGIN, begin))
+                self._worker.channel.send(Message.of(MessageTag.BEGIN, begin))
                 self._begin = None
             message = self._exchange(message)
-            while message.tag not in (Tag.REPLY, Tag.FAILED):
+            while message.tag not in (MessageTag.REPLY, MessageTag.FAILED):
                 message = self._exchange(self._answer(message))
         except BaseException as error:
             self._is_broken = True
@@ -130,7 +130,7 @@ class Lease:
                 f"The Python worker {self._worker.describe_exit()} while it ran this task. "
                 "Anything that it had to say is on standard error."
             ) from None
-        if message.tag == Tag.FAILED:
+        if message.tag == MessageTag.FAILED:
             raise Relayed(message.load())
         return message.load()
 
@@ -143,20 +143,20 @@ class Lease:
 
     def _answer(self, request: Message) -> Message:
         argument = request.load()
-        if request.tag == Tag.SHARED:
+        if request.tag == MessageTag.SHARED:
             self._worker.holds.add(argument)
-            return Message.of(Tag.REPLY, shared.lookup(argument))
-        if request.tag == Tag.GATHER:
-            return Message.of(Tag.REPLY, self._gather(argument))
+            return Message.of(MessageTag.REPLY, shared.lookup(argument))
+        if request.tag == MessageTag.GATHER:
+            return Message.of(MessageTag.REPLY, self._gather(argument))
         input = self._inputs.get(argument)
         if input is None:
-            return Message.of(Tag.REPLY, None)
+            return Message.of(MessageTag.REPLY, None)
         try:
             chunk = next(input.chunks, None)
         except Exception as error:
             if not input.is_catchable(error):
                 raise
-            return Message.of(Tag.FAILED, Failure.of(error))
+            return Message.of(MessageTag.FAILED, Failure.of(error))
         if chunk is None:
             del self._inputs[argument]
-        return Message.of(Tag.REPLY, chunk)
+        return Message.of(MessageTag.REPLY, chunk)

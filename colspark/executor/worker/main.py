@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from colspark.core import files, row, scope, shared
 from colspark.core.failure import Relayed
 from colspark.core.world import seeding
-from colspark.executor.worker.channel import Channel, Closed, Message, Tag
+from colspark.executor.worker.channel import Channel, Closed, Message, MessageTag
 from colspark.executor.worker.edited_modules import ImportedFiles
 from colspark.executor.worker.pipeline import Begin
 from colspark.executor.worker.session import Session
@@ -28,7 +28,7 @@ from colspark.executor.worker.session import Session
 _COLLECT_AFTER_OBJECTS = 100_000
 
 
-class Server:
+class WorkerServer:
     """Answers the executor. Any thread may make a request of its own, as the one feeding a `pipe` does."""
 
     def __init__(self, channel: Channel) -> None:
@@ -45,24 +45,24 @@ class Server:
     def run(self) -> NoReturn:
         message = self._exchange(None)
         while True:
-            if message.tag == Tag.BEGIN:
+            if message.tag == MessageTag.BEGIN:
                 self._begin(*message.load())
                 message = self._exchange(None)
             else:
                 message = self._exchange(self._answer(message))
 
-    def request(self, tag: Tag, value: Any) -> Any:
+    def request(self, tag: MessageTag, value: Any) -> Any:
         message = Message.of(tag, value)
         with self._turn:
             self._turn.wait_for(lambda: self._may_send)
             self._may_send = False
         message = self._exchange(message)
-        while message.tag not in (Tag.REPLY, Tag.FAILED):
+        while message.tag not in (MessageTag.REPLY, MessageTag.FAILED):
             message = self._exchange(self._answer(message))
         with self._turn:
             self._may_send = True
             self._turn.notify_all()
-        if message.tag == Tag.FAILED:
+        if message.tag == MessageTag.FAILED:
             raise Relayed(message.load())
         return message.load()
 
@@ -83,10 +83,12 @@ class Server:
         session = self._session
         assert session is not None
         try:
-            value = session.output(*request.load()) if request.tag == Tag.OUTPUT else self._end(session)
-            reply = Message.of(Tag.REPLY, value)
+            value = (
+                session.output(*request.load()) if request.tag == MessageTag.OUTPUT else self._end(session)
+            )
+            reply = Message.of(MessageTag.REPLY, value)
         except BaseException as error:
-            reply = Message.of(Tag.FAILED, session.failure(error))
+            reply = Message.of(MessageTag.FAILED, session.failure(error))
         with self._turn:
             self._turn.wait_for(lambda: self._may_send and self._depth == depth)
             self._may_send = False
@@ -140,8 +142,8 @@ def main(connection: int, lifeline: int) -> NoReturn:
     row.learn_field_names()
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    server = Server(channel)
-    shared.set_resolver(partial(server.request, Tag.SHARED))
+    server = WorkerServer(channel)
+    shared.set_resolver(partial(server.request, MessageTag.SHARED))
     server.run()
 
 

@@ -13,7 +13,7 @@ from colspark.core.failure import Failure, Relayed
 from colspark.core.metrics import TaskMetrics
 from colspark.core.scope import TaskScope
 from colspark.core.task_context import BarrierTaskContext, TaskContext
-from colspark.executor.worker.channel import Tag
+from colspark.executor.worker.channel import MessageTag
 from colspark.executor.worker.handover import HeldRows
 from colspark.executor.worker.pipeline import Begin, Call, Held, Pipeline, Steps
 from colspark.keys import hashing
@@ -26,11 +26,11 @@ Loaded = dict[int, Any]
 
 
 class Session:
-    def __init__(self, begin: Begin, request: Callable[[Tag, Any], Any]) -> None:
+    def __init__(self, begin: Begin, request: Callable[[MessageTag, Any], Any]) -> None:
         context = TaskContext(begin.identity)
         if begin.barrier_addresses is not None:
             context = BarrierTaskContext(
-                begin.identity, begin.barrier_addresses, partial(request, Tag.GATHER)
+                begin.identity, begin.barrier_addresses, partial(request, MessageTag.GATHER)
             )
         self.scope = TaskScope(context, TaskMetrics())
         hashing.used_own_hash = False
@@ -99,7 +99,7 @@ class Session:
     def _input(self, number: int, lengths: list[int]) -> Iterator[Chunk]:
         while True:
             try:
-                chunk = self._request(Tag.INPUT, number)
+                chunk = self._request(MessageTag.INPUT, number)
             except Relayed as relayed:
                 self._relayed.append((relayed.failure.cause(), relayed.failure))
                 raise self._relayed[-1][0] from None

@@ -34,7 +34,7 @@ from colspark.io.surveying import BadRecord, Pass, RecordFile, surveyed_source
 from colspark.plan.operations import Source
 
 # A name, and how many columns before it have that name. For a blank name, the column's position.
-Key = tuple[str, int]
+ColumnKey = tuple[str, int]
 
 
 def csv_source(path: Path, min_partitions: int, options: CsvOptions) -> Source:
@@ -62,7 +62,7 @@ Examined = tuple[list[pa.Array], list[Findings]]
 @dataclass
 class Survey:
     options: CsvOptions
-    columns: dict[Key, Findings] = field(default_factory=dict)
+    columns: dict[ColumnKey, Findings] = field(default_factory=dict)
     # The first header, and the readings that its file's dialect allows. Both are set together.
     first: tuple[RecordFile, Header] | None = None
     inferred: Sequence[Reading] = ()
@@ -194,7 +194,7 @@ class Survey:
         return CsvReader(header.dialect, len(keys), fields, shape)
 
 
-def _keys(names: list[str]) -> list[Key]:
+def _keys(names: list[str]) -> list[ColumnKey]:
     seen, keys = Counter[str](), []
     for position, name in enumerate(names):
         keys.append((name, seen[name] if name else position))
@@ -202,7 +202,7 @@ def _keys(names: list[str]) -> list[Key]:
     return keys
 
 
-def _required(names: list[str]) -> set[Key]:
+def _required(names: list[str]) -> set[ColumnKey]:
     """The columns that all files must have, in any order. pandas leaves its index's name blank."""
     return {key for key in _keys(names) if key[0] or not key[1]}
 

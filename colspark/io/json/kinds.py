@@ -31,15 +31,15 @@ class TooDeep(Exception):
 
 
 @dataclass
-class Place:
+class ValuesSeen:
     """The top of the objects, a key below it, the items of a list below that, and so on."""
 
     max_keys: int = MAX_NESTED_KEYS
     # The classes of the values that are not null, and how many of those there were.
     classes: set[type] = field(default_factory=set)
     count: int = 0
-    keys: dict[str, Place] = field(default_factory=dict)
-    items: Place | None = None
+    keys: dict[str, ValuesSeen] = field(default_factory=dict)
+    items: ValuesSeen | None = None
     # Of the lists' items, nulls included.
     item_count: int = 0
     # An int that a float would round, and a value that Arrow cannot hold at all.
@@ -60,10 +60,10 @@ class Place:
                     if len(self.keys) == self.max_keys or not _is_unicode(key):
                         self.has_misfit = True
                         return
-                    self.keys[key] = Place()
+                    self.keys[key] = ValuesSeen()
                 self.keys[key].add(item, depth + 1)
         elif cls is list:
-            self.items = self.items or Place()
+            self.items = self.items or ValuesSeen()
             self.item_count += len(value)
             for item in value:
                 self.items.add(item, depth + 1)

@@ -22,7 +22,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Struct
 from colspark.core.row import make_row
-from colspark.io.json.kinds import MAX_DEPTH, Place, TooDeep, may_have_rounded
+from colspark.io.json.kinds import MAX_DEPTH, TooDeep, ValuesSeen, may_have_rounded
 from colspark.io.paths import Path
 from colspark.io.surveying import BadRecord, Pass, end_of_lines, surveyed_source
 from colspark.plan.operations import Source
@@ -46,7 +46,7 @@ def json_source(path: Path, min_partitions: int, encoding: str) -> Source:
 
 @dataclass
 class Survey:
-    top: Place = field(default_factory=lambda: Place(MAX_COLUMNS))
+    top: ValuesSeen = field(default_factory=lambda: ValuesSeen(MAX_COLUMNS))
     # That of the objects so far; None before the first, and once no type holds them.
     kind: pa.DataType | None = None
 
@@ -110,7 +110,7 @@ class ColumnReader:
 class RowReader:
     """For objects that no Arrow type holds."""
 
-    top: Place
+    top: ValuesSeen
 
     def chunks(self, block: bytes) -> Iterator[Chunk]:
         names, records = list(self.top.keys), _parsed_by_python(block, 0, len(block))

@@ -18,7 +18,7 @@ from colspark.core.row import make_rows
 from colspark.sql._bridge import clocks
 
 
-class RowReader:
+class RowMaker:
     """Makes `Row`s of the batches of one DataFrame."""
 
     def __init__(self, schema: pa.Schema, names: list[str]) -> None:

@@ -32,14 +32,14 @@ _DEFAULTS = {
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(365 * 24 * 3600),
 }
 
-_servers: WeakKeyDictionary[SparkContext, Server] = WeakKeyDictionary()
+_servers: WeakKeyDictionary[SparkContext, SailServer] = WeakKeyDictionary()
 
 
 def connect(session: SparkSession, settings: dict[str, str]) -> Connection:
     context = session.sparkContext
     with SparkContext._lock:
         if context not in _servers:
-            _servers[context] = Server(context)
+            _servers[context] = SailServer(context)
         server = _servers[context]
     # A proxy that the environment names has no business with loopback.
     channel = DefaultChannelBuilder(f"sc://{server.address}", [("grpc.enable_http_proxy", 0)])
@@ -58,7 +58,7 @@ def _time_zone() -> dict[str, str]:
         return {}
 
 
-class Server:
+class SailServer:
     def __init__(self, context: SparkContext) -> None:
         if original := pyspark_alias.is_installed() and pyspark_alias.original("pyspark.version"):
             # Sail reads there which protocol to speak.

@@ -31,7 +31,7 @@ _WRITERS_FILES = 4
 # Writing a batch takes Sail's thread about twice as long as reading it did.
 _WRITING_THREADS = 2
 # A file of the spool, and its rows.
-Part = tuple[Path, int]
+SpoolFile = tuple[Path, int]
 
 
 def to_rdd(connection: Any, frame: Any) -> RDD[Any]:
@@ -119,13 +119,13 @@ class _Spool:
         self.folder, self.names = folder, names
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True).atexit = False
 
-    def partitions(self) -> list[list[Part]]:
+    def partitions(self) -> list[list[SpoolFile]]:
         folders = {own.name.removeprefix("partition-"): own for own in self.folder.glob("partition-*")}
         count = max([1, len(folders), *(int(name) + 1 for name in folders if name.isdigit())])
         return [_parts_in(folders[str(number)]) if str(number) in folders else [] for number in range(count)]
 
 
-def _parts_in(folder: Path) -> list[Part]:
+def _parts_in(folder: Path) -> list[SpoolFile]:
     paths = sorted(folder.iterdir(), key=lambda path: int(path.name.partition("-")[0]))
     return [(path, int(path.name.partition("-")[2])) for path in paths]
 
@@ -137,7 +137,7 @@ class _Partition:
     def chunks(self) -> Iterator[Chunk]:
         reader = None
         for batch in itertools.chain.from_iterable(map(files.read, self._paths)):
-            reader = reader or from_spark.RowReader(batch.schema, self._spool.names)
+            reader = reader or from_spark.RowMaker(batch.schema, self._spool.names)
             yield from reader.read(batch)
 
     def __reduce__(self) -> tuple[Any, ...]:

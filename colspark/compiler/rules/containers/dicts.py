@@ -16,7 +16,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
 from colspark.compiler.emit.iteration import NO_DISPLAYS, Adapter, cursor_of, for_each, unpack
 from colspark.compiler.emit.parsed_json import JsonDict
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort, record, the_class
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate, record, the_class
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.values import HashedType, OwnType, Record, Value, boolean, describe, none
@@ -58,7 +58,7 @@ class DictView(OwnType):
         return self.of.kinds
 
 
-KEYS = Sort(
+KEYS = Predicate(
     ("a `dict`'s keys",), lambda value: isinstance(value.type, DictView) and value.type.part == "keys"
 )
 

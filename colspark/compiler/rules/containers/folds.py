@@ -27,7 +27,7 @@ from colspark.core.trees import Tree
 
 Function = Callable[..., Any]
 # What one map task had of a key: the state so far, if there is one, and the values that came after.
-Run = tuple[Sequence[Any], Sequence[Any]]
+KeyRun = tuple[Sequence[Any], Sequence[Any]]
 
 # Learned when a state that is a record may have been taken from a captured table, which still holds it.
 _MAY_BE_CAPTURED = "the state may be a captured record"
@@ -64,13 +64,13 @@ def _copy_of_zero(out: Emitter, tree: Value, /) -> Value:
     return own
 
 
-def fold_runs(create: Any, merge_value: Function, merge_states: Function, runs: Sequence[Run]) -> Any:
+def fold_runs(create: Any, merge_value: Function, merge_states: Function, runs: Sequence[KeyRun]) -> Any:
     """A key's state, by the very calls that its map tasks and its reducer would have made.
 
     `create` is None if a first value is its own state, and False if every run has a state to start from.
     """
 
-    def state_of(run: Run) -> Any:
+    def state_of(run: KeyRun) -> Any:
         seeds, values = run
         rest = iter(values)
         start = seeds[0] if seeds else next(rest) if create is None else create(next(rest))

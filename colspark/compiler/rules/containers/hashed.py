@@ -12,7 +12,7 @@ from colspark.compiler.emit.column_reads import ColumnHashed, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import FIRST_ROOM, HashTable, ScratchHashed, holds_sets, items_in
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.emit.patterns import ANY, Sort, record
+from colspark.compiler.emit.patterns import ANY, Predicate, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
@@ -40,10 +40,10 @@ MAX_SCANNED_ITEMS = 512
 DISPLAY = record("set", "pairs")
 
 
-def hashed(*classes: type) -> Sort:
+def hashed(*classes: type) -> Predicate:
     """A set, or a dict whose keys vary, of one of these classes."""
     names = tuple(f"`{cls.__name__}`" for cls in classes)
-    return Sort(names, lambda value: isinstance(value.type, HashedType) and value.type.cls in classes)
+    return Predicate(names, lambda value: isinstance(value.type, HashedType) and value.type.cls in classes)
 
 
 def changeable(out: Emitter, value: Value) -> HashTable:

@@ -14,7 +14,7 @@ from colspark.columns.time_zones import SECOND, Zone, fixed_offset, periods_of, 
 from colspark.columns.types.pandas_times import NANOSECONDS_PER_UNIT, InUnits, Timestamp
 from colspark.columns.types.times import TIMEDELTA, WITH_OFFSET, ZONE_KEY, Aware, Zoned
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import Sort
+from colspark.compiler.emit.patterns import Predicate
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.ir.operands import FALSE, Operand, Truth
 from colspark.compiler.model import captures
@@ -72,7 +72,7 @@ class ZoneType(OwnType):
         return ZoneInfo if isinstance(self.zone, str) else timezone
 
 
-_IN_COLUMN = Sort((), lambda value: isinstance(value.type, CarriedType) and value.type.shape == ZONE_KEY)
+_IN_COLUMN = Predicate((), lambda value: isinstance(value.type, CarriedType) and value.type.shape == ZONE_KEY)
 ZONE = (ZoneType, RowZone, _IN_COLUMN)
 
 

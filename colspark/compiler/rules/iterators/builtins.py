@@ -86,7 +86,7 @@ def _transformed(out: Emitter, source: Value, transform: Callable[[Value], Value
     return lengths.inherit(out, Adapter(lambda done: transform(cursor.next(out, done))), source)
 
 
-class Zip(Adapter):
+class ZipCursor(Adapter):
     def __init__(self, out: Emitter, sources: Sequence[Value], is_strict: bool) -> None:
         super().__init__(lambda done: self._next_row(out, done))
         self.sources = sources
@@ -128,7 +128,7 @@ class Zip(Adapter):
 @rule(zip, WHOLE, BOOL, rest=WHOLE, only="with a constant `strict`")
 def _zip(out: Emitter, first: Value, /, *others: Value, strict: Value | None = None) -> Any:
     is_strict = out.constant(strict) if strict else False
-    return NotImplemented if is_strict is UNKNOWN else Zip(out, [first, *others], is_strict)
+    return NotImplemented if is_strict is UNKNOWN else ZipCursor(out, [first, *others], is_strict)
 
 
 @rule(map, ANY, rest=WHOLE)
@@ -148,7 +148,11 @@ def _map(out: Emitter, function: Value, first: Value, /, *others: Value) -> Valu
 def _field_by_field(out: Emitter, iterator: Value, /) -> Any:
     """`tuple(x + y for x, y in zip(a, b))` of tuples is written once for each field, to keep its type."""
     source, remake = lengths.mappings(out).get(iterator, (None, None))
-    if remake is None or not isinstance(source, Zip) or not all(matches(TUPLE, s) for s in source.sources):
+    if (
+        remake is None
+        or not isinstance(source, ZipCursor)
+        or not all(matches(TUPLE, s) for s in source.sources)
+    ):
         return NotImplemented
     columns = [record.items for record in source.sources]  # type: ignore[attr-defined]
     if len({*map(len, columns)}) > 1 or len(columns[0]) > lengths.MAX_ITEMS or not source.is_fresh(out):

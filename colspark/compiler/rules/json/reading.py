@@ -12,7 +12,7 @@ from colspark.compiler.emit import parsed_json
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import cursor_of
 from colspark.compiler.emit.parsed_json import SCALAR, Access, JsonDict, inside, member_at, opened, word
-from colspark.compiler.emit.patterns import WHOLE, Sort, record, sequence
+from colspark.compiler.emit.patterns import WHOLE, Predicate, record, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.json_sample import Each
@@ -30,7 +30,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import unrolling
 from colspark_kernels import json_reading as nodes
 
-EMPTY_DICT = Sort(("`{}`",), lambda value: record("dict")(value) and not value.type.items)
+EMPTY_DICT = Predicate(("`{}`",), lambda value: record("dict")(value) and not value.type.items)
 # Looking for each key of a larger dict in turn would take far longer than CPython's hashing.
 MOST_SEARCHED_KEYS = 4096
 
@@ -131,7 +131,7 @@ _define_equality(operator.ne, False)
 
 
 @dataclass(frozen=True)
-class View(SequenceType):
+class JsonDictView(SequenceType):
     """Its parts are the dict's node, and how many keys that had gained or lost when the view was made."""
 
     of: Literal["keys", "values", "items"]
@@ -170,7 +170,7 @@ def _edits(out: Emitter, node: Operand) -> Operand:
 def _view(out: Emitter, value: Value, of: Any) -> Value:
     node = opened(out, value)
     distinct_count(out, node)
-    return Value(View(of, value.type, value.type.path), [node, _edits(out, node)])
+    return Value(JsonDictView(of, value.type, value.type.path), [node, _edits(out, node)])
 
 
 def _define_view(name: str) -> None:
@@ -188,7 +188,7 @@ def _keys_in_turn(out: Emitter, value: Value, /) -> Value:
     return cursor_of(out, _view(out, value, "keys"))
 
 
-@rule(operator.contains, View, SCALAR, priority=Priority.SPECIAL)
+@rule(operator.contains, JsonDictView, SCALAR, priority=Priority.SPECIAL)
 def _among_keys(out: Emitter, view: Value, key: Value, /) -> Any:
     if view.type.of != "keys":
         return NotImplemented

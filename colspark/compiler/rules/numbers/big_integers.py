@@ -9,14 +9,14 @@ from typing import Any
 from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import HostType, Sort
+from colspark.compiler.emit.patterns import HostType, Predicate
 from colspark.compiler.emit.rule_table import rule
 from colspark.compiler.model.values import INT_MAX, Value, boolean, integer, real
 from colspark.compiler.python import objects
 from colspark.compiler.rules.numbers.integers import MIRRORED, compare, exact_float
 
 # Those beyond the range of floats are left out.
-_BIG = Sort(
+_BIG = Predicate(
     (), lambda v: isinstance(v.type, HostType) and type(v.const) is int and v.const.bit_length() < 1000
 )
 

@@ -22,7 +22,16 @@ from colspark.compiler.emit.patterns import WHOLE, matches
 from colspark.compiler.emit.rule_table import Priority, rule
 from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.values import ChoiceType, Marker, OwnType, Value, describe, integer, none, real
+from colspark.compiler.model.values import (
+    ChoiceType,
+    CompileTimeType,
+    OwnType,
+    Value,
+    describe,
+    integer,
+    none,
+    real,
+)
 from colspark.compiler.python.functions import inline
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels import twister
@@ -50,7 +59,7 @@ class Generator(OwnType):
 
 class _Method(Invocable):
     def __init__(self, generator: Value, name: str) -> None:
-        super().__init__(Marker("a method"))
+        super().__init__(CompileTimeType("a method"))
         self._generator, self._name = generator, name
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:

@@ -34,7 +34,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.numpy import elements
-from colspark.compiler.rules.numpy.broadcasting import Side, broadcast, reader, sides_of
+from colspark.compiler.rules.numpy.broadcasting import Broadcastable, broadcast, reader, sides_of
 from colspark.compiler.rules.numpy.elements import COMPARISONS, dtype_of, letter, scalar
 from colspark.compiler.rules.numpy.storage import ARRAY, ARRAY_LIKE, NUMBER, array_of, as_type
 from colspark.compiler.rules.numpy.writing import assign
@@ -58,18 +58,18 @@ _SPREADING = (np.add, np.subtract, np.multiply, np.square, np.sqrt)
 _ROUNDING_INTS_KEEPS_THE_ARRAY = np.round(_ints := np.arange(1)) is _ints
 
 
-def _promotable(sides: Sequence[Side]) -> list[Any]:
+def _promotable(sides: Sequence[Broadcastable]) -> list[Any]:
     """Each operand's dtype, or the class of one of Python's numbers, which yields to NumPy's types."""
     weak = [{INT: int, FLOAT: float}.get(s.type) if isinstance(s, Value) else None for s in sides]
     strong = [np.dtype(dtype_of(s) if isinstance(s, Value) else s.dtype) for s in sides]
     return strong if all(weak) else [cls or dtype for cls, dtype in zip(weak, strong, strict=True)]
 
 
-def _result_dtype(sides: Sequence[Side]) -> str:
+def _result_dtype(sides: Sequence[Broadcastable]) -> str:
     return np.result_type(*(d() if isinstance(d, type) else d for d in _promotable(sides))).name
 
 
-def _resolve(ufunc: np.ufunc, sides: Sequence[Side]) -> tuple[str, str]:
+def _resolve(ufunc: np.ufunc, sides: Sequence[Broadcastable]) -> tuple[str, str]:
     """The dtype that the operands are cast to, and that of the result."""
     given = _promotable(sides)
     if ufunc in COMPARISONS and all(np.dtype(dtype).kind in "biu" for dtype in given):

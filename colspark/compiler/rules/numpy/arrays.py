@@ -21,7 +21,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
     UNKNOWN,
-    Marker,
+    CompileTimeType,
     Record,
     SequenceType,
     Value,
@@ -72,7 +72,7 @@ class _Texts(Value):
     """An array of strings, which can only be cut and converted to numbers."""
 
     def __init__(self, items: Value) -> None:
-        super().__init__(Marker("an array of `str`"))
+        super().__init__(CompileTimeType("an array of `str`"))
         self.strings = items
 
 

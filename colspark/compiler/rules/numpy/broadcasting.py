@@ -24,10 +24,10 @@ from colspark.compiler.rules.numpy.elements import cast, convert, is_not_finite,
 from colspark.compiler.rules.numpy.storage import NUMBER, array_of, common_length, require_finite
 
 # A number, or an array.
-Side = Value | Elements | Matrix
+Broadcastable = Value | Elements | Matrix
 
 
-def sides_of(out: Emitter, values: Sequence[Value]) -> list[Side]:
+def sides_of(out: Emitter, values: Sequence[Value]) -> list[Broadcastable]:
     return [value if matches(NUMBER, value) else array_of(out, value) for value in values]
 
 
@@ -46,11 +46,11 @@ def stretched(out: Emitter, lengths: Sequence[Any]) -> Any:
 
 def broadcast(
     out: Emitter,
-    sides: Sequence[Side],
+    sides: Sequence[Broadcastable],
     dtypes: Sequence[str],
     result_dtype: str,
     write: Callable[..., Operand],
-    finite_after: Sequence[Side] | None = None,
+    finite_after: Sequence[Broadcastable] | None = None,
 ) -> Array:
     """`write` gets an element of each side, in its dtype.
 
@@ -89,7 +89,7 @@ def broadcast(
 
 
 def _by_rows(
-    out: Emitter, given: Sequence[Side], dtype: str, fill: Callable[[Elements, Sequence[Any]], None]
+    out: Emitter, given: Sequence[Broadcastable], dtype: str, fill: Callable[[Elements, Sequence[Any]], None]
 ) -> Matrix:
     sides = [side.as_row(out) if isinstance(side, Elements) else side for side in given]
     matrices = [side for side in sides if isinstance(side, Matrix)]

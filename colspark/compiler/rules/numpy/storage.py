@@ -62,7 +62,7 @@ MAX_FIXED_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Table(OwnType):
+class LongVector(OwnType):
     """A long captured vector. Its length joins the kernel's signature only if the code needs it."""
 
     dtype: str
@@ -75,7 +75,7 @@ class Table(OwnType):
 
 
 NUMBER = (NumpyScalar, BOOL, INT, FLOAT)
-ARRAY = (Vector, Table, ArrayType)
+ARRAY = (Vector, LongVector, ArrayType)
 ARRAY_LIKE = (ARRAY, record("tuple", "list", "named"), sequence("list", "tuple", "range"))
 
 
@@ -104,7 +104,7 @@ def _captured_array(out: Emitter, ref: Ref) -> Value:
         return (
             objects.captured_leaf(out, ref, Vector(dtype, *lengths))
             if lengths[0]
-            else Value(Table(dtype, ref))
+            else Value(LongVector(dtype, ref))
         )
     address, count = _captured_elements(out, ref)
     return dense_at(dtype, address, [lengths[0] or count, lengths[1]], is_transposed).view(out)
@@ -122,7 +122,7 @@ def _captured_elements(out: Emitter, ref: Ref) -> tuple[Operand, Operand]:
 def array_of(out: Emitter, value: Value, dtype: str | None = None, is_fixed: bool = True) -> Array:
     """`np.asarray(value, dtype)`. If `is_fixed`, a captured vector's length is an int."""
     own = value.type
-    if isinstance(own, Table):
+    if isinstance(own, LongVector):
         address, length = _captured_elements(out, own.ref)
         fixed = out.fetch(own.ref, captures.length).object.value if is_fixed else length
         found: Array = Elements(own.dtype, fixed, address)

@@ -7,11 +7,11 @@ from colspark.compiler.emit.arrays import Array, Elements, Matrix
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.model.values import Value
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.numpy.broadcasting import Side, reader
+from colspark.compiler.rules.numpy.broadcasting import Broadcastable, reader
 from colspark.compiler.rules.numpy.storage import as_type, common_length, item_as
 
 
-def assign(out: Emitter, target: Array, source: Side) -> None:
+def assign(out: Emitter, target: Array, source: Broadcastable) -> None:
     """`target[...] = source`, where the two share no memory."""
     if isinstance(source, Value):
         source = Elements(target.dtype, 1, registers=[item_as(out, source, target.dtype)])

@@ -20,8 +20,8 @@ from colspark.compiler.model import captures
 from colspark.compiler.model.values import (
     LOST,
     Choice,
+    CompileTimeType,
     HashedType,
-    Marker,
     ObjectType,
     Record,
     SequenceType,
@@ -197,7 +197,7 @@ def _is_instance(out: Emitter, value: Value, classes: Value, /) -> Any:
     wanted = _classes_in(classes)
     # A metaclass of the user's may look at the value itself.
     if (
-        type(value.type) is Marker
+        type(value.type) is CompileTimeType
         or _is_view(value)
         or any(type(cls).__module__ not in ("builtins", "abc", "enum") for cls in wanted)
     ):

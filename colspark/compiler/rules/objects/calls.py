@@ -23,7 +23,7 @@ from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
     UNKNOWN,
     Choice,
-    Marker,
+    CompileTimeType,
     Raised,
     Record,
     Value,
@@ -180,7 +180,7 @@ class _Getter(Invocable):
     """An `itemgetter` of these values, or an `attrgetter` of these names."""
 
     def __init__(self, keys: Sequence[Value | str]) -> None:
-        super().__init__(Marker("a function"))
+        super().__init__(CompileTimeType("a function"))
         self._keys = keys
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:

@@ -11,7 +11,7 @@ from colspark.columns.types.enums import Member, is_plain_enum
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import pick_item
-from colspark.compiler.emit.patterns import HostType, Sort
+from colspark.compiler.emit.patterns import HostType, Predicate
 from colspark.compiler.emit.rule_table import Priority, rule
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import captures
@@ -21,7 +21,9 @@ from colspark.compiler.python.objects import from_constant
 from colspark.compiler.refusals import Unsupported
 from colspark.core.world.thawing import for_rows
 
-ENUM = Sort(("an enum",), lambda value: isinstance(value.type, HostType) and is_plain_enum(value.type.object))
+ENUM = Predicate(
+    ("an enum",), lambda value: isinstance(value.type, HostType) and is_plain_enum(value.type.object)
+)
 
 
 def _is_constant(value: Any) -> bool:

@@ -13,7 +13,7 @@ from colspark.columns.shapes import INT, NONE, STR, Binary, Nothing, NumpyScalar
 from colspark.compiler.emit import instances
 from colspark.compiler.emit.dispatch import apply, call
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate
 from colspark.compiler.emit.rule_table import Priority, rule
 from colspark.compiler.model import captures, words
 from colspark.compiler.model.values import (
@@ -44,13 +44,13 @@ def _is_class(value: Value) -> bool:
     return isinstance(found, type) and plain.is_plain_class(found)
 
 
-INSTANCE = Sort(("an instance of your own class",), _is_instance)
-DATACLASS = Sort(
+INSTANCE = Predicate(("an instance of your own class",), _is_instance)
+DATACLASS = Predicate(
     ("a dataclass",), lambda value: _is_instance(value) and dataclasses.is_dataclass(members.class_of(value))
 )
 
 
-@rule("instance", Sort(("a class of your own",), _is_class), rest=WHOLE)
+@rule("instance", Predicate(("a class of your own",), _is_class), rest=WHOLE)
 def _make(out: Emitter, maker: Value, /, *arguments: Value, **keywords: Value) -> Value:
     cls, site = maker.type.object, out.site()
     if for_rows(cls) is not cls or not out.fetch(maker.type.ref, _can_be_made).object.value:
@@ -166,7 +166,11 @@ def _attributes(out: Emitter, instance: Value, /) -> Any:
     return Record(list(fields.values()), "dict", tuple(fields))
 
 
-@rule(type, Sort(INSTANCE.names, lambda value: members.class_of(value) is not None), priority=Priority.FIRST)
+@rule(
+    type,
+    Predicate(INSTANCE.names, lambda value: members.class_of(value) is not None),
+    priority=Priority.FIRST,
+)
 def _class(out: Emitter, instance: Value, /) -> Value:
     return from_ref(out, members.class_ref(out, instance))
 

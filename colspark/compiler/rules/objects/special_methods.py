@@ -16,7 +16,7 @@ from colspark.columns.types.enums import Member
 from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import GATHERS_EARLY, Cursor, as_expected, for_each
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate
 from colspark.compiler.emit.rule_table import IN_PLACE, Priority, rule
 from colspark.compiler.ir.operands import FALSE, TRUE
 from colspark.compiler.model import captures
@@ -29,7 +29,7 @@ from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.objects import enums
 from colspark.compiler.rules.objects.instances import INSTANCE
 
-OWN = Sort(INSTANCE.names, lambda value: isinstance(value.type, Member) or INSTANCE(value))
+OWN = Predicate(INSTANCE.names, lambda value: isinstance(value.type, Member) or INSTANCE(value))
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 # Whether the `__eq__` of a dataclass starts with `self is other`, and then goes field by field.
 _ASKS_IF_SAME = sys.version_info >= (3, 13)

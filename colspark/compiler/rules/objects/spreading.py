@@ -16,14 +16,14 @@ from colspark.columns.shapes import STR
 from colspark.compiler.emit.dispatch import apply, call
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import as_expected, gather, gather_first, items_of, unpack
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures
 from colspark.compiler.model.values import UNKNOWN, Record, SequenceType, Value, describe
 from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.functions import Function, captured_function
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.iterators.builtins import Zip
+from colspark.compiler.rules.iterators.builtins import ZipCursor
 from colspark.compiler.rules.objects.calls import is_library, is_named_tuple_class
 from colspark.compiler.rules.text.formatting import arguments_used
 from colspark.core.row import Row
@@ -95,7 +95,7 @@ def _argument_counts(out: Emitter, callee: Value, keywords: Collection[str]) -> 
     return _DATE_ARGUMENTS.get(target) if type(target) is type and not keywords else None
 
 
-@method("_make", Sort(("a class of named tuples",), is_named_tuple_class), ANY)
+@method("_make", Predicate(("a class of named tuples",), is_named_tuple_class), ANY)
 def _make(out: Emitter, maker: Value, source: Value, /) -> Value:
     # The wrong number of items is a TypeError here, and not the ValueError of unpacking.
     with out.uncaught():
@@ -118,8 +118,8 @@ def constant_names(out: Emitter, keys: Value) -> tuple[str, ...] | None:
     return names if names is not UNKNOWN and all(type(name) is str for name in names) else None
 
 
-@rule(dict, Zip, only="when the keys are constant or captured strings")
-def _dict_of_header(out: Emitter, pairs: Zip, /) -> Any:
+@rule(dict, ZipCursor, only="when the keys are constant or captured strings")
+def _dict_of_header(out: Emitter, pairs: ZipCursor, /) -> Any:
     """`dict(zip(header, values))`."""
     if len(pairs.sources) != 2 or not (names := constant_names(out, pairs.sources[0])):
         return NotImplemented

@@ -13,26 +13,26 @@ from colspark.columns.types.pandas_times import InUnits
 from colspark.columns.types.times import TIMEDELTA
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.patterns import WHOLE, HostType, Sort
+from colspark.compiler.emit.patterns import WHOLE, HostType, Predicate
 from colspark.compiler.emit.rule_table import Priority, attribute, method, rule
 from colspark.compiler.model.values import LOST, CarriedType, Choice, Value, boolean, describe, real
 from colspark.compiler.python.objects import missing_value
 from colspark.compiler.refusals import Unsupported
 
 
-def carried(*shapes: Shape) -> Sort:
+def carried(*shapes: Shape) -> Predicate:
     """It has no names, so that no remedy offers a missing value."""
-    return Sort((), lambda value: isinstance(value.type, CarriedType) and value.type.shape in shapes)
+    return Predicate((), lambda value: isinstance(value.type, CarriedType) and value.type.shape in shapes)
 
 
-def of_pandas(name: str) -> Sort:
+def of_pandas(name: str) -> Predicate:
     """The function or class that is `pandas.<name>`."""
 
     def test(value: Value) -> bool:
         own = getattr(sys.modules.get("pandas"), name, test)
         return isinstance(value.type, HostType) and value.type.object is own
 
-    return Sort((), test)
+    return Predicate((), test)
 
 
 MISSING = carried(NA, NAT)

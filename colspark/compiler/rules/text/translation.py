@@ -12,14 +12,14 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.patterns import host, the_class
 from colspark.compiler.emit.rule_table import method
-from colspark.compiler.model.values import Marker, Value, none
+from colspark.compiler.model.values import CompileTimeType, Value, none
 
 
 class Translation(Value):
     """The arguments of `str.maketrans`, which are searched in place of a table."""
 
     def __init__(self, old: Value, new: Value, dropped: Value) -> None:
-        super().__init__(Marker("a translation table"))
+        super().__init__(CompileTimeType("a translation table"))
         self.old, self.new, self.dropped = old, new, dropped
 
 
