@@ -15,8 +15,8 @@ from colspark.columns.shapes import INT
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Frame, Request, Status
 from colspark.compiler.stage.alternating import KernelAddresses
+from colspark.compiler.stage.odd_rows import run_past_odd_rows
 from colspark.compiler.stage.programs import Program
-from colspark.compiler.stage.skipping import run_past_odd_rows
 from colspark.core import scope
 from colspark.native import bounds
 from colspark.runtime.arena import FIRST_BLOCK_BYTES, Arena

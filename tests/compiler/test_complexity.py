@@ -20,10 +20,10 @@ def test_views_of_a_dict(kernels):
 
 
 def test_views_are_searched_by_hash(kernels, monkeypatch):
-    from colspark.compiler.rules.containers import indexing
+    from colspark.compiler.rules.containers import hash_index
 
-    indexed, filled = [], indexing._filled
-    monkeypatch.setattr(indexing, "_filled", lambda keys, n: indexed.append(len(keys)) or filled(keys, n))
+    indexed, filled = [], hash_index._filled
+    monkeypatch.setattr(hash_index, "_filled", lambda keys, n: indexed.append(len(keys)) or filled(keys, n))
     three, four = dict.fromkeys(range(3), 0), dict.fromkeys(range(4), 0)
     kernels.check(lambda n: (n in three.keys(), (n, 0) in four.items()), list(range(6)))  # noqa: SIM118
     assert set(indexed) == {3, 4}

@@ -133,7 +133,7 @@ def to_arrow(
 def to_pandas(
     partitions: Iterable[list[Chunk]], schema: Any = None, expected: Expected = lambda: None
 ) -> pd.DataFrame:
-    from colspark.io.frames import to_frame
+    from colspark.columns.pandas_out import to_frame
 
     return to_frame(to_arrow(partitions, schema, expected))
 

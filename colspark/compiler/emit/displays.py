@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from colspark.compiler.emit import novelty
+from colspark.compiler.emit import new_containers
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, new_hashed
 from colspark.compiler.emit.iteration import NO_DISPLAYS
@@ -31,7 +31,7 @@ def record_or_table(out: Emitter, record: Record, site: Hashable = None) -> Valu
     if fact in out.knowledge.facts:
         return dict_of_pairs(out, zip(map(out.text, record.type.names), record.items, strict=True), site)
     _origins(out)[record] = fact
-    return novelty.made(out, record)
+    return new_containers.made(out, record)
 
 
 def forget(out: Emitter, record: Value) -> None:

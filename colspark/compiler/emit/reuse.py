@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from colspark.compiler.emit import novelty
+from colspark.compiler.emit import new_containers
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.aliases import wrongly_reused
 from colspark.compiler.ir.operands import Operand
@@ -32,7 +32,7 @@ def fresh(out: Emitter, type: MadeType, header: Operand) -> Value:
     """A container that has just been made."""
     address = out.emit("copy", "i64", header)
     _addresses(out).fresh.add(address)
-    return novelty.made(out, Value(type, [address]))
+    return new_containers.made(out, Value(type, [address]))
 
 
 def taken_over(out: Emitter, value: Value) -> Value | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from colspark.compiler.emit import lasting, lengths, novelty, reuse
+from colspark.compiler.emit import lasting, lengths, new_containers, reuse
 from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
@@ -106,7 +106,7 @@ class ScratchList(SequenceType, MadeType):
 
 def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value:
     """The item in the type that is known by `site`, which widens to hold it."""
-    novelty.hold(out, site, item)
+    new_containers.hold(out, site, item)
     type = out.widen_items(site, item.type)
     if LOST in leaves_of(type) or isinstance(item.type, CompileTimeType):
         raise Unsupported(
@@ -149,7 +149,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
     """A new list of these items."""
     site = out.site()
     if LISTS_CHANGE not in out.knowledge.facts and (site, "grows") not in out.knowledge.facts:
-        return novelty.made(out, FixedList(items, site))
+        return new_containers.made(out, FixedList(items, site))
     result = new_list(out, len(items) or FIRST_ROOM)
     for item in items:
         result.type.append(out, result, item)

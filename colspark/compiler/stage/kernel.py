@@ -14,7 +14,7 @@ from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import Shape, own_classes
 from colspark.columns.types.enums import is_plain_enum
 from colspark.compiler import rules
-from colspark.compiler.emit import copies, lasting, novelty, reuse
+from colspark.compiler.emit import copies, lasting, new_containers, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
@@ -52,8 +52,8 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import members, objects, ownership, purity
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
-from colspark.compiler.stage import handover
-from colspark.compiler.stage.culprits import columns_behind
+from colspark.compiler.stage import in_place
+from colspark.compiler.stage.refused_columns import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
 from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
 from colspark.compiler.stage.storing import LISTS_ARE_RECORDS
@@ -296,7 +296,7 @@ class _KernelWriter:
             nonlocal has_read
             # A list in a column is read from the batch that is current, so one that may be kept is copied.
             value, has_read = self._read(reach(done), copies_containers=holds_rows), True
-            return handover.own_row(out, value, expands=False)
+            return in_place.own_row(out, value, expands=False)
 
         @contextmanager
         def forgetting() -> Iterator[None]:
@@ -398,7 +398,7 @@ class _KernelWriter:
         *before, kind = self.spec.kinds[: index + 1]
         if kind is not Kind.FILTER:
             expands = not {*before} <= {Kind.MAP, Kind.FILTER}
-            row = handover.own_row(self.out, row, expands)
+            row = in_place.own_row(self.out, row, expands)
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes
@@ -420,11 +420,11 @@ class _KernelWriter:
         """Run the steps from `index` on for each of the outputs."""
         out = self.out
         out.once("first expansion", lambda: len(out.accesses))
-        are_new = novelty.has_own_items(out, outputs)
+        are_new = new_containers.has_own_items(out, outputs)
 
         def run(item: Value) -> None:
             if are_new:
-                novelty.renew(out, item)
+                new_containers.renew(out, item)
             self._run_anew(index, item)
 
         for_each(out, outputs, run)
@@ -436,7 +436,7 @@ class _KernelWriter:
     def _check(self) -> None:
         out = self.out
         self._check_purity()
-        handover.check_sharing(out)
+        in_place.check_sharing(out)
         check_gatherings(out)
         reuse.check(out)
         if copies.changes_rows(out):

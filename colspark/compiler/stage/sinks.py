@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape, Vector
-from colspark.compiler.emit import keys, novelty
+from colspark.compiler.emit import keys, new_containers
 from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
@@ -44,7 +44,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
-from colspark.compiler.stage import handover
+from colspark.compiler.stage import in_place
 from colspark.compiler.stage.column_writes import ColumnWriter, Output
 from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
 from colspark.compiler.stage.tables import KEY_AT, MOVED, KeyedTableWriter, TableLayout
@@ -92,7 +92,7 @@ class Columns(Sink):
     is_limited: bool = False
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        row = handover.with_records(out, row)
+        row = in_place.with_records(out, row)
         stored = for_storing(out, row)
         shape = settle(out, "output", stored.type)
         if plan.output is None:
@@ -103,7 +103,7 @@ class Columns(Sink):
         mutables = _mutables(out, row.type)
         is_shared = plan.expands or READS_CONTAINER in out.notes
         plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
-        is_new = novelty.place(out, row)
+        is_new = new_containers.place(out, row)
         plan.has_old_containers |= not is_new
         since = len(out.accesses) if is_new else out.once("first expansion", lambda: len(out.accesses))
         plan.output_sites += [(own.site, since) for own in mutables if isinstance(own, MadeType)]
@@ -228,8 +228,8 @@ class Fold(Sink):
         def later() -> Value:
             old = assemble(type, iter([out.get(variable) for variable in variables]))
             began_as = firsts[-1] if self.may_be_empty else None
-            change(handover.combine(out, function, old, row, began_as, plan.expands), old)
-            handover.settled(out)
+            change(in_place.combine(out, function, old, row, began_as, plan.expands), old)
+            in_place.settled(out)
             return none()
 
         is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
@@ -304,9 +304,9 @@ class Keyed(Sink):
         def add_value() -> None:
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
-            merged = handover.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
+            merged = in_place.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
             table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
-            handover.settled(out)
+            in_place.settled(out)
 
         arrivals = []
         for out.block, arm in ((out.block, add_key), (found, add_value)):  # noqa: B020
@@ -332,7 +332,7 @@ class Deferred(Sink):
             as_state(out, "state", raw_value, None),
         )
         if plan.expands:
-            handover.note_waiting(out, raw_value, plan.expands)
+            in_place.note_waiting(out, raw_value, plan.expands)
         plan.table = layout = TableLayout(
             shape_for(out, key.value.type), shape_for(out, value.type, as_records=True)
         )

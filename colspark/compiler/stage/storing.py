@@ -47,7 +47,7 @@ from colspark.compiler.model.values import (
     type_of,
 )
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.stage.handover import with_records
+from colspark.compiler.stage.in_place import with_records
 from colspark_kernels.memory import copy_bytes
 
 # The note that every list of a fixed length is a record; the fact that none is, as some others are not.

@@ -10,7 +10,7 @@ from typing import Any
 
 from colspark.columns.shapes import NONE, STR
 from colspark.columns.types.hashed import FACTORIES
-from colspark.compiler.emit import displays, keys, novelty, reuse
+from colspark.compiler.emit import displays, keys, new_containers, reuse
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
@@ -105,7 +105,7 @@ def _display(out: Emitter, given: Record, values: Record) -> Value:
     pairs = list(zip(given.items, values.items, strict=True))
     if NO_DISPLAYS in out.knowledge.facts:
         return displays.dict_of_pairs(out, pairs)
-    return novelty.made(out, Record(list(map(Record, pairs)), "pairs"))
+    return new_containers.made(out, Record(list(map(Record, pairs)), "pairs"))
 
 
 @rule(dict, ANY, rest=WHOLE, priority=Priority.WIDE)

@@ -42,7 +42,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.python import objects
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.containers.indexing import index_of, search
+from colspark.compiler.rules.containers.hash_index import index_of, search
 from colspark.compiler.rules.containers.records import same_item
 from colspark.compiler.rules.decimals.comparison import in_type
 from colspark.compiler.rules.numbers.integers import exact_float

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, NumpyScalar, Scalar
-from colspark.compiler.emit import keys, novelty, reuse
+from colspark.compiler.emit import keys, new_containers, reuse
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
@@ -112,7 +112,7 @@ def _display(out: Emitter, *items: Value) -> Value:
         out.cases(item, lambda option: keys.check_key(option.type) or none())  # type: ignore[func-returns-value]
     if NO_DISPLAYS in out.knowledge.facts:
         return _made_from(out, set, Record(items))
-    return novelty.made(out, Record(items, "set"))
+    return new_containers.made(out, Record(items, "set"))
 
 
 @rule("display update", MUTABLE, ANY)

@@ -21,7 +21,7 @@ from colspark.compiler.python.functions import inline, own_function
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers.floats import ZERO, rounding_error
 from colspark.compiler.rules.numbers.integers import exact_float
-from colspark.compiler.rules.numbers.spread import spread
+from colspark.compiler.rules.numbers.variance import spread
 
 # Between these, no step of a sum or of its division overflows or underflows.
 _SMALLEST, _LARGEST = 1e-200, 1e200
