@@ -11,7 +11,7 @@ from colspark.columns.arrow_in import shape_of_arrays, to_column
 from colspark.columns.arrow_restore import Misfit, cast_exactly
 from colspark.columns.types.records import positional_names
 
-__all__ = ["VALUE", "Misfit", "common_type", "conform", "positional_names", "usual_type", "widest_decimal"]
+__all__ = ["VALUE", "Misfit", "common_type", "conform", "usual_type", "widest_decimal"]
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:

@@ -15,7 +15,6 @@ import numpy as np
 from colspark.columns.arrow_in import shape_of_arrays, to_column
 from colspark.columns.arrow_restore import exact_array, field_from_values, thaw_type
 from colspark.columns.blanks import blank
-from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import spread
 from colspark.columns.instances import is_plain_class
@@ -28,7 +27,7 @@ from colspark.columns.types import TYPES
 from colspark.columns.types.foreign import Foreign
 from colspark.columns.types.none import ONLY_NONES
 
-__all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "encode_whole", "pickle_rows", "shape_of"]
+__all__ = ["encode", "encode_as", "encode_whole", "pickle_rows", "shape_of"]
 
 # Deeper values are trees or cycles, not records.
 MAX_DEPTH = 12

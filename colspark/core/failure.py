@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import linecache
-import os
 import re
 import sys
 import traceback
@@ -14,11 +13,12 @@ from typing import Literal
 from colspark.core import failed_rows, pickling
 from colspark.core.errors import ColsparkError, FetchFailed, TaskKilled
 from colspark.core.failed_rows import FailedRow
+from colspark.core.package import PACKAGE_FOLDER
 
 # The file name of the generated loop that calls the functions of interpreted steps.
 STEPS_FILE = "<colspark steps>"
 # Frames of the package, and of the code that it generates, mean nothing to the user.
-_OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<colspark")
+_OWN_FILES = (PACKAGE_FOLDER, "<colspark")
 _FRAME_WITHOUT_SOURCE = re.compile(r'^([ |]*)File "(.+)", line (\d+), in .+\n(?!\1  )', re.MULTILINE)
 
 

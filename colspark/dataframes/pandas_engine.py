@@ -18,13 +18,13 @@ from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Column
 from colspark.columns.numpy_out import to_ndarray
 from colspark.columns.pandas_in import SeriesReader, in_rows_of, python_values
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, OPAQUE, NumpyScalar, Struct, Vector, union
+from colspark.columns.shapes import NONE, OPAQUE, Struct, Vector, union
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler.python.field_reads import field_reads
 from colspark.dataframes.answers import Answers
 from colspark.dataframes.map_kernel import WATCHES_UNDERFLOW, MapKernel, compile_map
-from colspark.dataframes.pandas_results import as_array, shapes_chosen
+from colspark.dataframes.pandas_results import as_array, is_number, shapes_chosen
 
 # The manual gives this name, and programs configure it.
 log = logging.getLogger("colspark.api.pandas_engine")
@@ -142,8 +142,7 @@ def _apply_raw(matrix: np.ndarray, f: Callable[[Any], Any]) -> np.ndarray:
     parts = _answers(_kernel(f, rows), rows, len(matrix), f, lambda odd, call: list(map(call, matrix[odd])))
     columns = [column for column in map(Answers.as_column, parts) if column is not None]
     first, *others = set().union(*map(shapes_chosen, columns)) or [None]
-    is_number = first in (BOOL, INT, FLOAT) or isinstance(first, NumpyScalar)
-    if others or not is_number or len(columns) < len(parts):
+    if others or first is None or not is_number(first) or len(columns) < len(parts):
         # NumPy would cast them to the type of the first.
         raise _LeftToPandas("its answers are not numbers of one type")
     return to_ndarray([c if c.shape == first else c.children[c.shape.children.index(first)] for c in columns])

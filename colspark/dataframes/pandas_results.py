@@ -42,7 +42,7 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
     options = [list(_options(column)) for column in columns]
     shapes = {option.values.shape for own in options for option in own}
     if len(columns) < len(parts) or not all(
-        _is_number(s) or _is_gap(s) or s in (STR, DATE) or _unit_of(s) for s in shapes
+        is_number(s) or _is_gap(s) or s in (STR, DATE) or _unit_of(s) for s in shapes
     ):
         return None
     samples = list({repr(s): s for own in options for option in own for s in _samples(option)}.values())
@@ -54,7 +54,7 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
         return None
     if units := set(filter(None, map(_unit_of, shapes))):
         is_plain = isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and dtype.kind in "Mm"
-        is_alike = is_plain and units == {model.dt.unit} and not any(map(_is_number, shapes))
+        is_alike = is_plain and units == {model.dt.unit} and not any(map(is_number, shapes))
         return _times(columns, options, dtype, *units) if is_alike else None
     if STR in shapes:
         if not isinstance(dtype, pd.StringDtype) and not _is_arrow_text(dtype):
@@ -91,7 +91,7 @@ def _options(column: Column) -> Iterator[_Option]:
             yield _Option(values, None if chosen.all() else chosen)
 
 
-def _is_number(shape: Shape) -> bool:
+def is_number(shape: Shape) -> bool:
     return shape in (BOOL, INT, FLOAT) or isinstance(shape, NumpyScalar)
 
 
@@ -115,7 +115,7 @@ def _is_arrow_text(dtype: Any) -> bool:
 def _samples(option: _Option) -> list[Any]:
     """Of ints and times, the least and the greatest. Of floats, a number and a NaN if there are such."""
     shape = option.values.shape
-    if not _is_number(shape) and not _unit_of(shape):
+    if not is_number(shape) and not _unit_of(shape):
         return [row_reader(option.values)(0 if option.chosen is None else int(option.chosen.argmax()))]
     numbers = option.numbers
     if not _is_float(shape):

@@ -11,9 +11,10 @@ import types
 from typing import Any
 
 from colspark.compiler.rules.numbers.randomness import INCREMENT, ROUNDS
+from colspark.core.world import seeding
+from colspark.core.world.imports import is_filled, names_in
 
 _WORD = 2**64
-_SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 
 
 class RandomStream(random.Random):
@@ -58,7 +59,7 @@ def rebound(value: Any, stream: RandomStream, copies: dict[int, Any] | None = No
         return copies[id(value)]
     if value is random:
         return stream
-    if isinstance(value, types.MethodType | types.BuiltinMethodType) and value.__self__ is _SHARED_GENERATOR:
+    if isinstance(value, types.MethodType | types.BuiltinMethodType) and value.__self__ is seeding.GENERATOR:
         return getattr(stream, value.__name__)
     if type(value) in (tuple, list) and len(value) <= 32:
         copies[id(value)] = value
@@ -85,17 +86,13 @@ class _View:
         return found
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(c) for c in code.co_consts if isinstance(c, types.CodeType)))
-
-
 def _rebound_function(function: types.FunctionType, again: Any, copies: dict[int, Any]) -> Any:
     scope = copy.copy(function.__globals__)
     cells = tuple(types.CellType() for _ in function.__closure__ or ())
     twin = copies[id(function)] = types.FunctionType(function.__code__, scope, function.__name__, None, cells)
-    scope.update((name, again(scope[name])) for name in _names_in(function.__code__) & scope.keys())
+    scope.update((name, again(scope[name])) for name in names_in(function.__code__) & scope.keys())
     for cell, original in zip(cells, function.__closure__ or (), strict=True):
-        if original != types.CellType():
+        if is_filled(original):
             cell.cell_contents = again(original.cell_contents)
     twin.__defaults__, twin.__kwdefaults__ = again(function.__defaults__), function.__kwdefaults__
     return twin

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
-_PACKAGE = str(Path(__file__).parents[2]) + os.sep
+from colspark.core.package import PACKAGE_FOLDER
 
 
 class CallSite(NamedTuple):
@@ -23,7 +22,7 @@ class CallSite(NamedTuple):
 def call_site() -> CallSite:
     """The nearest call from outside this package. It reads frames alone, never source files."""
     frame = sys._getframe(1)
-    while (caller := frame.f_back) is not None and caller.f_code.co_filename.startswith(_PACKAGE):
+    while (caller := frame.f_back) is not None and caller.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame = caller
     caller = caller or frame
     file = caller.f_code.co_filename.rpartition(os.sep)[2]

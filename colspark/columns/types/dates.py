@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from itertools import repeat
 from operator import attrgetter, floordiv, is_, sub
 from typing import Any, ClassVar
@@ -15,13 +15,13 @@ from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.layouts import ChildShape, Parts, Shape
 from colspark.columns.lazy_arrow import pa
+from colspark.columns.time_zones import MICROSECOND
 from colspark.columns.types.numbers import INT, Scalar, pack_numbers
 from colspark.columns.types.text import BYTES
 from colspark.native import call
 from colspark_kernels import calendar
 
 EPOCH = datetime(1970, 1, 1)
-MICROSECOND = timedelta(microseconds=1)
 _MILLISECONDS_PER_DAY = 86_400_000
 # Nanoseconds are missing, as pyarrow gives them as pandas' Timestamps.
 MICROSECONDS_PER_UNIT = {"s": 1_000_000, "ms": 1000, "us": 1}

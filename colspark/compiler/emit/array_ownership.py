@@ -7,22 +7,25 @@ arrays that it makes in memory; and if that is not enough, with copies of its ow
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from colspark.columns.shapes import Shape, Vector
-from colspark.compiler.emit.arrays import Array, Elements, item_size, times
+from colspark.compiler.emit.arrays import Array, Elements
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
-from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
-from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.notes import CHANGES_OBJECTS, MAY_MUTATE
-from colspark.compiler.model.values import NULL, UNBOUND, ArrayType, Choice, Record, Type, Value, kinds_of
-from colspark.compiler.refusals import Unsupported
-from colspark_kernels.memory import copy_bytes
-from colspark_kernels.undoing import ENTRY_BYTES, undo
+from colspark.compiler.model.notes import CHANGES_IN_PLACE, CHANGES_OBJECTS
+from colspark.compiler.model.values import (
+    NULL,
+    UNBOUND,
+    ArrayType,
+    Type,
+    Value,
+    kinds_of,
+    leaves,
+)
 
 ARRAYS_CHANGE, GIVEN_ARRAYS_CHANGE = "arrays change", "the arrays of a row or a state change"
 
@@ -57,14 +60,6 @@ def new_array(out: Emitter, array: Array, is_writable: bool = False) -> Value:
         array = replace(array.dense(out), is_writable=True)
     value = array.view(out)
     return Owned(out, value.type, value.parts)
-
-
-def leaves(values: Iterable[Value]) -> Iterator[Value]:
-    for value in values:
-        if isinstance(value, Record | Choice):
-            yield from leaves(value.items if isinstance(value, Record) else value.options)
-        else:
-            yield value
 
 
 def _live(out: Emitter) -> list[Value]:
@@ -111,59 +106,6 @@ def require_writable(out: Emitter, array: Array) -> None:
     for fact in ARRAYS_CHANGE, GIVEN_ARRAYS_CHANGE:
         if fact not in out.knowledge.facts:
             raise out.relearn(fact)
-    # If this is one option of several, its rows step aside, and CPython makes the change.
-    out.notes.add(MAY_MUTATE)
-    raise Unsupported("changing in place an array that other code may see", "changing a `copy()` of it does")
-
-
-class UndoLog:
-    """The bytes that a row has overwritten in a state, which are put back if the row steps aside.
-
-    It is a list in scratch memory, with the latest entry first. `colspark_kernels.undoing` reads it.
-    """
-
-    def __init__(self) -> None:
-        self.latest: Variable | None = None
-        self.is_open = False
-
-    @staticmethod
-    def of(out: Emitter) -> UndoLog:
-        log: UndoLog = out.once(UndoLog, UndoLog)
-        return log
-
-    def open(self, out: Emitter) -> None:
-        if self.latest is None:
-            self.latest = out.once("undo log", lambda: out.variable(0))
-            with out.at(out.graph.aside):
-                out.run(undo, out.get(self.latest))
-        self.is_open = True
-
-    def close(self, out: Emitter) -> None:
-        """The row's changes are to stay."""
-        if self.latest is not None:
-            out.set(self.latest, 0)
-
-    def note(self, out: Emitter, array: Array) -> None:
-        """Call this before writing to the elements."""
-        if not self.is_open or self.latest is None:
-            return
-        low, high = span(out, array)
-        size = item_size(array.dtype) if array.lengths == (1,) else out.op("sub", high, low)
-        entry = out.allocate(size + ENTRY_BYTES if isinstance(size, int) else out.add(size, ENTRY_BYTES))
-        for i, word in enumerate([out.get(self.latest), low, size]):
-            out.store("i64", out.add(entry, 8 * i), word)
-        out.run(copy_bytes, out.add(entry, ENTRY_BYTES), low, size)
-        out.set(self.latest, entry)
-
-
-def span(out: Emitter, array: Array) -> tuple[Operand, Operand]:
-    """The addresses between which its elements lie."""
-    size = item_size(array.dtype)
-    low, high = array.address, out.add(array.address, size)
-    for length, step in zip(array.lengths, array.steps, strict=True):
-        reach = out.op("mul", out.add(length, -1), times(out, step, size))
-        low = out.add(low, out.intrinsic("smin", "i64", reach, 0))
-        high = out.add(high, out.intrinsic("smax", "i64", reach, 0))
-    for length in array.lengths:
-        high = out.select(out.compare("eq", length, 0), low, high)
-    return low, high
+    raise out.refuse_change(
+        "changing in place an array that other code may see", "changing a `copy()` of it does"
+    )

@@ -281,3 +281,16 @@ def listed(out: Emitter, dtype: str, operands: Sequence[Operand]) -> Elements:
     for i, operand in enumerate(operands):
         result.put(out, i, operand)
     return result
+
+
+def span(out: Emitter, array: Array) -> tuple[Operand, Operand]:
+    """The addresses between which its elements lie."""
+    size = item_size(array.dtype)
+    low, high = array.address, out.add(array.address, size)
+    for length, step in zip(array.lengths, array.steps, strict=True):
+        reach = out.op("mul", out.add(length, -1), times(out, step, size))
+        low = out.add(low, out.intrinsic("smin", "i64", reach, 0))
+        high = out.add(high, out.intrinsic("smax", "i64", reach, 0))
+    for length in array.lengths:
+        high = out.select(out.compare("eq", length, 0), low, high)
+    return low, high

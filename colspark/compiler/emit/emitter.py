@@ -15,6 +15,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import captures, slots
 from colspark.compiler.model.captures import Getter, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
+from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.slots import Slot
 from colspark.compiler.model.values import (
     UNKNOWN,
@@ -246,3 +247,11 @@ class Emitter(Merger):
         """Raise what this returns."""
         self.raise_if(TRUE, error)
         return self.step_aside()
+
+    def refuse_change(self, construct: str, remedy: str) -> Unsupported:
+        """Raise what this returns, where the user's code changes an object that the kernel may not.
+
+        If the object is one option of several, only its rows step aside, and CPython makes the change.
+        """
+        self.notes.add(MAY_MUTATE)
+        return Unsupported(construct, remedy)

@@ -15,9 +15,8 @@ from colspark.compiler.emit.array_ownership import Owned
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.lasting import allocate_plain
 from colspark.compiler.emit.merging import Retry
-from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
 from colspark.compiler.ir.graph import Block
-from colspark.compiler.model.notes import CHANGES_OBJECTS, MAY_MUTATE
+from colspark.compiler.model.notes import CHANGES_IN_PLACE, CHANGES_OBJECTS
 from colspark.compiler.model.values import (
     LOST,
     CompileTimeType,
@@ -173,9 +172,7 @@ def assign(out: Emitter, instance: Value, cls: type, name: str, value: Value) ->
     elif not changes(out, cls):
         raise out.relearn(_fact(cls))
     else:
-        # If this is one option of several, its rows step aside, and CPython makes the change.
-        out.notes.add(MAY_MUTATE)
-        raise Unsupported(
+        raise out.refuse_change(
             f"assigning to an attribute of a `{cls.__name__}` that other code may see",
             "assigning to a new one, or to a `copy.copy` of it, does",
         )

@@ -16,6 +16,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.notes import CHANGES_IN_PLACE, GATHERS_EARLY
 from colspark.compiler.model.values import (
     INT_MAX,
     Choice,
@@ -33,8 +34,6 @@ Body = Callable[[Value], object]
 
 # The body of a loop over a record with no more fields than this is written once for each.
 MAX_UNROLLED = 4
-# The note that items were gathered before they were asked for, which is wrong if what they read changes.
-GATHERS_EARLY = "gathers early"
 # A set in braces, or a dict with keys other than constant strings, stays in registers, repeats and all, while
 # the code only looks things up in it. This is learned when it does more.
 NO_DISPLAYS = "displays are tables"
@@ -244,7 +243,7 @@ def gather_early(out: Emitter, value: Value) -> Value:
 
 def check_gatherings(out: Emitter) -> None:
     """The kernel is written. Refuse it if running a generator ahead of its loop could show."""
-    may_show = GATHERS_EARLY in out.notes and sequences.CHANGES_IN_PLACE in out.notes
+    may_show = GATHERS_EARLY in out.notes and CHANGES_IN_PLACE in out.notes
     for start, stop in out.once("early accesses", list):
         early, later = set(out.accesses[start:stop]), set(out.accesses[stop:])
         may_show |= any(

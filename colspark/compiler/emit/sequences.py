@@ -11,7 +11,6 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import slots
-from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
     CompileTimeType,
@@ -27,8 +26,6 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
-# The note that something other than a container, such as an array, changes in place.
-CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
 FIRST_ROOM = 16
@@ -191,9 +188,7 @@ def growable(out: Emitter, value: Value) -> ScratchList:
             own_row_part(out, value.type.place)
         if isinstance(value, Record) and LIST_RECORDS_CHANGE not in out.knowledge.facts:
             raise out.relearn(LIST_RECORDS_CHANGE)
-        # If this is one option of several, its rows step aside, and CPython makes the change.
-        out.notes.add(MAY_MUTATE)
-        raise Unsupported(
+        raise out.refuse_change(
             "changing a list that the function did not make", "changing a copy, from `list(...)`, does"
         )
     if isinstance(value, FixedList) and not value.items:

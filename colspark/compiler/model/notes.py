@@ -15,3 +15,11 @@ SHOWS_SET_ORDER = "shows a set's order"
 CHANGES_ROWS = "changes rows"
 # It may change a container after that has been in one of its outputs.
 CHANGES_OUTPUTS = "changes outputs"
+# It changes in place something other than a list, set or dict of its own, such as an array.
+CHANGES_IN_PLACE = "changes in place"
+# It gathers a generator's items before they are asked for, which is wrong if what they read changes.
+GATHERS_EARLY = "gathers early"
+# It assigns to an item of a record, as in `row["total"] = x`.
+ASSIGNS_FIELDS = "assigns to fields"
+# Its sink points into each row's scratch memory, so later rows must not reuse that.
+KEEPS_SCRATCH = "keeps scratch"

@@ -7,7 +7,7 @@ their fields, and strings are views of UTF-8, so a value is a few registers and 
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -417,6 +417,15 @@ def leaves_of(type: Type) -> list[Type]:
         inner = type.items if isinstance(type, RecordType) else type.options
         return [leaf for item in inner for leaf in leaves_of(item)]
     return [type]
+
+
+def leaves(values: Iterable[Value]) -> Iterator[Value]:
+    """The values within records and choices."""
+    for value in values:
+        if isinstance(value, Record | Choice):
+            yield from leaves(value.items if isinstance(value, Record) else value.options)
+        else:
+            yield value
 
 
 def outline(type: Type) -> Hashable:

@@ -26,11 +26,11 @@ from colspark.compiler.python.control_flow import Run, keeps_every_item, runs_of
 from colspark.compiler.python.inlined_call import InlinedCall
 from colspark.compiler.python.walker import InlinedFunction, OnYield
 from colspark.compiler.refusals import Unsupported
+from colspark.core.package import PACKAGE_FOLDER
 
 # Each level of inlining takes a dozen frames of the compiler's own stack.
 MAX_DEPTH = 24
 
-_PACKAGE = str(Path(__file__).parents[2])
 # Rules that are written as plain Python, and the methods of `random.Random`.
 _TRUSTED = str(Path(__file__).parents[1] / "rules"), random.__file__
 
@@ -54,7 +54,7 @@ class Function(InlinedFunction):
         super().__init__(CompileTimeType("a function"))
         self.code = code
         self.is_trusted = code.co_filename.startswith(_TRUSTED) or is_generated_code(code)
-        self.is_built_in = self.is_trusted or code.co_filename.startswith(_PACKAGE)
+        self.is_built_in = self.is_trusted or code.co_filename.startswith(PACKAGE_FOLDER)
         self.home = home
         self.cells: Sequence[Value] = ()
         # None for a real function, whose defaults are fetched when they are needed.

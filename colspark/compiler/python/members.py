@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from colspark.columns import instances as plain
+from colspark.columns.instances import is_plain_class
 from colspark.columns.types.enums import Member
 from colspark.compiler.emit import instances
 from colspark.compiler.emit.dispatch import Invocable, apply, call
@@ -15,7 +16,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.values import CompileTimeType, ObjectType, Record, RecordType, Value
+from colspark.compiler.model.values import CompileTimeType, ObjectType, Record, RecordType, Type, Value
 from colspark.compiler.python import purity
 from colspark.compiler.python.objects import from_ref
 from colspark.compiler.refusals import Unsupported
@@ -180,3 +181,7 @@ def _is_of_named_tuples(value: Value, name: str) -> bool:
     return (
         isinstance(value, Record) and value.type.kind == "named" and name in ("_replace", "_asdict", "_make")
     )
+
+
+def is_captured_instance(own: Type) -> bool:
+    return isinstance(own, HostType) and own.ref is not None and is_plain_class(type(own.object))

@@ -8,13 +8,12 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
+from colspark.compiler.emit.rule_table import IN_PLACE
 from colspark.compiler.python.bytecode import Instruction
 from colspark.compiler.python.control_flow import Run, runs_of
 
-_OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
-_IN_PLACE = {getattr(operator, f"__i{name}__") for name in _OPERATORS}
 # These give a new object, or one that cannot be changed, whatever they are given.
-_MAKING = {getattr(operator, f"__{name}__") for name in _OPERATORS} | {operator.neg, format}
+_MAKING = {*IN_PLACE.values(), operator.neg, format}
 MAKERS = frozenset({"int", "float", "str", "len", "abs", "list", "dict", "set", "sorted"})
 # On the stack, beside variables' names: an object that nothing has captured, and one of `MAKERS`.
 _NEW, _MAKER = "a new object", "a maker"
@@ -83,4 +82,4 @@ def own_variables(code: types.CodeType, makers: tuple[str, ...]) -> frozenset[st
 
 
 def is_in_place(name: str, argument: Any) -> bool:
-    return name == "apply" and argument[0] in _IN_PLACE
+    return name == "apply" and argument[0] in IN_PLACE

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from colspark.compiler.emit import displays
 from colspark.compiler.emit.sequences import FixedList
+from colspark.compiler.model.notes import ASSIGNS_FIELDS
 from colspark.compiler.model.values import Record, Type, Value
 from colspark.compiler.refusals import Unsupported
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from colspark.compiler.emit.emitter import Emitter
     from colspark.compiler.python.control_flow import Run
 
-# The note that a kernel has such an assignment.
-ASSIGNS_FIELDS = "assigns to fields"
 _LISTS_ARE_SHARED = "a list that is changed has other holders"
 _SHARED = "assigning to an item of a `dict` or `list` that something else may hold"
 _REMEDY = "assigning to a copy, before anything else is done with that, does"

@@ -1,4 +1,4 @@
-"""Lets a function change the arrays and objects of its row or its state, if nothing else could tell."""
+"""Lets a function change its row's or its state's arrays and objects in place, if nothing else holds them."""
 
 from __future__ import annotations
 
@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from colspark.columns.instances import is_plain_class
 from colspark.columns.shapes import Vector
-from colspark.compiler.emit import instances, sequences
-from colspark.compiler.emit.array_ownership import GIVEN_ARRAYS_CHANGE, Owned, StateArray, UndoLog, new_array
+from colspark.compiler.emit import instances
+from colspark.compiler.emit.array_ownership import GIVEN_ARRAYS_CHANGE, Owned, StateArray, new_array
 from colspark.compiler.emit.arrays import Elements, array_in
 from colspark.compiler.emit.dispatch import call
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.emit.patterns import HostType
+from colspark.compiler.emit.undo_log import UndoLog
 from colspark.compiler.model.notes import CHANGES_OBJECTS, COPIES_A_VIEW, KEEPS_SHARED, READS_CONTAINER
 from colspark.compiler.model.values import (
     ArrayType,
@@ -30,13 +28,12 @@ from colspark.compiler.model.values import (
     SequenceType,
     Type,
     Value,
-    leaves_of,
 )
 from colspark.compiler.python import members, ownership
 from colspark.compiler.refusals import Unsupported
 
 
-def own_row(out: Emitter, row: Value, expands: bool, with_arrays: bool = True) -> Value:
+def changeable_row(out: Emitter, row: Value, expands: bool, with_arrays: bool = True) -> Value:
     """The row for a function, with copies of what that changes."""
     copies_arrays = with_arrays and GIVEN_ARRAYS_CHANGE in out.knowledge.facts
 
@@ -75,7 +72,7 @@ def combine(
     if not expands and READS_CONTAINER not in out.notes:
         given = ownership.hand_over(out, given)
     try:
-        result = call(out, function, given, own_row(out, row, expands, with_arrays=False))
+        result = call(out, function, given, changeable_row(out, row, expands, with_arrays=False))
     finally:
         log.is_open = False
     if expands and not all(_is_private(out, kept, True) for kept in (first, result) if kept):
@@ -110,37 +107,6 @@ def check_sharing(out: Emitter) -> None:
         )
 
 
-def with_records(out: Emitter, value: Value) -> Value:
-    """The value with each instance in it as a record, which columns and states can hold."""
-    if not _has_addressed_instance(out, value.type):
-        return value
-    if isinstance(value, Choice):
-        return out.cases(value, lambda option: with_records(out, option))
-    if isinstance(value, Record):
-        return value.with_items([with_records(out, item) for item in value.items])
-    if isinstance(value.type, SequenceType):
-        items = sequences.new_list(out, kind=value.type.kind)
-        for_each(out, value, lambda item: items.type.append(out, items, with_records(out, item)))
-        return items
-    if isinstance(value.type, HostType):
-        out.notes.add(READS_CONTAINER)
-    fields = members.own_attributes(out, value)
-    return with_records(out, Record(list(fields.values()), "object", tuple(fields), members.class_of(value)))
-
-
-def _has_addressed_instance(out: Emitter, type: Type | None) -> bool:
-    return any(
-        _has_addressed_instance(out, leaf.item_type(out))
-        if isinstance(leaf, sequences.ScratchList)
-        else isinstance(leaf, ObjectType) or _is_captured_instance(leaf)
-        for leaf in leaves_of(type)
-    )
-
-
-def _is_captured_instance(own: Type) -> bool:
-    return isinstance(own, HostType) and own.ref is not None and is_plain_class(type(own.object))
-
-
 def _is_array(type: Type | None) -> bool:
     return isinstance(type, Vector | ArrayType)
 
@@ -157,7 +123,7 @@ class _Held(NamedTuple):
 def _held(out: Emitter, own: Any, value: Any, within: tuple[Type, ...] = ()) -> Iterator[_Held]:
     if _is_array(own):
         yield _Held(np.ndarray, own, value)
-    elif _is_captured_instance(own):
+    elif members.is_captured_instance(own):
         yield from [_Held(own.python_class, own, None)] * 2
     elif isinstance(own, ObjectType) and within.count(own) < 2:
         yield _Held(own.cls, own, value)

@@ -35,6 +35,7 @@ from colspark.compiler.model.notes import (
     CHANGES_OUTPUTS,
     CHANGES_ROWS,
     DRAWS,
+    KEEPS_SCRATCH,
     READS_CONTAINER,
     SHOWS_SET_ORDER,
 )
@@ -55,7 +56,7 @@ from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
 from colspark.compiler.stage import in_place
 from colspark.compiler.stage.refused_columns import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
-from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
+from colspark.compiler.stage.sinks import Columns, Count, Sink, SinkPlan
 from colspark.compiler.stage.storing import LISTS_ARE_RECORDS
 from colspark.compiler.stage.tables import Backlog, KeyedTableWriter, TableLayout, read_backlog
 from colspark.plan.steps import Kind
@@ -296,7 +297,7 @@ class _KernelWriter:
             nonlocal has_read
             # A list in a column is read from the batch that is current, so one that may be kept is copied.
             value, has_read = self._read(reach(done), copies_containers=holds_rows), True
-            return in_place.own_row(out, value, expands=False)
+            return in_place.changeable_row(out, value, expands=False)
 
         @contextmanager
         def forgetting() -> Iterator[None]:
@@ -398,7 +399,7 @@ class _KernelWriter:
         *before, kind = self.spec.kinds[: index + 1]
         if kind is not Kind.FILTER:
             expands = not {*before} <= {Kind.MAP, Kind.FILTER}
-            row = in_place.own_row(self.out, row, expands)
+            row = in_place.changeable_row(self.out, row, expands)
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes

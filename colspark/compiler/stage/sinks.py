@@ -21,7 +21,7 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.notes import READS_CONTAINER
+from colspark.compiler.model.notes import KEEPS_SCRATCH, READS_CONTAINER
 from colspark.compiler.model.values import (
     ArrayType,
     ChoiceType,
@@ -46,10 +46,9 @@ from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.stage import in_place
 from colspark.compiler.stage.column_writes import ColumnWriter, Output
-from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
+from colspark.compiler.stage.keeping import keep, keep_in_place_of
+from colspark.compiler.stage.storing import as_state, settle, shape_for, with_records
 from colspark.compiler.stage.tables import KEY_AT, MOVED, KeyedTableWriter, TableLayout
-
-KEEPS_SCRATCH = "keeps scratch"
 
 
 @dataclass
@@ -92,7 +91,7 @@ class Columns(Sink):
     is_limited: bool = False
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        row = in_place.with_records(out, row)
+        row = with_records(out, row)
         stored = for_storing(out, row)
         shape = settle(out, "output", stored.type)
         if plan.output is None:
@@ -214,7 +213,7 @@ class Fold(Sink):
 
         def change(state: Value, old: Value | None) -> Value:
             for variable, part in zip(
-                variables, replace(out, as_state(out, "state", state, None), old).parts, strict=True
+                variables, keep_in_place_of(out, as_state(out, "state", state, None), old).parts, strict=True
             ):
                 out.set(variable, part)
             return none()
@@ -305,7 +304,7 @@ class Keyed(Sink):
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
             merged = in_place.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
-            table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
+            table.set_state(entry, keep_in_place_of(out, as_state(out, "state", merged, None), old))
             in_place.settled(out)
 
         arrivals = []

@@ -1,4 +1,4 @@
-"""Which shape a value is stored in, and how it is kept beyond the row that made it."""
+"""Which shape a value is stored in, as a column's row or as a state."""
 
 from __future__ import annotations
 
@@ -6,29 +6,27 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from colspark.columns import shapes
 from colspark.columns.reshape import options_of, unify, unify_all
 from colspark.columns.shapes import (
     NONE,
-    Binary,
     Shape,
     Vector,
 )
 from colspark.columns.types.hashed import FACTORIES
 from colspark.columns.types.none import ONLY_NONES
 from colspark.columns.types.records import MAX_LIST_FIELDS
-from colspark.compiler.emit import displays, lengths, parsed_json, tuples
-from colspark.compiler.emit.array_ownership import Owned, leaves
-from colspark.compiler.emit.arrays import Matrix, array_in, bytes_of
+from colspark.compiler.emit import displays, lengths, sequences, tuples
+from colspark.compiler.emit.array_ownership import Owned
+from colspark.compiler.emit.arrays import Matrix, array_in
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.json_text import for_storing
 from colspark.compiler.emit.merging import Retry
 from colspark.compiler.emit.parsed_json import Parsed
-from colspark.compiler.ir.operands import FALSE, Operand
-from colspark.compiler.model.frame import Request
+from colspark.compiler.emit.patterns import HostType
+from colspark.compiler.model.notes import READS_CONTAINER
 from colspark.compiler.model.values import (
     REGISTER_VECTOR_WIDTH,
     ArrayType,
@@ -36,19 +34,18 @@ from colspark.compiler.model.values import (
     Choice,
     ChoiceType,
     HashedType,
+    ObjectType,
     Record,
     RecordType,
     SequenceType,
-    StoredTuple,
     Type,
     Value,
     describe,
     leaves_of,
     type_of,
 )
+from colspark.compiler.python import members
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.stage.in_place import with_records
-from colspark_kernels.memory import copy_bytes
 
 # The note that every list of a fixed length is a record; the fact that none is, as some others are not.
 LISTS_ARE_RECORDS, NO_LIST_RECORDS = "lists are records", "no list is a record"
@@ -204,85 +201,28 @@ def _may_be_record(out: Emitter, value: Value, count: int) -> bool:
     return isinstance(value.type, ColumnList) or lengths.expected(out, value) == count
 
 
-def replace(out: Emitter, value: Value, old: Value | None) -> Value:
-    """As `keep`, but wide vectors overwrite the old ones, if none is still needed and no copy can fail."""
-    pairs = zip(leaves([value]), leaves([old or value]), strict=True)
-    held = [(leaf, before) for leaf, before in pairs if _size(leaf.type, None) is not None]
-    are_new = all(type(leaf) is Owned or leaf.parts == before.parts for leaf, before in held)
-    are_new &= not _has_choice(value)
-    return keep(out, value, old, overwrites=len(held) == 1 or are_new)
-
-
-def _has_choice(value: Value) -> bool:
-    return any(map(_has_choice, value.items)) if isinstance(value, Record) else isinstance(value, Choice)
-
-
-def keep(out: Emitter, value: Any, old: Any = None, overwrites: bool = False) -> Value:
-    """The value with its bytes copied to the sink's memory, but for those that `old` already has there."""
-    if not any(_size(leaf, None) is not None for leaf in leaves_of(value.type)):
+def with_records(out: Emitter, value: Value) -> Value:
+    """The value with each instance in it as a record, which columns and states can hold."""
+    if not _has_addressed_instance(out, value.type):
         return value
-    if isinstance(value, Record):
-        olds = old.items if old else [None] * len(value.items)
-        pairs = zip(value.items, olds, strict=True)
-        return value.with_items([keep(out, item, held, overwrites) for item, held in pairs])
     if isinstance(value, Choice):
-
-        def kept(i: int) -> Value:
-            option, held = value.options[i], old and old.options[i]
-            is_held = out.compare("eq", old.tag, i) if old else FALSE
-            return out.branch(is_held, lambda: keep(out, option, held, overwrites), lambda: keep(out, option))
-
-        options = [
-            out.branch(out.compare("eq", value.tag, i), partial(kept, i), partial(lambda same: same, option))
-            for i, option in enumerate(value.options)
-        ]
-        return Choice(value.tag, options)
-    if isinstance(value.type, Parsed):
-        return parsed_json.kept(out, value, old)
-    size = _size(value.type, value)
-    if isinstance(value.type, ArrayType):
-        return _keep_array(out, value, old, overwrites)
-    assert size is not None
-
-    def copy() -> Value:
-        if isinstance(value.type, StoredTuple):
-            return tuples.copied(out, value, value.type, partial(keep, out), Request.KEEP)
-        address = out.allocate(size, Request.KEEP)
-        out.run(copy_bytes, address, value.parts[0], size)
-        return Value(value.type, [address, *value.parts[1:]])
-
-    if old is None:
-        return copy()
-    if overwrites and isinstance(value.type, Vector):
-        with out.when(out.compare("ne", value.word, old.word)):
-            out.run(copy_bytes, old.word, value.word, size)
-        return Value(value.type, old.parts)
-    is_kept = out.compare("eq", value.parts[0], old.parts[0])
-    if isinstance(value.type, Binary | StoredTuple):
-        is_kept = out.both(is_kept, out.compare("eq", size, old.parts[1]))
-    return out.branch(is_kept, lambda: value, copy)
+        return out.cases(value, lambda option: with_records(out, option))
+    if isinstance(value, Record):
+        return value.with_items([with_records(out, item) for item in value.items])
+    if isinstance(value.type, SequenceType):
+        items = sequences.new_list(out, kind=value.type.kind)
+        for_each(out, value, lambda item: items.type.append(out, items, with_records(out, item)))
+        return items
+    if isinstance(value.type, HostType):
+        out.notes.add(READS_CONTAINER)
+    fields = members.own_attributes(out, value)
+    return with_records(out, Record(list(fields.values()), "object", tuple(fields), members.class_of(value)))
 
 
-def _keep_array(out: Emitter, value: Value, old: Value | None, overwrites: bool) -> Value:
-    size = bytes_of(out, array_in(value))
-    address = out.variable(old.parts[0] if old else 0)
-    fits = out.compare("eq", size, bytes_of(out, array_in(old))) if old else FALSE
-    if old and not overwrites:
-        fits = out.both(fits, out.compare("eq", value.parts[0], old.parts[0]))
-    with out.when(out.negate(fits)):
-        # Whole words keep the arrays that follow aligned.
-        out.set(address, out.allocate(out.op("and", out.add(size, 7), -8), Request.KEEP))
-    with out.when(out.compare("ne", value.parts[0], out.get(address))):
-        out.run(copy_bytes, out.get(address), value.parts[0], size)
-    return Value(value.type, [out.get(address), *value.parts[1:]])
-
-
-def _size(type: Type, value: Value | None) -> Operand | None:
-    """The bytes that a leaf points to, if it points to any; for a tuple, the items."""
-    if isinstance(type, Binary | Parsed | StoredTuple):
-        return value.parts[1] if value else 0
-    if isinstance(type, ArrayType):
-        return 0
-    if isinstance(type, Vector) and type.width > REGISTER_VECTOR_WIDTH:
-        return type.width * np.dtype(type.dtype).itemsize
-    return None
+def _has_addressed_instance(out: Emitter, type: Type | None) -> bool:
+    return any(
+        _has_addressed_instance(out, leaf.item_type(out))
+        if isinstance(leaf, sequences.ScratchList)
+        else isinstance(leaf, ObjectType) or members.is_captured_instance(leaf)
+        for leaf in leaves_of(type)
+    )

@@ -19,7 +19,7 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import slots, words
 from colspark.compiler.model.frame import Request
 from colspark.compiler.model.values import Value, type_of
-from colspark.compiler.stage.storing import keep
+from colspark.compiler.stage.keeping import keep
 from colspark_kernels.memory import CACHE_LINE, prefetch
 
 MOVED = 1

@@ -137,12 +137,12 @@ class _Exporter(pickling.Pickler):
         if cls not in self._are_exportable:
             imported = [base for base in cls.__mro__ if imports.is_imported(base)]
             self._are_exportable[cls] = not imported or (
-                type(cls) in _PLAIN_METACLASSES and all(map(_is_plain_class, imported))
+                type(cls) in _PLAIN_METACLASSES and all(map(_loads_without_hooks, imported))
             )
         return self._are_exportable[cls]
 
 
-def _is_plain_class(cls: type) -> bool:
+def _loads_without_hooks(cls: type) -> bool:
     members = vars(cls)
     hooks = (getattr(members[name], "__func__", members[name]) for name in _HOOKS if name in members)
     return (

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from colspark.columns.arrow_types import positional_names
+from colspark.columns.types.records import positional_names
 from colspark.io.csv.dialect import Dialect
 from colspark.io.csv.options import CsvOptions
 from colspark.io.surveying import LINE, BadRecord, Pass, check_utf8

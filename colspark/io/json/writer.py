@@ -17,12 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from colspark.columns.arrow_out import to_array
-from colspark.columns.arrow_types import VALUE, positional_names
+from colspark.columns.arrow_types import VALUE
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.instances import attributes_of, is_plain_class
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, DATE, FLOAT, INT, NONE, STR, Struct
+from colspark.columns.types.records import positional_names
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row, field_names
 from colspark.io.compression import write_compressed

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from colspark.columns.arrow_buffers import validity_of, values_of
+from colspark.columns.time_zones import SECOND
 
 NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
-_SECOND = 1_000_000
 # Zones change their offsets on the quarter hour, but for a few when they first took up standard time.
 _STEP_SECONDS = 900
 
@@ -33,6 +33,6 @@ def _shifted(stamps: pa.Array, kind: pa.DataType, offset_at: Callable[[int], int
         return stamps.view(kind)
     valid = validity_of(stamps)
     counts = values_of(stamps) * valid
-    steps = pc.dictionary_encode(counts // (_STEP_SECONDS * _SECOND))
+    steps = pc.dictionary_encode(counts // (_STEP_SECONDS * SECOND))
     offsets = pa.array([offset_at(step * _STEP_SECONDS) for step in steps.dictionary.to_pylist()], pa.int64())
-    return pa.array(counts + offsets.take(steps.indices).to_numpy() * _SECOND, kind, valid == 0)
+    return pa.array(counts + offsets.take(steps.indices).to_numpy() * SECOND, kind, valid == 0)

@@ -18,9 +18,10 @@ from pyspark.sql import types as spark
 from pyspark.sql.conversion import LocalDataToArrowConversion
 
 from colspark.columns.arrow_out import to_array
-from colspark.columns.arrow_types import Misfit, positional_names
+from colspark.columns.arrow_types import Misfit
 from colspark.columns.column import Column
 from colspark.columns.shapes import FLOAT, INT, Union
+from colspark.columns.types.records import positional_names
 from colspark.sql._bridge import clocks
 
 _SAME_KIND = (

@@ -17,10 +17,10 @@ from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.emit.patterns import ANY, host
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures
-from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_ROWS, READS_CONTAINER
+from colspark.compiler.model.notes import ASSIGNS_FIELDS, CHANGES_OBJECTS, CHANGES_ROWS, READS_CONTAINER
 from colspark.compiler.model.values import ArrayType, Value, leaves_of
 from colspark.compiler.python import objects
-from colspark.compiler.python.ownership import ASSIGNS_FIELDS, New, hand_over
+from colspark.compiler.python.ownership import New, hand_over
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.iterators import builtins
 from colspark.core.trees import Tree

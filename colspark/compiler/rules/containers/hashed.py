@@ -17,7 +17,6 @@ from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     HashedType,
@@ -29,7 +28,6 @@ from colspark.compiler.model.values import (
     integer,
     none,
 )
-from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.lookups import with_key
 from colspark.compiler.rules.containers.records import same_item
 from colspark_kernels.containers import IS_POSITIVE
@@ -58,10 +56,8 @@ def changeable(out: Emitter, value: Value) -> HashTable:
         own_row_part(out, value.type.place)
     else:
         displays.want_table(out, value)
-    # If this is one option of several, its rows step aside, and CPython makes the change.
-    out.notes.add(MAY_MUTATE)
     name = value.type.python_class.__name__
-    raise Unsupported(
+    raise out.refuse_change(
         f"changing a `{name}` that something else may hold", f"changing a copy, from `{name}(...)`, does"
     )
 

@@ -36,6 +36,7 @@ _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
 PYTHON_TIME = (DATETIME, Aware, zones.InRowZone)
+ANY_TIME = (*PYTHON_TIME, Timestamp)
 MOMENT = (DATE, *PYTHON_TIME, Timestamp)
 
 

@@ -7,7 +7,6 @@ from datetime import date, datetime
 
 from colspark.columns.shapes import DATE, DATETIME, FLOAT, INT, NONE
 from colspark.columns.time_zones import SECOND, periods_of
-from colspark.columns.types.pandas_times import Timestamp
 from colspark.columns.types.times import TIME, TIMEDELTA, Aware
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
@@ -16,12 +15,11 @@ from colspark.compiler.emit.rule_table import attribute, method, rule
 from colspark.compiler.ir.operands import Operand, double
 from colspark.compiler.model.values import Value, boolean, integer, none
 from colspark.compiler.rules.dates import zones
-from colspark.compiler.rules.dates.arithmetic import PYTHON_TIME, days_of
+from colspark.compiler.rules.dates.arithmetic import ANY_TIME, PYTHON_TIME, days_of
 from colspark.compiler.rules.numbers import floats
 from colspark.compiler.rules.numbers.integers import checked, floor_divide
 from colspark_kernels.zones import offset_at
 
-_ANY_TIME = (*PYTHON_TIME, Timestamp)
 _ZONE = (zones.ZONE, NONE)
 
 
@@ -70,12 +68,12 @@ def _as_zone(out: Emitter, moment: Value, /, tz: Value) -> Value:
     return zones.in_zone(out, zones.instant_of(out, moment), tz)
 
 
-@attribute("tzinfo", (*_ANY_TIME, TIME))
+@attribute("tzinfo", (*ANY_TIME, TIME))
 def zone_or_none(out: Emitter, moment: Value, /) -> Value:
     return zones.zone_in(moment) if zones.is_aware(moment) else none()
 
 
-@method("utcoffset", _ANY_TIME)
+@method("utcoffset", ANY_TIME)
 def _offset(out: Emitter, moment: Value, /) -> Value:
     return Value(TIMEDELTA, [zones.offset_of(out, moment)]) if zones.is_aware(moment) else none()
 

@@ -16,7 +16,13 @@ from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.values import UNKNOWN, Value, integer, none
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.compiler.rules.dates import zones
-from colspark.compiler.rules.dates.arithmetic import MOMENT, PYTHON_TIME, days_of, field_of, from_fields
+from colspark.compiler.rules.dates.arithmetic import (
+    ANY_TIME,
+    MOMENT,
+    days_of,
+    field_of,
+    from_fields,
+)
 from colspark.compiler.rules.dates.directives import DIRECTIVES, NAMES, names_for
 from colspark.compiler.rules.numbers.integers import floor_divide
 from colspark.compiler.rules.text.formatting import template_of
@@ -24,7 +30,6 @@ from colspark.compiler.rules.text.views import between, concatenated, length_of,
 from colspark_kernels import printing, text
 from colspark_kernels.zones import DAY, offset_at
 
-_ANY_TIME = (*PYTHON_TIME, Timestamp)
 _ISO_DATE = "%Y-%m-%d"
 _SHORTHANDS = {"%F": _ISO_DATE, "%T": "%H:%M:%S"}
 # The digits of the directives that `_number` works out.
@@ -115,7 +120,7 @@ def _offset_text(out: Emitter, offset: Operand, separator: str) -> Value:
     return _joined(out, [sign, (hours, 2), out.text(separator), (minutes, 2)])
 
 
-@method("tzname", _ANY_TIME)
+@method("tzname", ANY_TIME)
 def _zone_name(out: Emitter, moment: Value, /) -> Value:
     if not zones.is_aware(moment):
         return none()
@@ -167,7 +172,7 @@ def _iso_time(out: Emitter, clock: Value, /, timespec: Value | None = None) -> V
     return _iso_clock(out, _as_moment(out, clock), timespec)
 
 
-@method("isoformat", _ANY_TIME, STR, STR)
+@method("isoformat", ANY_TIME, STR, STR)
 def _iso_datetime(
     out: Emitter, moment: Value, /, sep: Value | None = None, timespec: Value | None = None
 ) -> Value:
@@ -179,7 +184,7 @@ def _iso_datetime(
     return concatenated(out, pieces)
 
 
-@rule(str, _ANY_TIME)
+@rule(str, ANY_TIME)
 def _datetime_text(out: Emitter, moment: Value, /) -> Value:
     return _iso_datetime(out, moment, out.text(" "))
 

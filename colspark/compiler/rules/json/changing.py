@@ -25,7 +25,7 @@ from colspark.compiler.emit.parsed_json import (
 from colspark.compiler.emit.patterns import WHOLE, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.notes import MAY_MUTATE
+from colspark.compiler.model.notes import CHANGES_IN_PLACE
 from colspark.compiler.model.values import (
     Record,
     Value,
@@ -61,16 +61,14 @@ _KINDS = {
 def _changeable(out: Emitter, value: Value) -> Operand:
     """The node of a dict that is about to change."""
     if value.type.access not in (Access.OWN, Access.NESTED):
-        # If this is one option of several, its rows step aside, and CPython makes the change.
-        out.notes.add(MAY_MUTATE)
-        raise Unsupported(
+        raise out.refuse_change(
             "changing a `dict` from `json.loads` that is in a group, a list or a state",
             "changing a copy, from `dict(...)`, does",
         )
     if JSON_CHANGES not in out.knowledge.facts:
         raise out.learn(JSON_CHANGES)
     history(out).change(out, value.type)
-    out.notes.add(sequences.CHANGES_IN_PLACE)
+    out.notes.add(CHANGES_IN_PLACE)
     node = opened(out, value)
     out.run(nodes.mark_changed, node)
     return node

@@ -12,6 +12,7 @@ from colspark.columns.shapes import FLOAT, INT
 from colspark.compiler.emit.dispatch import apply
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.rule_table import Priority, attribute, method, rule
+from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import FALSE, Operand, double
 from colspark.compiler.model.values import UNKNOWN, Record, Value, boolean, integer, real
 from colspark.compiler.rules.numbers.integers import outside
@@ -160,7 +161,7 @@ def _power(out: Emitter, base: Value, exp: Value) -> Value:
         return by_library()
     # The library's last bit is not always that of `x * x` or of `sqrt(x)`. But it is when the exact power is
     # well clear of the middle between two floats, as it is fifteen times in sixteen.
-    nearest, lost = _square(out, x) if exp.const == 2 else _root(out, x)
+    nearest, lost = exact_square(out, x) if exp.const == 2 else _root(out, x)
     beyond = out.float_op("fadd", nearest, out.float_op("fmul", lost, double(17 / 16)))
     is_clear = out.compare_floats("oeq", beyond, nearest)
     for predicate, limit in ("ogt", 1e-100), ("olt", 1e100):
@@ -168,7 +169,7 @@ def _power(out: Emitter, base: Value, exp: Value) -> Value:
     return out.branch(out.negate(is_clear), by_library, lambda: real(nearest), is_rare=True)
 
 
-def _square(out: Emitter, x: Operand) -> tuple[Operand, Operand]:
+def exact_square(out: Emitter, x: Operand) -> tuple[Operand, Operand]:
     """The nearest float, and what rounding to it has lost."""
     square = out.float_op("fmul", x, x)
     return square, out.intrinsic("fma", "double", x, x, out.float_op("fneg", square))
@@ -213,3 +214,26 @@ def _truth(out: Emitter, x: Value, /) -> Value:
 def _is_integer(out: Emitter, x: Value, /) -> Value:
     is_whole = out.compare_floats("oeq", out.intrinsic("floor", "double", x.word), x.word)
     return boolean(out.both(is_whole, is_finite(out, x.word)))
+
+
+class LongSum:
+    """A running sum in two floats, `high + low`. `lost` adds up what rounding has dropped from that."""
+
+    def __init__(self, out: Emitter) -> None:
+        self._out = out
+        self._variables = [out.variable(ZERO, "double") for _ in range(3)]
+
+    def add(self, x: Operand) -> None:
+        out, (high, low, lost) = self._out, self._variables
+        error = out.intrinsic("fabs", "double", self._add_to(low, self._add_to(high, x)))
+        out.set(lost, out.float_op("fadd", out.get(lost), error))
+
+    def parts(self) -> tuple[Operand, Operand, Operand]:
+        """`high`, `low` and `lost`, as they are now."""
+        high, low, lost = map(self._out.get, self._variables)
+        return high, low, lost
+
+    def _add_to(self, variable: Variable, x: Operand) -> Operand:
+        out, before = self._out, self._out.get(variable)
+        out.set(variable, out.float_op("fadd", before, x))
+        return rounding_error(out, before, x, out.get(variable))

@@ -12,14 +12,15 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
 from colspark.compiler.emit.patterns import WHOLE, record
 from colspark.compiler.emit.rule_table import rule
-from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import TRUE, Operand, double
 from colspark.compiler.model.values import Record, Value, boolean, integer, real
 from colspark.compiler.rules.numbers.floats import (
     INFINITY,
     NUMBER,
     ZERO,
+    LongSum,
     as_float,
+    exact_square,
     finite,
     is_finite,
     rounding_error,
@@ -135,9 +136,8 @@ def _norm(out: Emitter, coordinates: Sequence[Operand]) -> Value:
     high: Operand = ZERO
     low: Operand = ZERO
     for x in coordinates:
-        square = out.float_op("fmul", x, x)
+        square, lost = exact_square(out, x)
         total = out.float_op("fadd", high, square)
-        lost = out.intrinsic("fma", "double", x, x, out.float_op("fneg", square))
         low = out.float_op("fadd", low, out.float_op("fadd", lost, rounding_error(out, high, square, total)))
         high = total
 
@@ -181,29 +181,21 @@ def _distance(out: Emitter, p: Record, q: Record, /) -> Value:
 @rule(math.fsum, WHOLE)
 def _exact_sum(out: Emitter, source: Value, /) -> Value:
     """The sum is kept in two floats. If what they lose could change its rounding, the row steps aside."""
-    high, low, lost = (out.variable(ZERO, "double") for _ in range(3))
-
-    def add_to(variable: Variable, x: Operand) -> Operand:
-        before = out.get(variable)
-        out.set(variable, out.float_op("fadd", before, x))
-        return rounding_error(out, before, x, out.get(variable))
+    total = LongSum(out)
 
     def add(item: Value) -> None:
         x = apply(out, math.copysign, item, item).word
         # Below this, no partial sum overflows.
         out.step_aside_if(out.compare_floats("ugt", out.intrinsic("fabs", "double", x), double(1e280)))
-        error = out.intrinsic("fabs", "double", add_to(low, add_to(high, x)))
-        out.set(lost, out.float_op("fadd", out.get(lost), error))
+        total.add(x)
 
     for_each(out, source, add)
+    high, low, lost = total.parts()
     # The margin is wide enough to survive being rounded itself.
-    last_places = out.float_op("fmul", out.intrinsic("fabs", "double", out.get(low)), double(2.0**-50))
-    margin = out.float_op("fadd", out.float_op("fmul", out.get(lost), double(2.0)), last_places)
-    margin = out.select(out.compare_floats("oeq", out.get(lost), ZERO), ZERO, margin, "double")
-    less, more = (
-        out.float_op("fadd", out.get(high), out.float_op(name, out.get(low), margin))
-        for name in ("fsub", "fadd")
-    )
+    last_places = out.float_op("fmul", out.intrinsic("fabs", "double", low), double(2.0**-50))
+    margin = out.float_op("fadd", out.float_op("fmul", lost, double(2.0)), last_places)
+    margin = out.select(out.compare_floats("oeq", lost, ZERO), ZERO, margin, "double")
+    less, more = (out.float_op("fadd", high, out.float_op(name, low, margin)) for name in ("fsub", "fadd"))
     out.step_aside_if(out.compare_floats("une", less, more))
     return real(more)
 

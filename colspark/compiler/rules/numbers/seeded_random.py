@@ -20,8 +20,8 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.lasting import allocate_plain
 from colspark.compiler.emit.patterns import WHOLE, matches
 from colspark.compiler.emit.rule_table import Priority, rule
-from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
 from colspark.compiler.ir.operands import Operand
+from colspark.compiler.model.notes import CHANGES_IN_PLACE
 from colspark.compiler.model.values import (
     ChoiceType,
     CompileTimeType,

@@ -14,12 +14,11 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each, gather
 from colspark.compiler.emit.patterns import ANY
 from colspark.compiler.emit.rule_table import rule
-from colspark.compiler.ir.graph import Variable
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand, double
 from colspark.compiler.model.values import Value, boolean, describe, integer, none, options_of, real
 from colspark.compiler.python.functions import inline, own_function
 from colspark.compiler.refusals import Unsupported
-from colspark.compiler.rules.numbers.floats import ZERO, rounding_error
+from colspark.compiler.rules.numbers.floats import ZERO, LongSum, rounding_error
 from colspark.compiler.rules.numbers.integers import exact_float
 from colspark.compiler.rules.numbers.variance import spread
 
@@ -30,13 +29,8 @@ _SMALLEST, _LARGEST = 1e-200, 1e200
 @rule(statistics.mean, ANY)
 def _mean(out: Emitter, data: Value) -> Value:
     """The sum is kept in two floats. If what they lose could change the rounding, the row steps aside."""
-    high, low, lost = (out.variable(ZERO, "double") for _ in range(3))
+    total = LongSum(out)
     count, has_floats, types = out.variable(0), out.variable(FALSE, "i1"), set()
-
-    def add_to(variable: Variable, x: Operand) -> Operand:
-        before = out.get(variable)
-        out.set(variable, out.float_op("fadd", before, x))
-        return rounding_error(out, before, x, out.get(variable))
 
     def add(item: Value) -> Value:
         if item.type not in (INT, FLOAT):
@@ -47,7 +41,7 @@ def _mean(out: Emitter, data: Value) -> Value:
             out.set(has_floats, TRUE)
             is_tiny = out.both(out.compare_floats("olt", _size(out, x), double(_SMALLEST)), _is_some(out, x))
             out.step_aside_if(out.either(is_tiny, out.compare_floats("ugt", _size(out, x), double(_LARGEST))))
-        out.set(lost, out.float_op("fadd", out.get(lost), _size(out, add_to(low, add_to(high, x)))))
+        total.add(x)
         out.increase(count)
         return none()
 
@@ -56,13 +50,14 @@ def _mean(out: Emitter, data: Value) -> Value:
     number = integer(out.get(count))
     if not types:
         raise out.step_aside()
+    high, low, lost = total.parts()
 
     def of_floats() -> Value:
-        return real(_quotient(out, out.get(high), out.get(low), out.get(lost), exact_float(out, number).word))
+        return real(_quotient(out, high, low, lost, exact_float(out, number).word))
 
     def of_ints() -> Value:
-        out.step_aside_if(out.either(_is_some(out, out.get(low)), _is_some(out, out.get(lost))))
-        return inline(out, _whole_if_possible, apply(out, int, real(out.get(high))), number)
+        out.step_aside_if(out.either(_is_some(out, low), _is_some(out, lost)))
+        return inline(out, _whole_if_possible, apply(out, int, real(high)), number)
 
     if len(types) == 1:
         return of_floats() if FLOAT in types else of_ints()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from colspark.compiler.emit.array_ownership import UndoLog, span
-from colspark.compiler.emit.arrays import Array, Elements, Matrix
+from colspark.compiler.emit.arrays import Array, Elements, Matrix, span
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.undo_log import UndoLog
 from colspark.compiler.model.values import Value
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numpy.broadcasting import Broadcastable, reader

@@ -80,7 +80,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         return from_ref(out, out.fetch(owner, getter, name))
 
     match target:
-        case types.FunctionType() if not is_library(target):
+        case types.FunctionType() if not is_library_function(target):
             return captured_function(out, ref).call(out, arguments, keywords)
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
@@ -154,7 +154,7 @@ def _is_called_by_colspark(out: Emitter) -> bool:
     return any(caller and caller.is_built_in for caller in out.handlers[-1:])
 
 
-def is_library(function: types.FunctionType) -> bool:
+def is_library_function(function: types.FunctionType) -> bool:
     """Reading on into a library would only end in a reason that names its insides."""
     home = function.__globals__.get("__name__") or ""
     is_plain = home.startswith("colspark.") or is_generated_code(function.__code__) or _orders(function)

@@ -263,7 +263,7 @@ _define_conversion(dataclasses.asdict)
 
 
 @captures.pinned
-def _positional_names(cls: Any) -> Any:
+def _match_args(cls: Any) -> Any:
     return getattr(cls, "__match_args__", ())
 
 
@@ -275,7 +275,7 @@ def _match(out: Emitter, subject: Value, cls: Value, keywords: Value, count: Val
     if cls.type.object in (bool, int, float, str, bytes, list, tuple, dict) and count.const == 1:
         given, names = [subject], out.constant(keywords)
     else:
-        positional = out.fetch(cls.type.ref, _positional_names).object.value if cls.type.ref else ()
+        positional = out.fetch(cls.type.ref, _match_args).object.value if cls.type.ref else ()
         given, names = [], (*positional[: count.const], *out.constant(keywords))
         if type(positional) is not tuple or len(positional) < count.const or len(set(names)) < len(names):
             raise out.step_aside()

@@ -15,11 +15,12 @@ from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR
 from colspark.columns.types.enums import Member
 from colspark.compiler.emit.dispatch import apply, call, truth
 from colspark.compiler.emit.emitter import Emitter
-from colspark.compiler.emit.iteration import GATHERS_EARLY, Cursor, as_expected, for_each
+from colspark.compiler.emit.iteration import Cursor, as_expected, for_each
 from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate
 from colspark.compiler.emit.rule_table import IN_PLACE, Priority, rule
 from colspark.compiler.ir.operands import FALSE, TRUE
 from colspark.compiler.model import captures
+from colspark.compiler.model.notes import GATHERS_EARLY
 from colspark.compiler.model.values import ObjectType, Record, SequenceType, Value, boolean, integer, kinds_of
 from colspark.compiler.python import members
 from colspark.compiler.python.attributes import get_attribute

@@ -24,7 +24,7 @@ from colspark.compiler.python.attributes import Bound
 from colspark.compiler.python.functions import Function, captured_function
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.iterators.builtins import ZipCursor
-from colspark.compiler.rules.objects.calls import is_library, is_named_tuple_class
+from colspark.compiler.rules.objects.calls import is_library_function, is_named_tuple_class
 from colspark.compiler.rules.text.formatting import arguments_used
 from colspark.core.row import Row
 
@@ -79,7 +79,7 @@ def _argument_counts(out: Emitter, callee: Value, keywords: Collection[str]) -> 
     if not isinstance(callee.type, HostType):
         return None
     target, ref = callee.type.object, callee.type.ref
-    if isinstance(target, types.FunctionType) and ref and not is_library(target):
+    if isinstance(target, types.FunctionType) and ref and not is_library_function(target):
         return captured_function(out, ref).argument_counts(out, keywords)
     if isinstance(target, type) and ref and is_plain_class(target):
         initialiser = out.fetch(ref, getattr, "__init__")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 import re
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, STR, AnyDecimal, NumpyScalar
-from colspark.compiler.emit import sequences
+from colspark.compiler.emit import origins, sequences
 from colspark.compiler.emit.dispatch import apply, as_int, call_method
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import for_each
@@ -18,6 +18,7 @@ from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model.values import UNKNOWN, Record, Value, describe
 from colspark.compiler.refusals import Unsupported
+from colspark.compiler.rules.objects.guessing import is_object
 from colspark.compiler.rules.text.format_specs import Spec, format_float, format_int, format_str, parse_spec
 from colspark.compiler.rules.text.views import concatenated
 from colspark_kernels import text
@@ -26,28 +27,15 @@ _PERCENT_FIELD = re.compile(r"%%|%([-+ #0]*)([0-9]{0,6})(?:\.([0-9]{0,6}))?(.?)"
 _CONVERSIONS: dict[str, Any] = {"s": str, "r": repr}
 
 
-class _Spelled(Value):
-    """Text that `spell` can work out while compiling, as a nested format such as `.{places}f` needs.
-
-    Spelling ties the kernel to the captured values within, so it is done only where there is no other way.
-    """
-
-    __slots__ = ("spell",)
-
-    def __init__(self, value: Value, spell: Callable[[], Any]) -> None:
-        super().__init__(STR, value.parts, value.const)
-        self.spell = spell
-
-
-def _spelling(out: Emitter, value: Value) -> Any:
-    return value.spell() if isinstance(value, _Spelled) else out.constant(value)
-
-
 def template_of(out: Emitter, value: Value) -> str:
-    spelling = _spelling(out, value)
-    if spelling is UNKNOWN:
-        raise Unsupported("a format that is not a constant", "a constant or captured one does")
-    return str(spelling)
+    """The text of a format: a constant, a captured string, or one made of those, such as `.{places}f`."""
+    if (constant := out.constant(value)) is not UNKNOWN:
+        return str(constant)
+    match origins.possible(out, value):
+        case [str(guess)]:
+            out.step_aside_if(out.negate(is_object(out, value, guess)))
+            return guess
+    raise Unsupported("a format that is not a constant", "a constant or captured one does")
 
 
 # str and repr
@@ -83,7 +71,7 @@ def bool_text(out: Emitter, flag: Value, /) -> Value:
 def int_text(out: Emitter, number: Value, /) -> Value:
     if number.const is not UNKNOWN:
         return out.text(str(number.const))
-    return _Spelled(format_int(out, number, Spec()), lambda: out.constant(number))
+    return format_int(out, number, Spec())
 
 
 @rule(str, FLOAT)
@@ -138,11 +126,7 @@ def formatted(out: Emitter, value: Value, spec: Value | None = None, /) -> Value
 
 @rule("f-string", rest=STR)
 def f_string(out: Emitter, *pieces: Value) -> Value:
-    def spell() -> Any:
-        spellings = [_spelling(out, piece) for piece in pieces]
-        return UNKNOWN if any(s is UNKNOWN for s in spellings) else "".join(map(str, spellings))
-
-    return _Spelled(concatenated(out, [out.text(""), *pieces]), spell)
+    return concatenated(out, [out.text(""), *pieces])
 
 
 def _fields_of(out: Emitter, template: Value) -> list[tuple[str, str | None, str | None, str | None]]:
