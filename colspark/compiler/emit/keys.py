@@ -56,10 +56,7 @@ def check_key(type: Type) -> None:
             has_blanks = all(isinstance(leaf, StoredTuple) for leaf in leaves_of(type) if _is_sequence(leaf))
             classes = [o.key_class if isinstance(o, Scalar) else python_class(o) for o in options]
             if not has_blanks or not are_never_equal(classes):
-                raise Unsupported(
-                    f"{describe(type)} as a key",
-                    "text, dates, numbers of one type, `None` and tuples of those do",
-                )
+                raise _no_key(type)
             for option in options:
                 check_key(option)
         case StoredTuple():
@@ -69,10 +66,13 @@ def check_key(type: Type) -> None:
         case HashedType(cls=builtins.frozenset):
             pass
         case _ if type not in (STR, BYTES):
-            raise Unsupported(
-                f"{describe(type)} as a key",
-                "text, dates, numbers of one type, `None` and tuples of those do",
-            )
+            raise _no_key(type)
+
+
+def _no_key(type: Type) -> Unsupported:
+    return Unsupported(
+        f"{describe(type)} as a key", "text, dates, numbers of one type, `None` and tuples of those do"
+    )
 
 
 def _is_sequence(type: Type) -> bool:

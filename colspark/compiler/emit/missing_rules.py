@@ -12,7 +12,7 @@ from typing import Any
 from colspark.columns.shapes import BOOL
 from colspark.compiler.emit.patterns import HostType, matches, names_of
 from colspark.compiler.emit.rule_table import IN_PLACE, RULES, Rule
-from colspark.compiler.model.names import full_name
+from colspark.compiler.model.names import ARITHMETIC_SYMBOLS, COMPARISON_SYMBOLS, full_name
 from colspark.compiler.model.values import Value, describe, integer
 from colspark.compiler.refusals import Unsupported, listed
 from colspark.core.world import modules
@@ -20,11 +20,7 @@ from colspark.core.world import modules
 # A remedy names this many types or functions at most.
 MAX_NAMED = 6
 
-_SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
-    "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^", "matmul": "@",
-    "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">=",
-}  # fmt: skip
+_SYMBOLS = ARITHMETIC_SYMBOLS | COMPARISON_SYMBOLS
 # For each piece of syntax, what it does to its operands.
 PHRASES: dict[Hashable, str] = {
     **{getattr(operator, f"__{name}__"): f"`{sign}` of {{0}} and {{1}}" for name, sign in _SYMBOLS.items()},
@@ -112,7 +108,7 @@ def _remedy(operation: Hashable, values: Sequence[Value], keywords: Sequence[str
     if not any(others.values()):
         firsts = (name for _, patterns in fitting for name in names_of(tuple(patterns[:1])))
         return f"it does for {_some(firsts, 'or') or 'other types'}"
-    at = min(others, key=lambda i: (not others[i], _is_usual(rules, values[i]), -i))
+    at = min(others, key=lambda i: (not others[i], _rules_taking(rules, values[i]), -i))
     return f"with {_some(others[at], 'or')} in place of {describe(values[at].type)}, it does"
 
 
@@ -120,7 +116,7 @@ def _takes(pattern: Any, value: Value) -> bool:
     return matches(pattern, value) or (value.type == BOOL and matches(pattern, integer(0)))
 
 
-def _is_usual(rules: list[Rule], value: Value) -> int:
+def _rules_taking(rules: list[Rule], value: Value) -> int:
     """How many of the rules take such a value anywhere."""
     return sum(
         any(names_of(pattern) and matches(pattern, value) for pattern in rule.patterns) for rule in rules

@@ -23,14 +23,16 @@ from typing import Any, TypeVar
 
 from colspark.compiler.emit.patterns import ANY, matches
 from colspark.compiler.model import captures
+from colspark.compiler.model.names import ARITHMETIC_SYMBOLS
 from colspark.compiler.model.values import (
     Value,
 )
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_NAMES = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
-IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES}
+IN_PLACE = {
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC_SYMBOLS
+}
 
 
 class Priority(IntEnum):

@@ -1,4 +1,4 @@
-"""What users call Python's functions and classes."""
+"""What users call Python's operators, functions and classes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,13 @@ import os
 import sys
 import types
 from typing import Any
+
+# How each binary operator is written, by its name in the module `operator`.
+ARITHMETIC_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
+    "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^", "matmul": "@",
+}  # fmt: skip
+COMPARISON_SYMBOLS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">="}
 
 
 def module_of(found: Any) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from colspark.compiler.model.names import ARITHMETIC_SYMBOLS, COMPARISON_SYMBOLS
 from colspark.compiler.refusals import Place, Unsupported
 
 NEWEST_KNOWN = (3, 15)
@@ -48,17 +49,10 @@ class Handler(NamedTuple):
 JUMPS = frozenset({"jump", "branch", "next", "yield_from"})
 ENDINGS = frozenset({"jump", "return", "raise", "reraise", "yield_from"})
 
-_SYMBOLS = {
-    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
-    "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor", "@": "matmul",
-}  # fmt: skip
-_BINARY = {symbol: getattr(operator, f"__{name}__") for symbol, name in _SYMBOLS.items()}
-_BINARY |= {f"{symbol}=": getattr(operator, f"__i{name}__") for symbol, name in _SYMBOLS.items()}
+_BINARY = {symbol: getattr(operator, f"__{name}__") for name, symbol in ARITHMETIC_SYMBOLS.items()}
+_BINARY |= {f"{symbol}=": getattr(operator, f"__i{name}__") for name, symbol in ARITHMETIC_SYMBOLS.items()}
 _BINARY["[]"] = operator.getitem
-_COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, "==": operator.eq,
-    "!=": operator.ne, ">": operator.gt, ">=": operator.ge,
-}  # fmt: skip
+_COMPARISONS = {symbol: getattr(operator, name) for name, symbol in COMPARISON_SYMBOLS.items()}
 _CONVERSIONS = {1: str, 2: repr, 3: ascii}
 _FUNCTION_PARTS = {8: "cells", 4: "annotations", 2: "keyword_defaults", 1: "defaults", 16: "annotations"}
 

@@ -20,6 +20,7 @@ from colspark.columns.shapes import Shape, children
 from colspark.compiler.python import rankings
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.refusals import Unsupported
+from colspark.core.world.imports import is_filled
 from colspark.plan.needs import (
     ANYTHING,
     EVERYTHING,
@@ -117,7 +118,7 @@ class _Follower:
                 name: a for name, a in zip(code.co_varnames, arguments, strict=False) if _holds_part(a)
             }
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-                if cell != type(cell)():
+                if is_filled(cell):
                     variables[name] = _Known(cell.cell_contents)
             try:
                 return _Walk(self, code, function.__globals__, variables, depth).result()
