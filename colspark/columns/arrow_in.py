@@ -21,7 +21,7 @@ from colspark.columns.types.text import without_views
 
 # A table's types travel with every batch, so only small dictionaries and metadata are remembered.
 MOST_BYTES_PER_FIELD = 8 << 10
-# Arrow expands fewer rows of a dictionary than this sooner than a routine can be loaded.
+# With fewer rows than this, having Arrow expand a dictionary is quicker than loading our routine.
 FEWEST_CODED_ROWS = 1024
 
 
@@ -127,7 +127,7 @@ def to_column(array: pa.Array, shape: Shape) -> Column:
 
 
 def _has_short_dictionary(array: pa.Array) -> bool:
-    """Whether pointing each row at its entry costs less than copying the entries out."""
+    """Whether it has a dictionary, and pointing each row at its entry is cheaper than copying that out."""
     if not pa.types.is_dictionary(array.type) or len(array) < FEWEST_CODED_ROWS:
         return False
     return 0 < len(array.dictionary) <= len(array) and not array.dictionary.null_count

@@ -15,7 +15,7 @@ __all__ = ["VALUE", "Misfit", "common_type", "conform", "usual_type", "widest_de
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    """The type that holds both. Only nulls and numbers give way: text never meets bytes, nor dates times."""
+    """The type that holds both. Numbers and units widen, but text and bytes do not mix, nor dates and times."""
     if a == b or types.is_null(b):
         return a
     if types.is_null(a):

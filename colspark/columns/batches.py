@@ -30,7 +30,7 @@ SCHEMA_IS_FIXED = (
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk, and where it stands, for the sake of errors."""
+    """A chunk, with its partition and the number of its first row, for error messages."""
 
     chunk: Chunk
     partition: int | None
@@ -47,7 +47,7 @@ class Piece:
         advice: str = "",
         admit: Callable[[pa.DataType], None] = lambda kind: None,
     ) -> pa.StructArray:
-        """The rows as records of the type `kind`, or if they may, of a type that holds that one too.
+        """The rows as records of the type `kind`; with `may_widen`, of a type that holds `kind` and them.
 
         `admit` may refuse that type by raising `Misfit`.
         """

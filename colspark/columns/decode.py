@@ -53,7 +53,7 @@ def row_reader(column: Column) -> Callable[[int], Any]:
 
 
 def _may_have_long_group(column: Column) -> bool:
-    """Values that can be changed must be made only once. Opaque ones in a group are the rare exceptions."""
+    """Whether a group may be decoded anew at each reading. Changes to mutable items would be lost by that."""
     if column.shape.python_class is not ResultIterable or column.children[0].length <= LONG_GROUP:
         return False
     (item,) = column.shape.children

@@ -35,7 +35,7 @@ MAX_DEPTH = 12
 MAX_CLASSES = 5
 # A chunk costs about as much as interpreting this many rows, so odd rows must be rarer to be cut out.
 ROWS_PER_CUT = 64
-# So few cuts are cheap in a batch of any size.
+# Up to this many cuts are cheap in a batch of any size.
 FREE_CUTS = 16
 # A column stores an object once per mention and a pickle only once, which matters when many rows share
 # one large value, and when a cycle would multiply at every level.

@@ -28,7 +28,7 @@ _HOOKS = frozenset(
 
 
 def is_plain_class(cls: type) -> bool:
-    """Whether it is the user's, and its instances are as they would be if their attributes were set anew."""
+    """Whether it is the user's, and an instance can be rebuilt from its attributes alone."""
     bases = [base for base in cls.__mro__ if base not in _NEUTRAL_BASES]
     return type(cls) in (type, abc.ABCMeta) and bool(bases) and all(map(_is_plain_base, bases))
 
@@ -90,7 +90,7 @@ def attributes_of(instance: Any) -> dict[str, Any]:
 
 
 def all_attributes(instances: Sequence[Any]) -> list[dict[str, Any]]:
-    """Of instances of one class."""
+    """`attributes_of` each of these instances, which are of one class."""
     has_slots = any(vars(base).get("__slots__") for base in type(instances[0]).__mro__)
     return list(map(attributes_of if has_slots or not type(instances[0]).__dictoffset__ else vars, instances))
 

@@ -53,12 +53,12 @@ def is_named_tuple(cls: type) -> bool:
 
 
 def hold_only_fields(records: Sequence[tuple[Any, ...]]) -> bool:
-    """A named tuple's class that came in a pickle has lost its slots, so its instances can be given more."""
+    """Whether none has further attributes, as it can if its class lost its `__slots__` in a pickle."""
     return not type(records[0]).__dictoffset__ or not any(map(vars, records))
 
 
 def field_defaults(cls: Any) -> dict[str, Any]:
-    """Those of the constructor, which programs also set by assigning to its `__defaults__`."""
+    """The constructor's defaults. Programs also set them by assigning to its `__defaults__`."""
     return dict(zip(reversed(cls._fields), reversed(cls.__new__.__defaults__ or ()), strict=False))
 
 

@@ -28,7 +28,7 @@ _FIRST_SAFE, _LAST_SAFE = (calendar.FIRST_DAY + 2) * zones.DAY, (calendar.LAST_D
 
 
 def zone_of(info: Any) -> Zone | None:
-    """None unless `tzinfo_of` gives this `tzinfo` back."""
+    """How a shape names this `tzinfo`. None unless `tzinfo_of` would give it back."""
     if type(info) is ZoneInfo:
         # Times are in one zone only if their `tzinfo` is one object, as those in `ZoneInfo`'s cache are.
         is_cached = info.key is not None and "from_file" not in repr(info) and ZoneInfo(info.key) is info
@@ -76,7 +76,7 @@ def local_periods(setting: Hashable) -> Periods:
 
 
 def _find_periods(value_at: Callable[[int], Any]) -> Periods:
-    """Python lists no zone's changes, so it is asked about every other day. No period has been shorter."""
+    """Python cannot list a zone's changes, so this probes every second day. No period has been shorter."""
     first, step = (zones.FIRST_TIME - zones.MARGIN) // SECOND, zones.MARGIN // SECOND
     probes = range(first, zones.LAST_TIME // SECOND + 2 * step, step)
     found = list(map(value_at, probes))

@@ -13,7 +13,7 @@ MAX_FIELDS = 1024
 
 
 def with_fields(column: Column) -> Column:
-    """As a `Struct`, if the rows are tuples of any length that all turn out to have the same."""
+    """The column as a `Struct`, if it is a `VariableTuple` whose rows all have one length."""
     if not isinstance(column.shape, VariableTuple) or not column.length:
         return column
     (offsets,), (items,) = column.buffers, column.children

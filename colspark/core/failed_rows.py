@@ -26,12 +26,12 @@ _short.maxlevel = 4
 
 class FailedRow(NamedTuple):
     text: str
-    # To know it by in another process, if it is a record that was cut down to the fields that are read.
+    # Lets the executor find the whole row, if the function got only the fields that it reads.
     checksum: int | None
 
 
 def blame(error: BaseException, row: Any) -> None:
-    """`error` came from a task's call on `row`. The first to say so is the nearest to the cause."""
+    """`error` came from a task's call on `row`. The first call wins, as it is nearest the cause."""
     if scope.current() and _ATTRIBUTE not in vars(error):
         vars(error)[_ATTRIBUTE] = FailedRow(shortened(row), checksum(row))
 

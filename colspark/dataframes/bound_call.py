@@ -25,7 +25,7 @@ from colspark.dataframes.short_calls import ShortCall
 
 # CPython does a row in the time that checking this many captured items for changes takes.
 ITEMS_PER_ROW = 32
-# A few rows are not worth telling apart from many.
+# So many captured items are checked for changes however few the rows are.
 _FREE_ITEMS = 10_000
 
 Batch = Sequence[pa.Array | list[Any]]
@@ -46,7 +46,7 @@ class _ArrayTypes(NamedTuple):
 
 
 class _Short(NamedTuple):
-    """The way for short calls with arrays of one layout."""
+    """What `run_short` needs for arrays of these types."""
 
     layout: _ArrayTypes
     compiled: _Compiled

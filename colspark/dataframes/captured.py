@@ -90,7 +90,7 @@ def _is_settled(getter: captures.Getter, owner: Any, key: Any, is_root: bool) ->
     """Whether this read can never give anything else."""
     if not is_root:
         return type(owner) in (tuple, *_ATOMS)
-    # Reads of the thread's own state, such as its decimal context, hang from the root but have no use for it.
+    # A getter of the thread's own state, such as its decimal context, is given the root but ignores it.
     try:
         getter((), key)
     except (LookupError, AttributeError):

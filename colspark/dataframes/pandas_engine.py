@@ -29,7 +29,7 @@ from colspark.dataframes.pandas_results import as_array, is_number, shapes_chose
 # The manual gives this name, and programs configure it.
 log = logging.getLogger("colspark.api.pandas_engine")
 
-# pandas is through fewer rows than this before a kernel could be loaded.
+# pandas finishes fewer rows than this before a kernel could be loaded.
 MIN_ROWS = 10_000
 
 # Stands for a column whose values have no shape. A kernel cannot use one without reading which option it is.
@@ -39,7 +39,7 @@ Visit = Callable[[np.ndarray, Callable[[Any], None]], object]
 
 
 class _LeftToPandas(Exception):
-    """Says why."""
+    """pandas is to do this call itself. The message says why."""
 
 
 class PandasEngine:
@@ -89,7 +89,7 @@ def _bound(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def _unless_missing(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Not by `pd.isna`, which would look inside a list."""
+    """`f`, but missing values pass through. `pd.isna` would not do, as it looks inside a list."""
     na, nat, floats = pd.NA, pd.NaT, (float, np.floating)
     return lambda v: v if v is None or v is na or v is nat or (isinstance(v, floats) and v != v) else f(v)
 

@@ -28,7 +28,7 @@ class _Option(NamedTuple):
     """The rows of a column that are of one type."""
 
     values: Column
-    # None if all are.
+    # A mask of those rows, or None if they are all the rows.
     chosen: np.ndarray | None
 
     @property
@@ -78,7 +78,7 @@ def as_array(parts: Sequence[Answers], infer: Callable[[list[Any]], pd.Series]) 
 
 
 def shapes_chosen(column: Column) -> set[Shape]:
-    """Those that the rows really have."""
+    """The shapes that the rows really have, which leaves out the unused options of a union."""
     return {option.values.shape for option in _options(column)}
 
 

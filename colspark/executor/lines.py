@@ -16,7 +16,7 @@ from colspark.plan.steps import BoundStep, Kind
 _AGGREGATOR_STEP = (-1, 0)
 
 FUSED, MERGING = "compiled and fused", "compiled, merging by key"
-# What is said in their place of a task whose kernel had no rows, as they were few or fit no column.
+# Replaces those two for a task whose kernel never ran, as its rows were too few or fit no column.
 _NOT_RUN = "compiles, but ran in Python"
 
 
@@ -33,7 +33,7 @@ class Line:
     # Its node's id and its first step's index.
     position: tuple[int, int]
     title: str
-    # That of the operator's rows, if it is known before they are made.
+    # The shape of the operator's output, if that is known in advance.
     shape: Shape | None = None
     steps: Sequence[PlannedStep] = ()
 
@@ -58,7 +58,7 @@ class Line:
 
 
 def line_of_steps(steps: Sequence[PlannedStep], shape: Shape | None, how: str = FUSED) -> Line:
-    """`how` is said of those that have no reason to be interpreted."""
+    """`how` describes the steps that compile."""
     texts = []
     for reason, run in groupby(steps, lambda planned: planned.reason):
         first = (planned := list(run))[0]

@@ -106,7 +106,7 @@ class TaskState(Host):
         return self._lease
 
     def is_worth_compiling(self, rows: int) -> bool:
-        """It never depends on what is in the cache of kernels."""
+        """The answer never depends on what is in the cache of kernels."""
         return rows >= self.compiled_rows
 
     def expect_rows(self, rows: int) -> None:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from colspark.io.paths import Location
 
-# The tokens of the RDDs that have warned, each with the claim of the thread that did.
+# By the token of each RDD that has warned: an object by which a thread knows that it was the first.
 _warned: dict[bytes, object] = {}
 
 

@@ -143,7 +143,7 @@ def list_source(rows: list[Any], slices: int) -> Source:
 
 
 def _widest(shapes: Iterable[Shape]) -> dict[Shape, Shape]:
-    """For each shape, the one that holds both it and the others that differ from it only as data does."""
+    """For each shape, one that holds them all, if they differ only by `None`s or by ints among floats."""
     distinct = list(dict.fromkeys(shapes))
     held = unify_all(distinct) if len(distinct) > 1 else None
     return {shape: held if held and _is_plain(held) else shape for shape in distinct}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-# That of AMD's Zen 3, on which the shares of it were measured.
+# The size on AMD's Zen 3, where the thresholds that depend on it were measured.
 USUAL_BYTES = 512 << 10
 
 

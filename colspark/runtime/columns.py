@@ -27,7 +27,7 @@ MAX_BATCH_BYTES = 4 * BATCH_BYTES
 # Full batches wait until their input row is done. A row that fills more than this goes on in CPython, which
 # can stop between outputs.
 MAX_WAITING_BYTES = 128 << 20
-# An odd row with more outputs than this is streamed rather than noted for later.
+# An odd row's outputs wait for the end of the batch, unless they are this many. Then they are streamed.
 _FEW_OUTPUTS = 64
 # Measuring an odd row's outputs costs more than making them, so only one in this many is measured.
 _MEASURED_EVERY = 17

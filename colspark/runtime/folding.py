@@ -12,7 +12,7 @@ from colspark.runtime.loop import FEW_ODD_ROWS, SinkState, StepLoop
 
 # Waiting for CPython in the middle of a batch costs as much as passing this many rows through columns.
 _ROWS_PER_WAIT = 10_000
-# Outputs that columns cannot hold cut them into pieces. With more than this, that is dearer than waiting.
+# Each odd output that fits no column splits the batch. With more pieces than this, waiting is cheaper.
 _MOST_PIECES = 4
 
 

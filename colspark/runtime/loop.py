@@ -77,7 +77,7 @@ class StepLoop:
         self.interpret: Callable[[Iterable[Any]], Iterator[Any]] = interpreter.composed(
             steps.steps, partition
         )
-        # Does the same in a process whose sets keep their order from run to run, if there is one.
+        # As `interpret`. An executor replaces it with one that asks a worker, where sets have a fixed order.
         self.interpret_repeatably = self.interpret
         self._frames: dict[int, KernelFrame] = {}
         self._last: tuple[Any, Any, KernelFrame | None] = None, None, None

@@ -57,7 +57,7 @@ def outputs(
 
 
 def _after(count: int, chunks: Generator[Chunk, None, int | None]) -> Generator[Chunk, None, int | None]:
-    """The generator without its first rows."""
+    """The chunks without their first `count` rows. It returns what their generator returns."""
     with closing(chunks):
         while count:
             try:

@@ -211,7 +211,7 @@ class Struct(Fields):
 
 
 class ListRecord(Shape):
-    """No shape itself: it gives the lists that `List` cannot hold a second try, as records."""
+    """No shape itself: it tries the lists that `List` cannot hold, such as `["oak", 3]`, as records."""
 
     stored_as = "list as a record"
 

@@ -174,7 +174,7 @@ class ColumnHashed(HashedType):
 
 
 def own_row_part(out: Emitter, items: ColumnPlace) -> None:
-    """Start again with the container of these items copied as its row is read, if it is the input's."""
+    """If `items` are those of a container in the input, start again, and copy it as each row is read."""
     facts = {copied_fact(items.path[:depth]) for depth in range(1, len(items.path) + 1)}
     if items.root == INPUT and not facts <= out.knowledge.facts:
         raise out.relearn(*facts)

@@ -16,7 +16,7 @@ from colspark.compiler.model.values import ArrayType, Choice, Record, Value, lea
 
 # Whether to copy the container whose items lie in this column.
 Wanted = Callable[[ColumnPlace], bool]
-# The site of the input row. That of a part is its parent's, with its place in that.
+# The site of the input row. The site of one of its parts is (the parent's site, the part's index).
 ROW = "row"
 
 

@@ -1,4 +1,4 @@
-"""Dicts and sets that stay in registers until the code does something that needs a table."""
+"""Displays such as `{"a": x}` and `{1, 2}` stay in registers, until the code needs them as hash tables."""
 
 from __future__ import annotations
 

@@ -79,7 +79,8 @@ class Emitter(Merger):
         self.journal: list[tuple[Variable, Variable]] = []
         # For some operands, a cheaper one that is zero exactly when they are.
         self.zero_when: dict[Operand, Operand] = {}
-        # Stands for the input's row, or a `flatMap`'s latest output. Other rows may share what is older.
+        # A token for the current input row, or for a `flatMap`'s current output. An object that was made
+        # under an earlier token may be in other rows too.
         self.row = object()
         # Each container's site, or closure's variable, that the code has used, with whether it changed it.
         self.accesses: list[tuple[Hashable, bool]] = []
@@ -92,7 +93,7 @@ class Emitter(Merger):
     # The frame
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """What `make` writes at the kernel's start, the first time that `key` is asked for."""
+        """The result of `make`, which runs once for each `key`. Any code that it writes goes at the start."""
         if key not in self._memo:
             with self.at(self.graph.entry):
                 self._memo[key] = make()
@@ -244,7 +245,7 @@ class Emitter(Merger):
             self.step_aside_if(condition)
 
     def throw(self, error: type[BaseException]) -> Diverged:
-        """Raise what this returns."""
+        """CPython raises `error` whenever it gets here. Raise what this returns."""
         self.raise_if(TRUE, error)
         return self.step_aside()
 

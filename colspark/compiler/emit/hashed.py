@@ -91,7 +91,7 @@ def new_hashed(
 
 
 def _room_for(out: Emitter, count: Operand) -> Operand:
-    """The least power of two that is no less, nor less than two."""
+    """`count` rounded up to a power of two, and at least two."""
     last = out.add(out.intrinsic("smax", "i64", count, 2), -1)
     return out.op("shl", 1, out.op("sub", 64, out.intrinsic("ctlz", "i64", last)))
 
@@ -263,7 +263,7 @@ class HashTable:
         return self.out.compare("ne", self.out.op("and", self.out.load("i64", entry), REMOVED), 0)
 
     def last_entry(self) -> Operand:
-        """That of a table that is not empty. It is never a removed one."""
+        """The table must not be empty. Its last entry is never a removed one."""
         return self.entry(self.out.add(self.word(USED), -1))
 
     def clear(self) -> None:

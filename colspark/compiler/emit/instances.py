@@ -1,7 +1,7 @@
 """Instances of the user's classes.
 
-One is a record, and so a few registers, unless the kernel assigns to an attribute of its class. Then the
-kernel is written again with those that it makes in scratch memory, where every name for one sees a change.
+An instance is a record, and so a few registers, unless the code assigns to an attribute of that class. Then
+the kernel is written again with the class's instances in scratch memory, where every alias sees a change.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def _fact(cls: type) -> Hashable:
 
 
 class Unfinished(Value):
-    """`self` in an `__init__` that sets each attribute whichever way it goes, so that they need no memory."""
+    """`self` within `__init__`. Its attributes stay in registers, as long as every path sets each of them."""
 
     def __init__(self, out: Emitter, cls: type, site: Hashable) -> None:
         super().__init__(UnfinishedType(f"a `{cls.__name__}` that its `__init__` has not finished", cls))

@@ -128,7 +128,7 @@ class Stream(Value):
 
 
 class FewItems(Stream):
-    """One whose items are all at hand, so that each can keep a type of its own when they are unpacked."""
+    """A stream of a few known items, so that each can keep a type of its own when they are unpacked."""
 
     def __init__(self, out: Emitter, items: Record) -> None:
         super().__init__(out, lambda body: for_each(out, items, body))

@@ -39,7 +39,8 @@ _MIX = 0x9E3779B97F4A7C15 - 2**64
 _SPREAD = 0xBB67AE8584CAA73B - 2**64
 # A string of up to this many bytes is told from all others by its length and its two summary words.
 SHORT_BYTES = 16
-# Ints that differ only in this many low bits are spread evenly. Few keys of an unlucky stride fit in them.
+# Ints that differ only in this many low bits are spread evenly. The bits above are mixed, so that keys with
+# an unlucky stride collide only within a range of this size.
 DENSE_BITS = 20
 
 
@@ -153,7 +154,7 @@ def prepare(out: Emitter, value: Value) -> Key:
 
 
 def remember(out: Emitter, key: Key) -> Key:
-    """So that code which can only be reached through here need not hash its value again."""
+    """Keep the key's hash, for the code that the current block dominates."""
     out.once("hashed keys", dict)[key.value.type, key.value.parts] = out.block, key
     return key
 

@@ -61,7 +61,7 @@ def mappings(out: Emitter) -> dict[Value, tuple[Value, Callable[[Value], Value]]
 
 
 def note_sum(out: Emitter, total: Value, a: Value, b: Value) -> None:
-    """So that `words[i : i + n]` is known to have `n` items."""
+    """Note that `total = a + b`, so that `words[i : i + n]` is known to have `n` items."""
     if total.type == a.type == b.type == INT:
         out.once("sums", dict)[total.word, a.word] = b
 

@@ -46,14 +46,19 @@ class Retry(Exception):
 
 @dataclass
 class Knowledge:
-    """What outlives one attempt at writing a kernel."""
+    """What outlives one attempt at writing a kernel.
+
+    An attempt begins with the cheapest assumptions, such as that no list is changed. If one is wrong, it
+    learns a *fact* such as `LISTS_CHANGE`, or a wider type, and raises `Retry`. A *site* names a place in the
+    code, such as the `[]` that makes a list, in the same way in every attempt.
+    """
 
     refs: list[Ref]
     trace: CaptureTrace = field(default_factory=CaptureTrace)
     # By site: the type that a loop's variable, a list's items or a sink's state turned out to need.
     types: dict[Hashable, Type] = field(default_factory=dict)
     facts: set[Hashable] = field(default_factory=set)
-    # For each site whose containers meet another's, that other. They then share one type, and one code.
+    # Sites whose containers meet, as in `[] if x else [1]`, and so share a type: the one that stands for each.
     same_sites: dict[Hashable, Hashable] = field(default_factory=dict)
 
     def unite(self, kept: MadeType, gone: MadeType) -> None:
@@ -72,7 +77,7 @@ class Knowledge:
 
 
 def _rivals(type: Any) -> Iterator[tuple[Any, Any]]:
-    """Each two types that are options of one choice within this."""
+    """Every pair of types that are options of the same choice, anywhere within `type`."""
     if isinstance(type, ChoiceType):
         yield from combinations(type.options, 2)
     if isinstance(type, ChoiceType | RecordType):
@@ -85,7 +90,7 @@ def _are_twins(a: Type, b: Type) -> bool:
 
 
 def _may_be_growing(a: Type, b: Type) -> bool:
-    """Whether they are a list in registers, and another that the kernel makes."""
+    """Whether both are lists of the kernel's, of which one has a fixed length, as in `xs = xs + [x]`."""
     are_made = all(isinstance(t, RecordType | MadeType) and getattr(t, "kind", "") == "list" for t in (a, b))
     return are_made and not _are_twins(a, b)
 
@@ -101,7 +106,7 @@ class Merger(Builder):
         # Whether a container has turned out to hold more than the code so far allows for. The rest is
         # written all the same, to learn as much as possible before the next attempt.
         self.is_stale = False
-        # For each value in phis, those that meet in it.
+        # For each value that is made of phis, the values that the branches bring to it.
         self.merged: dict[Value, Sequence[Value]] = {}
         self._sites: Counter[Hashable] = Counter()
 
@@ -154,12 +159,12 @@ class Merger(Builder):
         return has_united
 
     def relearn(self, *facts: Hashable) -> Retry:
-        """As `learn`, for facts that give values other types than those that have been found."""
+        """As `learn`, for facts that change values' types. The types found so far are forgotten."""
         self.knowledge.types.clear()
         return self.learn(*facts)
 
     def learn(self, *facts: Hashable) -> Retry:
-        """Raise what this returns."""
+        """Have the kernel written again, knowing these facts. Raise what this returns."""
         self.knowledge.facts.update(facts)
         return Retry()
 

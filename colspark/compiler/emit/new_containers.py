@@ -31,7 +31,7 @@ def made(out: Emitter, container: V) -> V:
 
 
 def place(out: Emitter, value: Value) -> bool:
-    """The value is being put in a container or in the sink. Whether no part of it has been before."""
+    """Note that the value goes into a container or the sink. True if no part of it is anywhere else."""
     known = _known(out)
     parts = value.items if isinstance(value, Record) else value.options if isinstance(value, Choice) else ()
     are_new = [place(out, part) for part in parts]
@@ -43,7 +43,7 @@ def place(out: Emitter, value: Value) -> bool:
 
 
 def hold(out: Emitter, site: Hashable, item: Value) -> None:
-    """The item is being put in a container."""
+    """Note that the item goes into the container that is made at `site`."""
     if not place(out, item):
         _known(out).sharing.add(site)
 
@@ -54,7 +54,7 @@ def has_own_items(out: Emitter, value: Value) -> bool:
 
 
 def renew(out: Emitter, item: Value) -> None:
-    """For an item of such a list."""
+    """Count an item of a list that `has_own_items` as just made, since the list is about to be dropped."""
     for part in item.items if isinstance(item, Record) else item.options if isinstance(item, Choice) else ():
         renew(out, part)
     made(out, item)

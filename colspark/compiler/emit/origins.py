@@ -52,7 +52,7 @@ def note(out: Emitter, value: Value, guess: Guess) -> None:
 def note_result(
     out: Emitter, result: Value, operation: Hashable, operands: Sequence[Value], names: Sequence[str]
 ) -> None:
-    """The last operands were given by these names."""
+    """The operation gave `result`. `names` are the keywords of the last operands."""
     if isinstance(operation, tuple) or operation in _FUNCTIONS:
         note(out, result, lambda: _results(out, operation, operands, names))
 
@@ -67,7 +67,7 @@ def note_choice(out: Emitter, result: Value, options: Sequence[Value]) -> None:
 
 
 def note_items(out: Emitter, items: Value, item: Value) -> None:
-    """A comprehension makes the items, and has come to one. It is taken to go through all that may be."""
+    """A comprehension appends `item` to `items`. The guess is a list of every object that `item` may be."""
     note(out, items, lambda: [list(each)] if (each := possible(out, item)) else [])
 
 
@@ -93,7 +93,7 @@ def possible(out: Emitter, value: Value) -> Sequence[Any]:
     if ref := value.type.ref if isinstance(value.type, HostType) else value.ref:
         strings = out.fetch(ref, _strings).object.value
         return [] if strings is None else [strings]
-    # A rule may give back a part of its operand, so the way back may be a circle.
+    # A rule may return a part of its operand, so guesses can form a cycle. Popping each one breaks that.
     if value in out.merged:
         note_choice(out, value, out.merged.pop(value))
     guess = _table(out).pop(value, list)

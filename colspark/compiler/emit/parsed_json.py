@@ -66,7 +66,7 @@ _KINDS: dict[type, tuple[int, int]] = {
 class Access(Enum):
     # Its node is the only one for its object, so changing the node changes the object.
     OWN = auto()
-    # The same, within another.
+    # As OWN, for an object that is nested in another.
     NESTED = auto()
     # It gets a new node each time that it is read, as an item of a column's list does.
     READ_ONLY = auto()
@@ -82,7 +82,7 @@ class Parsed(OwnType):
     kinds = ("i64",)
 
     def shape(self, out: Emitter) -> ParsedJson | None:
-        """That of its text, unless it is stored as a list of its items."""
+        """The shape that stores it as JSON text. None if it is stored as a list of its items."""
         raise NotImplementedError
 
 
@@ -144,7 +144,7 @@ def _usual_keys(functions: Any, path: JsonPath) -> Pinned:
 
 
 def assigned(out: Emitter) -> dict[JsonPath, set[type]]:
-    """The classes that the code has assigned so far, by the part of their paths from the key on."""
+    """The classes that the code has assigned, by path: `doc["tags"] = ["a"]` puts `str` at (tags, ITEM)."""
     found: dict[JsonPath, set[type]] = out.once("assigned to JSON", lambda: defaultdict(set))
     return found
 
@@ -160,7 +160,7 @@ def guess(out: Emitter, path: JsonPath) -> tuple[type, ...]:
 
 
 def inside(container: JsonDict | JsonList, step: str | Each, loops: int | None = None) -> JsonDict:
-    """The type that a dict would have there."""
+    """The type that a dict would have under this key of the container, or as an item of it."""
     access = Access.NESTED if container.access in (Access.OWN, Access.NESTED) else Access.READ_ONLY
     return JsonDict(access, container.loops if loops is None else loops, (*container.path, step))
 
@@ -181,7 +181,7 @@ def _types(classes: tuple[type, ...], place: JsonDict) -> list[Type]:
 
 
 def word(out: Emitter, address: Operand, offset: int) -> Operand:
-    """One of a node's or a member's."""
+    """A word of the node or the member at this address."""
     return out.load("i64", out.add(address, offset))
 
 
@@ -205,7 +205,7 @@ def new_node(out: Emitter, cls: type | None, text: Value, parent: Operand = 0) -
 
 
 def read_node(out: Emitter, node: Operand, read: Callable[[int, int], int]) -> Operand:
-    """Gives what the routine gives. The caller releases the memory from there on."""
+    """List the node's members with the routine `read`. Gives their end, where the caller releases memory."""
     members = out.allocate(out.run(nodes.room_to_read, *text_at(out, node).parts, writes=False))
     return out.run(read, node, members)
 

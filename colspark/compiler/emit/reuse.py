@@ -19,7 +19,7 @@ from colspark.compiler.model.values import MadeType, Value, leaves_of
 @dataclass
 class _Addresses:
     fresh: set[Operand] = field(default_factory=set)
-    # Each register that took a container over, with the fact that would make that place copy.
+    # Each register that took a container over, with the fact to learn if it should have made a copy.
     heirs: dict[Operand, Hashable] = field(default_factory=dict)
 
 

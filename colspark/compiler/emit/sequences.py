@@ -154,7 +154,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
 
 
 class FixedList(Record):
-    """A list as its display made it."""
+    """A list such as `[a, b]`, whose length has not changed since it was made."""
 
     __slots__ = ("site",)
 

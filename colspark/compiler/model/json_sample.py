@@ -52,7 +52,7 @@ JsonPath = tuple[str | Each, ...]
 
 @contextmanager
 def offering(chunks: Callable[[], Iterable[Chunk]]) -> Iterator[None]:
-    """A sample that is first asked for a guess within this reads these chunks."""
+    """Within this block, a sample that has read no rows yet reads these chunks when asked for a guess."""
     token = _offered.set(chunks)
     try:
         yield
@@ -82,7 +82,7 @@ class JsonSample:
         return not self._documents
 
     def guess(self, path: JsonPath) -> tuple[type, ...]:
-        """The classes of the values at a path, in the order of `CLASSES`. None, if the rows have no such."""
+        """The classes of the values at a path, in the order of `CLASSES`. Empty if the rows have none."""
         with self._lock:
             if not self._guesses:
                 self._read(_offered.get()())

@@ -108,7 +108,7 @@ class ChoiceType(OwnType):
 
 @dataclass(frozen=True)
 class CarriedType(OwnType):
-    """A column's value that no rule reads, such as a `Decimal`. It can be passed on to another column."""
+    """A column's value that no rule reads, such as an Arrow interval. It can be passed on to a column."""
 
     shape: shapes.Shape
     # The type of the same words in `shapes.carried_as(shape)`.
@@ -156,7 +156,7 @@ class ArrayType(OwnType):
 
     @property
     def shape(self) -> shapes.Shape:
-        """That of the columns that hold it."""
+        """The shape of a column of such arrays."""
         if len(self.lengths) == 1 and self.lengths[0]:
             return Vector(self.dtype, self.lengths[0])
         return shapes.Array(self.dtype, len(self.lengths), self.is_transposed)

@@ -144,7 +144,7 @@ def _tests_for_built_in(test: list[Instruction]) -> bool:
 
 
 def handlers(code: CodeType) -> list[Handler]:
-    """The handlers of `try` statements. The others only tidy up, which a row that steps aside needs not."""
+    """The code's exception handlers; none unless it has a `try`, as CPython's own handlers only tidy up."""
     listing: Any = dis.Bytecode(code)
     if not code.co_exceptiontable or not any(raw.opname == "PUSH_EXC_INFO" for raw in listing):
         return []

@@ -51,9 +51,9 @@ class CodeReader:
         cells: Lookup,
         made: Collection[str] = (),
     ) -> None:
-        """Note what these runs of the code do. What they name is the lookups' to visit.
+        """Note what these runs of the code do. `globals` and `cells` visit the objects that they name.
 
-        It may assign to the attributes of the parameters in `made`.
+        The code may assign to the attributes of the parameters in `made`.
         """
         found = self.footprint
         makers = [

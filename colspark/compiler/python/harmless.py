@@ -49,7 +49,7 @@ _EXCEPT = {
         frozenset(),
     ),
 }
-# Of pandas, only its scalars are.
+# Of pandas, only the scalars are harmless.
 _OF_PANDAS = _names("isna notna NAType NaTType Timestamp Timedelta to_datetime to_timedelta")
 _NUMPY_PARTS = ("_core", "lib", "linalg", "dtypes", "exceptions")
 _OWN_MODULES = (
@@ -61,7 +61,7 @@ _OWN_MODULES = (
 
 
 def is_harmless(definition: Any) -> bool:
-    """Whether using this function, class or module of a library, or an instance of the class, is."""
+    """Whether a library's function, class or module is harmless to use, as instances of such a class are."""
     if isinstance(definition, np.ufunc):
         return True
     if isinstance(definition, type) and issubclass(definition, BaseException):

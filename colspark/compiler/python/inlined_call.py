@@ -107,7 +107,7 @@ class InlinedCall(Walker):
         assert value is not None
         if value.type == LOST:
             if isinstance(value, Owned) and ARRAYS_CHANGE not in self.out.knowledge.facts:
-                # `operator.iadd` took this name for one that is bound again, so the array needs memory.
+                # The rule for `+=` assumed that this name would not be read again. So the array needs memory.
                 raise self.out.relearn(ARRAYS_CHANGE)
             raise Unsupported(
                 "a variable that holds different functions or iterators at different times",

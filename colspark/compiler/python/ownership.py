@@ -32,7 +32,7 @@ class New(Record):
 
     def __init__(self, out: Emitter, record: Record, is_argument: bool = False) -> None:
         super().__init__(record.items, record.type.kind, record.type.names)
-        # None for an argument whose maker is sure to do nothing with it but pass it on.
+        # Where it was made. None for an argument that its maker is sure to do nothing with but pass on.
         self.path: Hashable = out.path
         self.is_argument = is_argument
 
@@ -57,7 +57,7 @@ def as_new(out: Emitter, value: Value, after: Hashable) -> Value:
 
 
 class Borrowed(Record):
-    """One reading of a variable."""
+    """A record as one `load` of a variable gave it. It counts as shared until it is given back."""
 
     __slots__ = ("name",)
 

@@ -29,7 +29,7 @@ from colspark.core.broadcast import Broadcast
 
 
 class _Verdict(NamedTuple):
-    """As much of a footprint as decides whether a kernel may serve."""
+    """The part of a footprint that decides whether a kernel can be used."""
 
     unproven: Doubt | None
     attributes: tuple[str, ...]

@@ -26,7 +26,7 @@ _PROBE = programs.KernelSpec(INT, (Kind.MAP,), Count(), False)
 
 
 def likely_refusal(function: Any) -> Refusal | None:
-    """That of the first library function which it names outside a handler, and for which there is no rule."""
+    """The refusal of the first library function without a rule that it names, outside any handler."""
     rules.load()
     for callee, place in _library_callees(function, None, set()):
         if not has_rule(callee) and isinstance(outcome := programs.find(_PROBE, [callee], {}), Refusal):

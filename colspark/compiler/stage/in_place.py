@@ -90,13 +90,13 @@ def settled(out: Emitter) -> None:
 
 
 def note_waiting(out: Emitter, value: Value, expands: bool) -> None:
-    """The value is set aside, to be combined later."""
+    """Note that the value goes into a backlog, while an earlier step may still hold and change it."""
     if not _is_private(out, value, expands):
         out.notes.add(KEEPS_SHARED)
 
 
 def check_sharing(out: Emitter) -> None:
-    """Where a kernel has copies, CPython's objects would go on to show what is changed."""
+    """Refuse a kernel that changes objects and also holds a copy where CPython would hold the original."""
     if {COPIES_A_VIEW, CHANGES_OBJECTS} <= out.notes:
         raise Unsupported(
             "reshaping a slice or a transpose, in code that changes arrays", "reshaping a `copy()` of it does"

@@ -108,7 +108,7 @@ class Kernel:
 
 
 def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel | Refusal]:
-    """The kernel for the functions in `root`, or why there is none, with the trace that either holds for."""
+    """The kernel for the functions in `root`, or a refusal; with the trace of the captures it depends on."""
     rules.load()
     knowledge = Knowledge([root])
     effort = 0
@@ -254,7 +254,7 @@ class _KernelWriter:
                 raise out.learn(_FIRST_APART) from None
 
     def _first_apart(self, reader: Value, index: Operand) -> None:
-        """Write the function twice, as one that drops a header has another iterator in each case."""
+        """Write the function once for partition 0 and once for the rest, as one that skips a header needs."""
         out = self.out
         out.block, later = out.fork(out.compare("eq", index, 0))
         with out.within("first partition"):
@@ -320,7 +320,7 @@ class _KernelWriter:
             out.jump(kept)
             out.block = dropped
         if (out.effects, out.ways_aside) != before:
-            # Apart, such a filter costs only its odd rows.
+            # An odd row here would replay the whole partition. In a kernel of its own, it costs one row.
             raise Unsupported("this filter within a function of a partition", "it does by itself")
         return row
 

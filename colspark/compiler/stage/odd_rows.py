@@ -42,6 +42,9 @@ done:
 
 @cache
 def run_past_odd_rows() -> Any:
-    """A function of a kernel, its frame, the addresses of its row and of its count of outputs, the outputs to
-    leave free for each odd row, and room for so many (row, count) notes. It returns the number of notes."""
+    """A function `(kernel, frame, row, filled, gap, notes, room)`, which returns the number of notes.
+
+    `row` and `filled` are the addresses of the frame's row and of its count of outputs. For each odd row, up
+    to `room` of them, it writes those two numbers to `notes`, and leaves `gap` outputs free.
+    """
     return native.load(_TEXT, parameters=7)

@@ -106,7 +106,7 @@ class RowPicker:
         out.jump(then)
 
     def _place_of(self, first: Operand) -> Operand:
-        """Where among the masks is that of the group that starts at this row."""
+        """The index, among the masks, of the group that starts at this row."""
         return self.out.divide("urem", self.out.divide("udiv", first, GROUP_ROWS), GROUPS_AHEAD)
 
     def _lowest(self, bits: Operand) -> Operand:

@@ -135,7 +135,7 @@ def _hashed_shape(out: Emitter, type: HashedType | RecordType) -> Shape | None:
 
 
 def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None) -> Shape:
-    """The shape, known by `name`, that holds `least` and every type that it is ever settled with."""
+    """The shape of what `name` stands for, such as "state". It widens to hold `least` and each `type`."""
     own = shape_for(out, type, as_records=name == "state")
     known: Any = out.knowledge.types.setdefault(name, least or own)
     wider = unify(known, own)

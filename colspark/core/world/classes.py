@@ -36,7 +36,7 @@ class Version(NamedTuple):
     is_tested: bool = False
 
 
-# For each copy, the id and the original, which it keeps alive. One that can be imported is only once needed.
+# For each copy, its id and its original. An original that can be imported is None until it is needed.
 _originals: weakref.WeakKeyDictionary[type, tuple[str, type | None]] = weakref.WeakKeyDictionary()
 _copies: weakref.WeakValueDictionary[tuple[str, str], type] = weakref.WeakValueDictionary()
 _from_pickles: weakref.WeakSet[type] = weakref.WeakSet()
@@ -70,7 +70,7 @@ def current(cls: type) -> type:
 
 
 def note_use(cls: type) -> None:
-    """The program holds the class, or an instance. If a reload has replaced it, it is one of its own now."""
+    """The program still uses this class. If a reload has replaced it, stop taking the new class for it."""
     if current(cls) is not cls:
         _named.discard(cls)
 
@@ -144,7 +144,7 @@ class AsCopies(Loading):
 
     def make(self, maker: Callable[..., type], *arguments: Any) -> type:
         known = _copies.get((class_id := arguments[-2], self._versions[class_id].digest))
-        # Kernels are kept for a copy, and name its original. So that of a reloaded class is not used again.
+        # Kernels are kept for a copy, and name its original. So the copy of a reloaded class is not reused.
         if known is not None and (found := _originals[known][1]) and id_of(found) != class_id:
             known = None
         cls = self.copies[class_id] = known if known is not None else self._copy(maker, *arguments)

@@ -18,7 +18,7 @@ _is_seeded = False
 
 
 class _Watched(random.Random):
-    """`seed` may have been imported by name already, so wrapping it would miss calls. But it sets this."""
+    """Notices `seed` as it sets `gauss_next`. Wrapping `seed` would miss a `from random import seed`."""
 
     @property
     def gauss_next(self) -> Any:

@@ -29,7 +29,7 @@ class Header:
     # One for each cell of a row. An empty cell at the end of the rows has a blank one.
     names: list[str]
     position: int
-    # Whether it is written as titles are, should the row below it turn out to look like a header.
+    # Whether it looks like a title: a blank line follows it, or a cell starts with a digit or a space.
     may_be_title: bool
 
 

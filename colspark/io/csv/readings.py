@@ -89,7 +89,7 @@ def inferred_readings(options: CsvOptions, sep: str, sample: bytes) -> list[Read
         readings.append(Reading(pa.date32(), partial(dates, [form], pa.date32()), start))
         readings.append(Reading(stamps[0], partial(timestamps, with_times, stamps[0]), start))
     number, text = r"(?i)[-+]?(\W?\d|inf|nan)", given_reading(pa.large_string(), options)
-    # Semicolons separate cells where commas are decimal marks.
+    # Files with semicolons often come from countries where the decimal mark is a comma.
     marks = options.decimal or (".," if sep == ";" else ".")
     for mark in marks:
         # There `1,250` could be a thousand times more or less, and so could `1.250` beside `2,5`.

@@ -45,7 +45,7 @@ def csv_source(path: Path, min_partitions: int, options: CsvOptions) -> Source:
 class Findings(NamedTuple):
     """What holds for some of a column's cells."""
 
-    # Those that read them all, the best first.
+    # The readings that suit them all, the best first.
     readings: Sequence[Reading]
     has_nulls: bool = False
     has_spaces: bool = False

@@ -32,7 +32,7 @@ class TooDeep(Exception):
 
 @dataclass
 class ValuesSeen:
-    """The top of the objects, a key below it, the items of a list below that, and so on."""
+    """The values at one place in the objects: their top, a key below it, the items of a list, and so on."""
 
     max_keys: int = MAX_NESTED_KEYS
     # The classes of the values that are not null, and how many of those there were.
@@ -105,7 +105,7 @@ class ValuesSeen:
         return _LEAVES[frozenset(self.classes)]
 
     def has_nulls(self, slots: int) -> bool:
-        """Whether any value is missing here, out of so many, or below."""
+        """Whether any of the `slots` values that could be here is missing, or any value below them."""
         if self.count < slots or (self.items and self.items.has_nulls(self.item_count)):
             return True
         return any(place.has_nulls(self.count) for place in self.keys.values())

@@ -47,7 +47,7 @@ def json_source(path: Path, min_partitions: int, encoding: str) -> Source:
 @dataclass
 class Survey:
     top: ValuesSeen = field(default_factory=lambda: ValuesSeen(MAX_COLUMNS))
-    # That of the objects so far; None before the first, and once no type holds them.
+    # The type of the objects so far; None before the first, and once no type holds them.
     kind: pa.DataType | None = None
 
     def scan(self, reading: Pass) -> None:
@@ -137,7 +137,7 @@ def _parsed_by_arrow(block: bytes, kind: pa.DataType | None) -> pa.StructArray |
 
 
 def _has_an_object_a_line(block: bytes, objects: int) -> bool:
-    """Arrow pays no heed to line ends, but a file must not read differently with where it is cut."""
+    """Arrow ignores line ends. But how a file reads must not depend on where its blocks are cut."""
     data = np.frombuffer(block, np.uint8)
     firsts = data[np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)]
     if len(firsts) == objects and (firsts == ord("{")).all():

@@ -65,7 +65,7 @@ def _copy_of_zero(out: Emitter, tree: Value, /) -> Value:
 
 
 def fold_runs(create: Any, merge_value: Function, merge_states: Function, runs: Sequence[KeyRun]) -> Any:
-    """A key's state, by the very calls that its map tasks and its reducer would have made.
+    """A key's state, by exactly the calls that its map tasks and its reducer would have made.
 
     `create` is None if a first value is its own state, and False if every run has a state to start from.
     """

@@ -251,7 +251,7 @@ def _shared(out: Emitter, a: Value, b: Value) -> Value:
     own = _member_type(out, a)
     are_alike = own is not None and own == _member_type(out, b)
     if are_alike and not _may_differ(out, own):
-        # Those are searched that have an index, and a captured one is never walked.
+        # Search the set that has an index, and never iterate over a captured one.
         ranks = [isinstance(v.type, ScratchHashed) + 2 * isinstance(v.type, HostType) for v in (a, b)]
         if ranks != [1, 1]:
             return _sifted(out, table, *((a, b) if ranks[0] <= ranks[1] else (b, a)), True)

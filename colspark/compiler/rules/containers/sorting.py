@@ -138,7 +138,7 @@ def _not_none(out: Emitter, key: Value) -> Value:
 
 
 def _fields_of(type: Type | None) -> list[int]:
-    """Those of a key as the routine knows them, with a zero for any other."""
+    """The kind of each of a key's fields, as the sorting routine numbers them, or zero if it has none."""
     if isinstance(type, RecordType) and type.kind == "tuple":
         return [field for item in type.items for field in _fields_of(item)]
     return [_FIELDS.get(type, 0)]

@@ -50,7 +50,7 @@ def _new_duration(out: Emitter, /, *arguments: Value, **keywords: Value) -> Valu
     near = out.intrinsic("rint", "double", left)
     error = out.float_op("fsub", left, near)
     total = checked(out, "add", total, floats.to_int(out, near).word)
-    # A half goes to the even total.
+    # A tie rounds to the even total.
     is_half = out.compare_floats("oeq", out.intrinsic("fabs", "double", error), double(0.5))
     towards = out.select(out.compare_floats("ogt", error, floats.ZERO), 1, -1)
     correction = out.select(is_half, out.op("mul", out.op("and", total, 1), towards), 0)
@@ -84,7 +84,7 @@ def _total_seconds(out: Emitter, duration: Value, /) -> Value:
 
 @rule(operator.truediv, TIMEDELTA, INT)
 def _divide(out: Emitter, duration: Value, divisor: Value, /) -> Value:
-    """A half goes to the even microsecond."""
+    """A tie rounds to the even microsecond."""
     quotient, remainder = floor_divide(out, duration.word, divisor.word)
     below, size = (apply(out, abs, side).word for side in (integer(remainder), divisor))
     is_up = out.compare("sgt", out.add(below, out.op("and", quotient, 1)), out.op("sub", size, below))

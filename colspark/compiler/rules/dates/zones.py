@@ -234,7 +234,7 @@ def in_zone(out: Emitter, instant: Operand, zone: Value) -> Value:
 
 
 def with_zone(out: Emitter, wall: Value, zone: Value, fold: Operand = 0) -> Value:
-    """A naive `datetime` with a `tzinfo`. A time that clocks skip, or a `fold` for nothing, steps aside."""
+    """A naive `datetime` with a `tzinfo`. A time that clocks skip, or a needless `fold`, steps aside."""
     zone = _usable(out, zone)
     offset = _offset_in(out, zone, zones.offset_on_clock, wall.word, fold)
     moment = in_zone(out, out.op("sub", wall.word, offset), zone)

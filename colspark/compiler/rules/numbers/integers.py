@@ -233,7 +233,7 @@ def _round(out: Emitter, number: Value, ndigits: Value) -> Value:
         return number
     unit = 10**-digits
     quotient, remainder = floor_divide(out, number.word, unit)
-    # A half goes to the even multiple.
+    # A tie rounds to the even multiple.
     is_up = out.compare("sgt", out.add(remainder, out.op("and", quotient, 1)), unit // 2)
     return integer(checked(out, "mul", out.add(quotient, out.to_word("i1", is_up)), unit))
 

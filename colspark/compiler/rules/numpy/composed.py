@@ -71,7 +71,7 @@ def _ascending(a: Any) -> Any:
 
 
 def _at(ordered: Any, index: int) -> Any:
-    """Which of two zeros NumPy's partial sort leaves in a place is not to be foreseen."""
+    """NumPy's partial sort may leave either `0.0` or `-0.0` in a place, so NumPy has to decide those."""
     if ordered[index] == 0:
         for x in ordered:
             if x == 0 and math.copysign(1.0, x) < 0:

@@ -50,7 +50,7 @@ from colspark.compiler.rules.numpy.storage import (
     require_finite,
 )
 
-# From this many multiplications on, BLAS gains more on a product of matrices than the way to it costs.
+# From this many multiplications on, BLAS saves more on a product of matrices than calling NumPy costs.
 LARGE_PRODUCT = 1 << 15
 
 # Sixteen running sums keep a processor's multipliers busy. Then come four at a time, and then one.

@@ -22,7 +22,7 @@ from colspark_kernels.sorting import COUNTER_BYTES, order_words
 
 # Up to this many elements, comparing each with all the others, several at a time, beats sorting them.
 FEW_ELEMENTS = 96
-# From this many on, NumPy's vectorised sort gains more than the way to it costs.
+# From this many on, NumPy's vectorised sort saves more than calling NumPy costs.
 MANY_ELEMENTS = 4096
 
 

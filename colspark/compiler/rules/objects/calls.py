@@ -155,7 +155,7 @@ def _is_called_by_colspark(out: Emitter) -> bool:
 
 
 def is_library_function(function: types.FunctionType) -> bool:
-    """Reading on into a library would only end in a reason that names its insides."""
+    """Such a function is not inlined, as that would only end in a refusal that names its insides."""
     home = function.__globals__.get("__name__") or ""
     is_plain = home.startswith("colspark.") or is_generated_code(function.__code__) or _orders(function)
     return modules.is_library(home) and not is_plain

@@ -18,7 +18,7 @@ from colspark.compiler.rules.objects.instances import INSTANCE
 
 
 def compared_fields(out: Emitter, instance: Value) -> Record:
-    """Those that may decide the instance's place. Refuses it if its `__lt__` could be anything."""
+    """The attributes that may decide the instance's order. Refuses a `__lt__` that may be no true order."""
     method = members.member(out, instance, "__lt__").object
     if not (is_generated(method) or _compares_like_with_like(method)):
         raise Unsupported(
