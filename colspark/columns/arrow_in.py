@@ -90,6 +90,11 @@ def is_in_place(kind: pa.DataType, shape: Shape) -> bool:
     return is_wide and shape in (INT, FLOAT, STR, BYTES)
 
 
+def from_array(array: pa.Array) -> Column:
+    """The array in the narrowest shape that holds it."""
+    return to_column(array, shape_of_arrays(array.type, [array]))
+
+
 def from_batch(batch: pa.RecordBatch) -> Column:
     """The batch's rows as `Row`s. A field is converted when it is first read."""
     columns = [lazy_column(array, shape_of_arrays(array.type, [array])) for array in batch.columns]

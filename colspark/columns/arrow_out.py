@@ -21,7 +21,7 @@ from colspark.columns.instances import attributes_of, is_plain_class
 from colspark.columns.runs import offsets_of
 from colspark.columns.types.records import positional_names
 from colspark.core.result_iterable import ResultIterable
-from colspark.core.row import Row, arrow_types_of, field_names
+from colspark.core.row import Row, arrow_types_of, record_names
 
 
 class _Options(NamedTuple):
@@ -134,7 +134,7 @@ def _from_leaves(values: Sequence[Any], present: list[Any], family: object) -> p
 def _names(record: Any) -> list[Any]:
     if isinstance(record, dict):
         return list(record)
-    names = field_names(record) if isinstance(record, Row) else getattr(record, "_fields", None)
+    names = record_names(record)
     return list(names or positional_names(len(record)))[: len(record)]
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from colspark.columns.arrow_columns import ColumnsToArrow
-from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_in import from_array
 from colspark.columns.arrow_restore import Misfit, cast_exactly
 from colspark.columns.types.records import positional_names
 
@@ -15,7 +15,7 @@ __all__ = ["VALUE", "Misfit", "common_type", "conform", "usual_type", "widest_de
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    """The type that holds both. Numbers and units widen, but text and bytes do not mix, nor dates and times."""
+    """The type that holds both. Numbers and units widen. Text and bytes do not mix, nor dates and times."""
     if a == b or types.is_null(b):
         return a
     if types.is_null(a):
@@ -55,7 +55,7 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _as_usual(array: pa.Array) -> pa.Array:
-    return ColumnsToArrow().convert(to_column(array, shape_of_arrays(array.type, [array])))
+    return ColumnsToArrow().convert(from_array(array))
 
 
 def widest_decimal(scale: int, precision: int) -> pa.DataType:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_in import from_array, shape_of_arrays, to_column
 from colspark.columns.arrow_restore import exact_array, field_from_values, thaw_type
 from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column
@@ -206,7 +206,7 @@ def _as_it_came(outline: Shape, number: int, values: Sequence[Any]) -> Column | 
     if not isinstance(outline, Struct) or outline.arrow_types is None:
         return None
     array = field_from_values(values, number, outline.arrow_types)
-    return None if array is None else to_column(array, shape_of_arrays(array.type, [array]))
+    return None if array is None else from_array(array)
 
 
 def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:

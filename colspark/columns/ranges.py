@@ -23,6 +23,6 @@ class RowRanges(NamedTuple):
     options: Callable[[int], Sequence[Any] | None]
 
 
-# Says what filters do with some rows. None: they drop them all. Otherwise it gives the positions of the fields
-# that need not be read, which are those that only filters use, if the filters keep every row.
+# Says what filters do with some rows. None: they drop them all. Otherwise, the positions of the fields that
+# need not be read, which are those that only filters use, if the filters keep every row.
 Judge = Callable[[RowRanges], Collection[int] | None]

@@ -44,7 +44,7 @@ __all__ = [
     "Vector",
     "carried_as",
     "children",
-    "is_known",
+    "kernels_can_read",
     "describe",
     "union",
 ]
@@ -57,7 +57,7 @@ def union(*shapes: Shape) -> Shape:
     return ordered[0] if len(ordered) == 1 else Union(tuple(ordered))
 
 
-def is_known(shape: Shape) -> bool:
+def kernels_can_read(shape: Shape) -> bool:
     """Whether it is one of the shapes named here, whatever its children are."""
     return isinstance(
         shape, Scalar | Binary | NumpyScalar | Vector | Array | Nothing | Struct | List | Set | Dict | Union
@@ -66,7 +66,7 @@ def is_known(shape: Shape) -> bool:
 
 def carried_as(shape: Shape) -> Shape:
     """The known shape with the same buffers and children, in which a kernel passes on what it cannot read."""
-    if is_known(shape):
+    if kernels_can_read(shape):
         return shape
     if isinstance(shape, FixedWidth):
         return (

@@ -125,6 +125,11 @@ def field_names(row: Row) -> Sequence[str] | None:
     return row.__dict__.get("__fields__")
 
 
+def record_names(record: Any) -> Sequence[str] | None:
+    """The field names of a `Row` or a named tuple."""
+    return field_names(record) if isinstance(record, Row) else getattr(record, "_fields", None)
+
+
 def arrow_types_of(row: Row) -> bytes | None:
     """For a row of a table, what `columns.arrow_restore` needs to give its fields their types again."""
     return row.__dict__.get("__arrow_types__")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_in import from_array
 from colspark.columns.column import Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode_whole
@@ -72,14 +72,14 @@ def column_of(values: pa.Array | list[Any]) -> Column | None:
     """The values in the narrowest shape that holds them, if any does."""
     if isinstance(values, list):
         return encode_whole(values)
-    return to_column(values, shape_of_arrays(values.type, [values]))
+    return from_array(values)
 
 
 def python_values(values: pa.Array | list[Any], rows: np.ndarray | None) -> Sequence[Any]:
     """The objects that the function gets in these rows, or in all of them."""
     if isinstance(values, list):
         return values if rows is None else list(map(values.__getitem__, rows.tolist()))
-    column = to_column(values, shape_of_arrays(values.type, [values]))
+    column = from_array(values)
     return decode(column if rows is None else take(column, rows))
 
 

@@ -102,7 +102,7 @@ class RecordFile:
 
 
 @dataclass
-class Pass:
+class FilePass:
     """The driver's way through one file: single records at its top, and then blocks."""
 
     file: RecordFile
@@ -212,7 +212,7 @@ def surveyed_source(
     min_partitions: int,
     encoding: str,
     max_block_bytes: int,
-    survey: Callable[[Pass], T],
+    survey: Callable[[FilePass], T],
     reader_for: Callable[[T], BlockReader],
 ) -> Source:
     """`survey` takes each file's pass to its end. Once all have, `reader_for` gets what it returned."""
@@ -226,9 +226,10 @@ def surveyed_source(
             file = RecordFile(location, Decoding.of(unicode_encoding(location)) if is_unicode else decoding)
             try:
                 with file.text() as text:
-                    reading = Pass(file, text, pool, threads, block_bytes)
-                    reading.skip(len(codecs.BOM_UTF8) if reading.sample().startswith(codecs.BOM_UTF8) else 0)
-                    surveyed.append((file, survey(reading), reading.extents))
+                    file_pass = FilePass(file, text, pool, threads, block_bytes)
+                    has_mark = file_pass.sample().startswith(codecs.BOM_UTF8)
+                    file_pass.skip(len(codecs.BOM_UTF8) if has_mark else 0)
+                    surveyed.append((file, survey(file_pass), file_pass.extents))
             except BadRecord as bad:
                 raise ValueError(f"{file.place_of(bad.position)}: {bad}.") from None
     splits = []

@@ -75,7 +75,7 @@ class ColumnPlace:
 
     def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:
         shape = self.shape
-        if not shapes.is_known(shape):
+        if not shapes.kernels_can_read(shape):
             inner = replace(self, shape=shapes.carried_as(shape))._read(out, row, always_valid)
             if isinstance(shape, ParsedJson):
                 return parsed_json.from_column(out, shape, inner, is_row=always_valid)

@@ -49,8 +49,8 @@ class Knowledge:
     """What outlives one attempt at writing a kernel.
 
     An attempt begins with the cheapest assumptions, such as that no list is changed. If one is wrong, it
-    learns a *fact* such as `LISTS_CHANGE`, or a wider type, and raises `Retry`. A *site* names a place in the
-    code, such as the `[]` that makes a list, in the same way in every attempt.
+    learns a *fact* such as `LISTS_CHANGE`, or a wider type, and raises `Retry`. A *site* names a place in
+    the code, such as the `[]` that makes a list, in the same way in every attempt.
     """
 
     refs: list[Ref]
@@ -58,7 +58,7 @@ class Knowledge:
     # By site: the type that a loop's variable, a list's items or a sink's state turned out to need.
     types: dict[Hashable, Type] = field(default_factory=dict)
     facts: set[Hashable] = field(default_factory=set)
-    # Sites whose containers meet, as in `[] if x else [1]`, and so share a type: the one that stands for each.
+    # Containers that meet, as in `xs if x else ys`, share one type. For each such site, the one that is kept.
     same_sites: dict[Hashable, Hashable] = field(default_factory=dict)
 
     def unite(self, kept: MadeType, gone: MadeType) -> None:

@@ -472,7 +472,7 @@ def type_of(shape: shapes.Shape) -> Type:
             )
     if shape in STATE_TYPES:
         return STATE_TYPES[shape]
-    if not shapes.is_known(shape):
+    if not shapes.kernels_can_read(shape):
         raise Unsupported(
             f"keeping {describe(shape)} from row to row", "a number, text, date, array or tuple of those does"
         )

@@ -31,7 +31,7 @@ from colspark.columns.shapes import (
     Union,
     VariableTuple,
     Vector,
-    is_known,
+    kernels_can_read,
 )
 from colspark.columns.types.parsed_json import ParsedJson
 from colspark.columns.types.records import MAX_LIST_FIELDS
@@ -69,7 +69,7 @@ def has_aliases(state: Any) -> bool:
 
 
 def _is_readable(shape: Shape) -> bool:
-    return is_known(shape) and all(map(_is_readable, shape.children))
+    return kernels_can_read(shape) and all(map(_is_readable, shape.children))
 
 
 def count(shape: Shape) -> int:

@@ -151,7 +151,7 @@ class ColumnWriter:
             parsed_json.check_ready(value.type, shape)
         if isinstance(shape, ParsedJson):
             value, shape = value and parsed_json.text_at(out, value.word), shapes.BYTES
-        if not shapes.is_known(shape):
+        if not shapes.kernels_can_read(shape):
             value, shape = value and assemble(value.type.inner, iter(value.parts)), shapes.carried_as(shape)
         match shape:
             case Scalar(words=words) if value and words > 1:

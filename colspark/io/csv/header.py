@@ -9,7 +9,7 @@ from itertools import islice
 from colspark.columns.types.records import positional_names
 from colspark.io.csv.dialect import Dialect
 from colspark.io.csv.options import CsvOptions
-from colspark.io.surveying import LINE, BadRecord, Pass, check_utf8
+from colspark.io.surveying import LINE, BadRecord, FilePass, check_utf8
 
 COMMON_SEPARATORS = ",;\t|"
 # So many lines must agree on the separator, or on an empty cell at their ends.
@@ -33,18 +33,18 @@ class Header:
     may_be_title: bool
 
 
-def read_header(reading: Pass, options: CsvOptions) -> Header | None:
+def read_header(file_pass: FilePass, options: CsvOptions) -> Header | None:
     """Take the pass to the first row of data; None if the file has no record."""
     for _ in range(options.skip_rows):
-        if not reading.take(LINE, ""):
+        if not file_pass.take(LINE, ""):
             return None
     sep = options.sep
-    if note := _EXCEL_NOTE.match(reading.sample()):
-        reading.take(LINE, "")
+    if note := _EXCEL_NOTE.match(file_pass.sample()):
+        file_pass.take(LINE, "")
         sep = sep or note[1].decode()
-    dialect = _dialect(reading, sep, options)
+    dialect = _dialect(file_pass, sep, options)
     while True:
-        position, record = reading.position, reading.take(dialect.record, OPEN_QUOTE)
+        position, record = file_pass.position, file_pass.take(dialect.record, OPEN_QUOTE)
         if not record:
             return None
         if not dialect.is_empty(record):
@@ -52,19 +52,19 @@ def read_header(reading: Pass, options: CsvOptions) -> Header | None:
     check_utf8(record, position)
     cells = dialect.cells(record)
     if not options.header:
-        reading.put_back(position)
+        file_pass.put_back(position)
     names = [cell.strip() for cell in cells] if options.header else positional_names(len(cells))
     if options.names is not None:
         if len(options.names) > len(cells) or any(cell.strip() for cell in cells[len(options.names) :]):
             raise BadRecord(position, f"it has {len(cells)} columns, but names= gives {len(options.names)}")
         names = [*options.names, *[""] * (len(cells) - len(options.names))]
-    below = reading.sample()
+    below = file_pass.sample()
     may_be_title = below[:1] in b"\r\n" or any(re.match(r"[ \d]", cell) for cell in cells)
     return Header(dialect, _as_wide_as_the_rows(names, dialect, below), position, may_be_title)
 
 
-def _dialect(reading: Pass, sep: str | None, options: CsvOptions) -> Dialect:
-    sample = reading.sample()
+def _dialect(file_pass: FilePass, sep: str | None, options: CsvOptions) -> Dialect:
+    sample = file_pass.sample()
     if options.quote:
         # Each quoted value is reduced to one double quote.
         sample = re.sub(b"%b[^%b]*%b" % (3 * (re.escape(options.quote.encode()),)), b'"', sample)
@@ -76,9 +76,9 @@ def _dialect(reading: Pass, sep: str | None, options: CsvOptions) -> Dialect:
     if sep.encode() not in lines[0]:
         if shown:
             remedy = f"Pass sep={shown!r}, or names=[...] if there really is one column"
-            raise BadRecord(reading.position, f"the separator seems to be {shown!r}, not {sep!r}. {remedy}")
+            raise BadRecord(file_pass.position, f"the separator seems to be {shown!r}, not {sep!r}. {remedy}")
         if options.header and (other := _separator_below_a_title(lines)) not in (None, sep):
-            raise BadRecord(reading.position, f"the separator seems to be {other!r}. {TITLE_ADVICE}")
+            raise BadRecord(file_pass.position, f"the separator seems to be {other!r}. {TITLE_ADVICE}")
     unspaced = re.compile(b'%b[^ "%b]' % (2 * (re.escape(sep.encode()),)))
     is_spaced = sep != " " and f"{sep} ".encode() in lines[0] and not any(map(unspaced.search, lines))
     return Dialect(sep, options.quote, options.escape, is_spaced)

@@ -30,7 +30,7 @@ from colspark.io.csv.readings import (
     with_nulls,
 )
 from colspark.io.paths import Path
-from colspark.io.surveying import BadRecord, Pass, RecordFile, surveyed_source
+from colspark.io.surveying import BadRecord, FilePass, RecordFile, surveyed_source
 from colspark.plan.operations import Source
 
 # A name, and how many columns before it have that name. For a blank name, the column's position.
@@ -67,19 +67,22 @@ class Survey:
     first: tuple[RecordFile, Header] | None = None
     inferred: Sequence[Reading] = ()
 
-    def scan(self, reading: Pass) -> Header | None:
-        header = read_header(reading, self.options)
+    def scan(self, file_pass: FilePass) -> Header | None:
+        header = read_header(file_pass, self.options)
         if header is not None:
-            self._admit(reading, header)
-            examine, learn = partial(self._examine, reading, header), partial(self._learn, reading, header)
-            reading.read_blocks(header.dialect.end_of_records, OPEN_QUOTE, examine, learn)
+            self._admit(file_pass, header)
+            examine, learn = (
+                partial(self._examine, file_pass, header),
+                partial(self._learn, file_pass, header),
+            )
+            file_pass.read_blocks(header.dialect.end_of_records, OPEN_QUOTE, examine, learn)
         return header
 
-    def _admit(self, reading: Pass, header: Header) -> None:
+    def _admit(self, file_pass: FilePass, header: Header) -> None:
         types, names = self.options.types, header.names
         if self.first is None:
-            self.first = reading.file, header
-            self.inferred = inferred_readings(self.options, header.dialect.sep, reading.sample())
+            self.first = file_pass.file, header
+            self.inferred = inferred_readings(self.options, header.dialect.sep, file_pass.sample())
         first_file, first = self.first
         if _required(names) != _required(first.names):
             raise BadRecord(
@@ -92,12 +95,12 @@ class Survey:
             given = [given_reading(types[key[0]], self.options)] if key[0] in types else None
             self.columns.setdefault(key, Findings(given or self.inferred))
 
-    def _examine(self, reading: Pass, header: Header, block: bytes) -> Examined:
+    def _examine(self, file_pass: FilePass, header: Header, block: bytes) -> Examined:
         dialect, findings = header.dialect, []
         try:
             texts = dialect.columns(block, len(header.names))
         except BadRecord as bad:
-            is_first_row = not reading.extents and bad.position == dialect.start_of(block, 0)
+            is_first_row = not file_pass.extents and bad.position == dialect.start_of(block, 0)
             raise BadRecord(bad.position, self._advised(str(bad), header, is_first_row)) from None
         for key, text in zip(_keys(header.names), texts, strict=True):
             readings = self.columns[key].readings
@@ -115,9 +118,9 @@ class Survey:
             range(len(text)), True, key=lambda i: not self._findings(text[: i + 1], readings)[0]
         )
 
-    def _learn(self, reading: Pass, header: Header, block: bytes, examined: Examined) -> int:
+    def _learn(self, file_pass: FilePass, header: Header, block: bytes, examined: Examined) -> int:
         texts, findings = examined
-        if not reading.extents:
+        if not file_pass.extents:
             self._check_for_title(header, block, texts)
         for (name, number), text, found in zip(_keys(header.names), texts, findings, strict=True):
             before = self.columns[name, number]
@@ -125,11 +128,11 @@ class Survey:
             best = self.columns[name, number].readings[0]
             if number and not name and best.kind != pa.null():
                 raise ValueError(
-                    f"{reading.file.place_of(header.position)}: column {number + 1} has values but no name. "
-                    f"{TITLE_ADVICE}; or else pass names=."
+                    f"{file_pass.file.place_of(header.position)}: column {number + 1} has values but no "
+                    f"name. {TITLE_ADVICE}; or else pass names=."
                 )
             if best.is_text and not before.readings[0].is_text:
-                self._warn_if_doubtful(reading.file, name, text)
+                self._warn_if_doubtful(file_pass.file, name, text)
         return len(texts[0])
 
     def _warn_if_doubtful(self, file: RecordFile, name: str, text: pa.Array) -> None:

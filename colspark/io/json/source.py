@@ -24,7 +24,7 @@ from colspark.columns.shapes import Struct
 from colspark.core.row import make_row
 from colspark.io.json.kinds import MAX_DEPTH, TooDeep, ValuesSeen, may_have_rounded
 from colspark.io.paths import Path
-from colspark.io.surveying import BadRecord, Pass, end_of_lines, surveyed_source
+from colspark.io.surveying import BadRecord, FilePass, end_of_lines, surveyed_source
 from colspark.plan.operations import Source
 
 # A key that is new costs a pass of Python's over its block, so blocks are small.
@@ -50,8 +50,8 @@ class Survey:
     # The type of the objects so far; None before the first, and once no type holds them.
     kind: pa.DataType | None = None
 
-    def scan(self, reading: Pass) -> None:
-        reading.read_blocks(end_of_lines, "", self._examine, self._learn)
+    def scan(self, file_pass: FilePass) -> None:
+        file_pass.read_blocks(end_of_lines, "", self._examine, self._learn)
 
     def _examine(self, block: bytes) -> pa.StructArray | None:
         records = _parsed_by_arrow(block, self.kind)

@@ -25,7 +25,7 @@ from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BOOL, DATE, FLOAT, INT, NONE, STR, Struct
 from colspark.columns.types.records import positional_names
 from colspark.core.result_iterable import ResultIterable
-from colspark.core.row import Row, field_names
+from colspark.core.row import record_names
 from colspark.io.compression import write_compressed
 from colspark.io.output.folder import DRIVER, OutputFolder, Part
 from colspark.io.printing import joined, lines_of, printed
@@ -109,9 +109,7 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple) and (
-        names := field_names(value) if isinstance(value, Row) else getattr(value, "_fields", None)
-    ):
+    if isinstance(value, tuple) and (names := record_names(value)):
         _require_distinct(names)
         return dict(zip(names, map(_plain, value), strict=False))
     if isinstance(value, list | tuple | ResultIterable):

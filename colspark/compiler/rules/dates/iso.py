@@ -32,7 +32,7 @@ _rows_have_offsets = captures.pinned(lambda functions: functions.sample.may_matc
 
 
 def _expects_offsets(out: Emitter) -> bool:
-    """Whether the rows suggest offsets. A time that may or may not have one doubles all later code."""
+    """Whether the rows or the code suggest offsets. Allowing for one doubles all later code."""
     may_add_one = re.search(_OFFSET.encode(), out.layout.texts) is not None
     return may_add_one or out.fetch(out.knowledge.refs[0], _rows_have_offsets).object.value
 
