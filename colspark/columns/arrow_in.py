@@ -10,9 +10,10 @@ import numpy as np
 
 from colspark.columns.arrow_buffers import validity_of, values_of
 from colspark.columns.arrow_restore import freeze, thaw
+from colspark.columns.blanks import blank
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.lazy_arrow import pa
-from colspark.columns.reshape import blank, options_of
+from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BYTES, FLOAT, INT, NONE, STR, Binary, Shape, Struct, Union, union
 from colspark.columns.spans import by_codes
 from colspark.columns.types import TYPES

@@ -14,10 +14,10 @@ import pyarrow as pa
 from colspark.columns.arrow_in import from_batch
 from colspark.columns.arrow_out import to_array
 from colspark.columns.arrow_types import VALUE, Misfit, common_type, conform
+from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.pickling import pickle_rows
-from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 
 # Says what shape the rows would have had. It is asked only if there are none.

@@ -16,11 +16,12 @@ import pyarrow as pa
 
 from colspark.columns.arrow_buffers import validity_of
 from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import copy_of
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.encode import encode_whole
 from colspark.columns.gather import take
-from colspark.columns.reshape import blank, cast, concat, options_of, unify_all
+from colspark.columns.reshape import cast, concat, options_of, unify_all
 from colspark.columns.shapes import (
     BOOL,
     BYTES,

@@ -14,8 +14,8 @@ import pyarrow as pa
 from colspark.columns.arrow_in import shape_of_arrays
 from colspark.columns.arrow_out import to_array
 from colspark.columns.arrow_types import Misfit
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import BATCH_ROWS
-from colspark.columns.reshape import blank
 from colspark.columns.shapes import Struct
 from colspark.dataframes import arguments, in_duckdb, in_polars, results
 from colspark.dataframes.arguments import Values

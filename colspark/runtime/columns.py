@@ -10,8 +10,9 @@ import numpy as np
 
 from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS, copy_of
 from colspark.columns.column import Chunk, Column
-from colspark.columns.encode import encode_as, pickle_rows
+from colspark.columns.encode import encode_as
 from colspark.columns.layouts import Offsets
+from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Shape, children
 from colspark.columns.types.arrays import with_fixed_widths
 from colspark.compiler.model import slots

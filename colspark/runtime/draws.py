@@ -59,7 +59,7 @@ def rebound(value: Any, stream: RandomStream, copies: dict[int, Any] | None = No
         return copies[id(value)]
     if value is random:
         return stream
-    if isinstance(value, types.MethodType | types.BuiltinMethodType) and value.__self__ is seeding.GENERATOR:
+    if seeding.is_generator_method(value):
         return getattr(stream, value.__name__)
     if type(value) in (tuple, list) and len(value) <= 32:
         copies[id(value)] = value

@@ -9,7 +9,8 @@ from typing import Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
-from colspark.columns.encode import encode, pickle_rows
+from colspark.columns.encode import encode
+from colspark.columns.pickling import pickle_rows
 from colspark.core.result_iterable import ResultIterable
 
 # Python objects are many times the size of their column; this many still fit in the processor's cache.

@@ -10,7 +10,8 @@ import pytest
 
 from colspark.columns.column import Column
 from colspark.columns.decode import decode
-from colspark.columns.encode import encode, pickle_rows
+from colspark.columns.encode import encode
+from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT
 from colspark.core import accumulators
 from colspark.core.accumulators import Accumulator

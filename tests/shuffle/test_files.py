@@ -12,8 +12,9 @@ import pytest
 
 from colspark.columns.column import Column
 from colspark.columns.decode import decode
-from colspark.columns.encode import encode, pickle_rows
+from colspark.columns.encode import encode
 from colspark.columns.gather import take
+from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Struct
 from colspark.core.errors import FetchFailed
 from colspark.shuffle import ShuffleStore, files, reader

@@ -122,9 +122,9 @@ def new_list(out: Emitter, room: Operand = FIRST_ROOM, kind: str = "list", site:
     return _headed(out, own, header, out.add(header, _HEADER_BYTES), 0, room)
 
 
-def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
+def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand) -> Value:
     """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
-    own = ScratchList(out.container_site(), kind)
+    own = ScratchList(out.container_site())
     header = lasting.allocate(out, own, _HEADER_BYTES)
     if out.knowledge.types.setdefault(own.site, item_type) == item_type and not lasting.lasts(out, own):
         return _headed(out, own, header, items, length, length)

@@ -95,8 +95,8 @@ class Graph:
         # Where guards go.
         self.aside = self.new_block()
 
-    def new_register(self, kind: str, lanes: int = 1) -> Register:
-        return Register(next(self._numbers), kind, lanes)
+    def new_register(self, kind: str) -> Register:
+        return Register(next(self._numbers), kind)
 
     def new_block(self) -> Block:
         return Block(f"b{next(self._numbers)}")

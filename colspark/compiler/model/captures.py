@@ -58,10 +58,7 @@ class Ref:
 
 def is_known(value: Any) -> bool:
     """Whether there are rules for it. A bound method is a new object each time, but equal to the last."""
-    is_bound = (
-        isinstance(value, types.MethodType | types.BuiltinMethodType) and value.__self__ is seeding.GENERATOR
-    )
-    return id(value) in known or (is_bound and value in known.values())
+    return id(value) in known or (seeding.is_generator_method(value) and value in known.values())
 
 
 def signature(value: Any) -> Hashable:

@@ -10,6 +10,7 @@ import dis
 import random
 import sys
 import traceback
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 GENERATOR: random.Random = random.random.__self__  # type: ignore[attr-defined]
@@ -44,6 +45,11 @@ def watch() -> None:
 
 def stop_watching() -> None:
     GENERATOR.__class__ = random.Random
+
+
+def is_generator_method(value: Any) -> bool:
+    """Whether it is a function of the `random` module, which is a bound method of `GENERATOR`."""
+    return isinstance(value, MethodType | BuiltinMethodType) and value.__self__ is GENERATOR
 
 
 def is_seeded() -> bool:

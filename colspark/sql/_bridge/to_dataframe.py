@@ -19,10 +19,10 @@ from colspark.api.rdd.rdd import RDD
 from colspark.api.unsupported import NotOffered
 from colspark.backends import masters
 from colspark.columns.arrow_types import Misfit
+from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.gather import take
-from colspark.columns.reshape import blank
 from colspark.columns.shapes import NONE, List, Struct
 from colspark.runtime.rows import pieces
 from colspark.sql._bridge import files, to_spark

@@ -22,7 +22,6 @@ from colspark.compiler.model.values import (
     HashedType,
     Record,
     SequenceType,
-    Type,
     Value,
     boolean,
     integer,
@@ -69,11 +68,6 @@ def expected_items(out: Emitter, source: Value | None) -> Operand:
     if source is not None and isinstance(source.type, SequenceType | HashedType):
         return source.type.length(out, source)
     return FIRST_ROOM
-
-
-def key_type(out: Emitter, own: HashedType) -> Type | None:
-    item = own.item_type(out)
-    return item.items[0] if own.is_dict and item is not None else item  # type: ignore[attr-defined]
 
 
 def look_up(

@@ -84,12 +84,18 @@ def _item(out: Emitter, value: Record, index: Value, /) -> Value:
     return value.items[known]
 
 
-@rule(operator.getitem, POSITIONAL, record("slice"))
-def _part(out: Emitter, value: Record, bounds: Record, /) -> Any:
+def constant_slice(out: Emitter, bounds: Record) -> slice | None:
+    """The slice, if it is valid and known while compiling."""
     known = out.constant(Record(bounds.items))
     if known is UNKNOWN or not all(isinstance(bound, int | None) for bound in known) or known[2] == 0:
-        return NotImplemented
-    return like(out, value, value.items[slice(*known)])
+        return None
+    return slice(*known)
+
+
+@rule(operator.getitem, POSITIONAL, record("slice"))
+def _part(out: Emitter, value: Record, bounds: Record, /) -> Any:
+    known = constant_slice(out, bounds)
+    return NotImplemented if known is None else like(out, value, value.items[known])
 
 
 def _field(out: Emitter, value: Record, key: Value, absent: Any) -> Value:

@@ -92,6 +92,12 @@ def bind(
     return dict(zip(names, arguments, strict=False)) | keywords
 
 
+def days_into_year(out: Emitter, moment: Value) -> Operand:
+    """Zero on 1 January."""
+    new_year = from_fields(out, DATE, {"year": field_of(out, moment, "year"), "month": 1, "day": 1})
+    return out.op("sub", days_of(out, moment), new_year.word)
+
+
 # Dates and datetimes
 
 

@@ -25,9 +25,8 @@ from colspark.compiler.rules.dates.arithmetic import (
     CLOCK,
     PYTHON_TIME,
     bind,
-    days_of,
+    days_into_year,
     field_of,
-    from_fields,
     moved,
     replaced,
 )
@@ -192,8 +191,7 @@ def _day_of_week(out: Emitter, moment: Value, /) -> Value:
 @attribute("dayofyear", Timestamp)
 @attribute("day_of_year", Timestamp)
 def _day_of_year(out: Emitter, moment: Value, /) -> Value:
-    new_year = from_fields(out, DATE, {"year": field_of(out, moment, "year"), "month": 1, "day": 1})
-    return integer(out.add(out.op("sub", days_of(out, moment), new_year.word), 1))
+    return integer(out.add(days_into_year(out, moment), 1))
 
 
 @attribute("quarter", Timestamp)

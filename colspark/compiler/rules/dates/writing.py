@@ -19,9 +19,8 @@ from colspark.compiler.rules.dates import zones
 from colspark.compiler.rules.dates.arithmetic import (
     ANY_TIME,
     MOMENT,
-    days_of,
+    days_into_year,
     field_of,
-    from_fields,
 )
 from colspark.compiler.rules.dates.directives import DIRECTIVES, NAMES, names_for
 from colspark.compiler.rules.numbers.integers import floor_divide
@@ -51,8 +50,7 @@ def _number(out: Emitter, moment: Value, directive: str) -> Operand:
     since_sunday = out.divide("urem", out.add(since_monday, 1), 7)
     if directive == "%w":
         return since_sunday
-    new_year = from_fields(out, DATE, {"year": field_of(out, moment, "year"), "month": 1, "day": 1})
-    days = out.op("sub", days_of(out, moment), new_year.word)
+    days = days_into_year(out, moment)
     if directive == "%j":
         return out.add(days, 1)
     return out.divide(

@@ -26,10 +26,10 @@ from colspark.compiler.emit.iteration import for_each, indexed
 from colspark.compiler.emit.patterns import ANY, matches, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.operands import Operand, literal
-from colspark.compiler.model.values import UNKNOWN, Record, Value, describe, none
+from colspark.compiler.model.values import Record, Value, describe, none
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.lists import slice_bounds
-from colspark.compiler.rules.containers.records import position
+from colspark.compiler.rules.containers.records import constant_slice, position
 from colspark.compiler.rules.numpy.elements import letter, scalar, signed
 from colspark.compiler.rules.numpy.scalars import NUMPY_INT, to_python
 from colspark.compiler.rules.numpy.storage import (
@@ -40,9 +40,8 @@ from colspark.compiler.rules.numpy.storage import (
     as_type,
     common_length,
     elements_of,
-    item_as,
 )
-from colspark.compiler.rules.numpy.writing import apart_from, assign
+from colspark.compiler.rules.numpy.writing import apart_from, as_source, assign
 
 INDEX = (INT, NUMPY_INT)
 SLICE = record("slice")
@@ -61,11 +60,11 @@ def _bounds(out: Emitter, bounds: Any, length: Operand) -> tuple[Operand, Operan
     """The first index, the count and the step. They are ints if the code and the length settle them."""
     if all(bound.type == NONE for bound in bounds.items):
         return 0, length, 1
-    known = out.constant(Record(bounds.items)) if isinstance(length, int) else UNKNOWN
-    if known is UNKNOWN or not all(isinstance(bound, int | None) for bound in known) or known[2] == 0:
+    known = constant_slice(out, bounds) if isinstance(length, int) else None
+    if known is None:
         start, count, step = slice_bounds(out, bounds, length)
         return start, count, 1 if bounds.items[2].type == NONE else step
-    taken = range(literal(length) or 0)[slice(*known)]
+    taken = range(literal(length) or 0)[known]
     return (taken.start, len(taken), taken.step) if taken else (0, 0, 1)
 
 
@@ -208,11 +207,9 @@ def _part_at(out: Emitter, array: Array, index: Operand) -> Elements:
 def _pieces(out: Emitter, target: Array, source: Any, count: Operand) -> Callable[[Operand], Any]:
     """For each of the places that are assigned to, what it gets."""
     if isinstance(source, Value):
-        only = Elements(target.dtype, 1, registers=[item_as(out, source, target.dtype)])
+        only = as_source(out, target, source)
         return lambda _: only
-    if len(source.lengths) > len(target.lengths):
-        raise Unsupported("assigning a matrix to a vector", "assigning a vector or a number does")
-    source = as_type(out, source, target.dtype)
+    source = as_type(out, as_source(out, target, source), target.dtype)
     if isinstance(target, Matrix) and source.lengths[-1] != 1:
         common_length(out, [target.lengths[1], source.lengths[-1]])
     if len(source.lengths) < len(target.lengths):

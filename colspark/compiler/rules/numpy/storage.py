@@ -141,8 +141,8 @@ def array_of(out: Emitter, value: Value, dtype: str | None = None, is_fixed: boo
     return as_type(out, found, dtype or found.dtype)
 
 
-def elements_of(out: Emitter, value: Value, dtype: str | None = None, is_fixed: bool = True) -> Elements:
-    found = array_of(out, value, dtype, is_fixed)
+def elements_of(out: Emitter, value: Value, dtype: str | None = None) -> Elements:
+    found = array_of(out, value, dtype)
     if isinstance(found, Matrix):
         raise Unsupported("this operation on a matrix", "that on an array of one dimension does")
     return found

@@ -11,12 +11,18 @@ from colspark.compiler.rules.numpy.broadcasting import Broadcastable, reader
 from colspark.compiler.rules.numpy.storage import as_type, common_length, item_as
 
 
-def assign(out: Emitter, target: Array, source: Broadcastable) -> None:
-    """`target[...] = source`, where the two share no memory."""
+def as_source(out: Emitter, target: Array, source: Broadcastable) -> Array:
+    """What is assigned to `target`, as an array. A number becomes one element of the target's dtype."""
     if isinstance(source, Value):
         source = Elements(target.dtype, 1, registers=[item_as(out, source, target.dtype)])
     if len(source.lengths) > len(target.lengths):
         raise Unsupported("assigning a matrix to a vector", "assigning a vector or a number does")
+    return source
+
+
+def assign(out: Emitter, target: Array, source: Broadcastable) -> None:
+    """`target[...] = source`, where the two share no memory."""
+    source = as_source(out, target, source)
     for ours, theirs in zip(reversed(target.lengths), reversed(source.lengths), strict=False):
         common_length(out, [ours] if theirs == 1 else [ours, theirs])
     # NumPy may have written some elements by the time that a cast fails, so all are cast first.
