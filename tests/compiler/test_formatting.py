@@ -76,6 +76,17 @@ def test_values_of_several_types(kernels):
 def test_a_captured_precision_is_not_stale(kernels):
     for places in (1, 4):
         kernels.check(lambda x, places=places: f"{x:.{places}f}", FLOATS)
+        kernels.check(lambda x, places=places: ("%." + str(places + 1) + "f") % x, FLOATS)
+
+
+def test_a_format_that_is_not_the_one_guessed_steps_aside(kernels):
+    def shown(x):
+        parts = [part for part in ("%d",)]  # noqa: C416
+        if x > 5:
+            parts.append("!")
+        return "".join(parts) % x
+
+    kernels.check(shown, [1, 2, 3], odd=[6, 7])
 
 
 @each(lambda x: f"{x:n}", lambda x: f"{x:010,}", lambda x: f"{x:{x}}", lambda x: "{0.real}".format(x))
