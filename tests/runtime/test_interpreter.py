@@ -88,7 +88,7 @@ def test_sketch_sees_every_phase_of_periodic_rows():
 def test_batches_are_bounded_by_bytes():
     chunks = list(Rows(rows=(bytes([i]) * 2**19 for i in range(40))).chunks())
     assert sum(map(len, chunks)) == 40
-    assert max(chunk.nbytes for chunk in chunks) <= batching.BATCH_BYTES + 2**10
+    assert max(chunk.nbytes for chunk in chunks) <= batching.OBJECT_BATCH_BYTES + 2**10
 
 
 def test_rows_before_an_error_come_out_first():
