@@ -73,10 +73,6 @@ def store_u32(address: int, value: int) -> None: ...
 def store_i64(address: int, value: int) -> None: ...
 
 
-@primitive(_access("address", 8) + "store double %value, ptr %address.p, align 1\nret void")
-def store_f64(address: int, value: float) -> None: ...
-
-
 @primitive(
     _access("target", "%count")
     + _access("source", "%count")
@@ -110,24 +106,18 @@ def read_file(descriptor: int, position: int, target: int, count: int) -> int:
     """The number of bytes read, or -1, as `pread`."""
 
 
-def _mask(comparison: str) -> str:
-    return _access("address", 16) + (
+@primitive(
+    _access("address", 16)
+    + (
         "%v = load <16 x i8>, ptr %address.p, align 1\n%b = trunc i64 %byte to i8\n"
         "%one = insertelement <16 x i8> poison, i8 %b, i32 0\n"
         "%all = shufflevector <16 x i8> %one, <16 x i8> poison, <16 x i32> zeroinitializer\n"
-        f"%m = icmp {comparison} <16 x i8> %v, %all\n%bits = bitcast <16 x i1> %m to i16\n"
+        "%m = icmp eq <16 x i8> %v, %all\n%bits = bitcast <16 x i1> %m to i16\n"
         "%r = zext i16 %bits to i64\nret i64 %r"
     )
-
-
-@primitive(_mask("eq"))
+)
 def equal_mask16(address: int, byte: int) -> int:
     """Bit i is set where the i-th of the 16 bytes at `address` equals `byte`."""
-
-
-@primitive(_mask("ult"))
-def below_mask16(address: int, byte: int) -> int:
-    """Bit i is set where the i-th of the 16 bytes at `address` is below `byte`, both unsigned."""
 
 
 @primitive(
