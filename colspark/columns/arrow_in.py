@@ -10,9 +10,10 @@ import numpy as np
 
 from colspark.columns.arrow_buffers import validity_of, values_of
 from colspark.columns.arrow_restore import freeze, thaw
+from colspark.columns.blanks import blank
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.lazy_arrow import pa
-from colspark.columns.reshape import blank, options_of
+from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BYTES, FLOAT, INT, NONE, STR, Binary, Shape, Struct, Union, union
 from colspark.columns.spans import by_codes
 from colspark.columns.types import TYPES
@@ -21,7 +22,7 @@ from colspark.columns.types.text import without_views
 
 # A table's types travel with every batch, so only small dictionaries and metadata are remembered.
 MOST_BYTES_PER_FIELD = 8 << 10
-# Arrow expands fewer rows of a dictionary than this sooner than a routine can be loaded.
+# With fewer rows than this, having Arrow expand a dictionary is quicker than loading our routine.
 FEWEST_CODED_ROWS = 1024
 
 
@@ -90,6 +91,11 @@ def is_in_place(kind: pa.DataType, shape: Shape) -> bool:
     return is_wide and shape in (INT, FLOAT, STR, BYTES)
 
 
+def from_array(array: pa.Array) -> Column:
+    """The array in the narrowest shape that holds it."""
+    return to_column(array, shape_of_arrays(array.type, [array]))
+
+
 def from_batch(batch: pa.RecordBatch) -> Column:
     """The batch's rows as `Row`s. A field is converted when it is first read."""
     columns = [lazy_column(array, shape_of_arrays(array.type, [array])) for array in batch.columns]
@@ -127,7 +133,7 @@ def to_column(array: pa.Array, shape: Shape) -> Column:
 
 
 def _has_short_dictionary(array: pa.Array) -> bool:
-    """Whether pointing each row at its entry costs less than copying the entries out."""
+    """Whether it has a dictionary, and pointing each row at its entry is cheaper than copying that out."""
     if not pa.types.is_dictionary(array.type) or len(array) < FEWEST_CODED_ROWS:
         return False
     return 0 < len(array.dictionary) <= len(array) and not array.dictionary.null_count

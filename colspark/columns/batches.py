@@ -14,10 +14,10 @@ import pyarrow as pa
 from colspark.columns.arrow_in import from_batch
 from colspark.columns.arrow_out import to_array
 from colspark.columns.arrow_types import VALUE, Misfit, common_type, conform
+from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.pickling import pickle_rows
-from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 
 # Says what shape the rows would have had. It is asked only if there are none.
@@ -30,7 +30,7 @@ SCHEMA_IS_FIXED = (
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk, and where it stands, for the sake of errors."""
+    """A chunk, with its partition and the number of its first row, for error messages."""
 
     chunk: Chunk
     partition: int | None
@@ -47,7 +47,7 @@ class Piece:
         advice: str = "",
         admit: Callable[[pa.DataType], None] = lambda kind: None,
     ) -> pa.StructArray:
-        """The rows as records of the type `kind`, or if they may, of a type that holds that one too.
+        """The rows as records of the type `kind`; with `may_widen`, of a type that holds `kind` and them.
 
         `admit` may refuse that type by raising `Misfit`.
         """

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from colspark.columns.arrow_in import shape_of_arrays, to_column
+from colspark.columns.arrow_in import from_array, shape_of_arrays, to_column
 from colspark.columns.arrow_restore import exact_array, field_from_values, thaw_type
 from colspark.columns.blanks import blank
-from colspark.columns.buffers import BATCH_BYTES, BATCH_ROWS
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import spread
 from colspark.columns.instances import is_plain_class
@@ -28,7 +27,7 @@ from colspark.columns.types import TYPES
 from colspark.columns.types.foreign import Foreign
 from colspark.columns.types.none import ONLY_NONES
 
-__all__ = ["BATCH_BYTES", "BATCH_ROWS", "encode", "encode_as", "encode_whole", "pickle_rows", "shape_of"]
+__all__ = ["encode", "encode_as", "encode_whole", "pickle_rows", "shape_of"]
 
 # Deeper values are trees or cycles, not records.
 MAX_DEPTH = 12
@@ -36,7 +35,7 @@ MAX_DEPTH = 12
 MAX_CLASSES = 5
 # A chunk costs about as much as interpreting this many rows, so odd rows must be rarer to be cut out.
 ROWS_PER_CUT = 64
-# So few cuts are cheap in a batch of any size.
+# Up to this many cuts are cheap in a batch of any size.
 FREE_CUTS = 16
 # A column stores an object once per mention and a pickle only once, which matters when many rows share
 # one large value, and when a cycle would multiply at every level.
@@ -207,7 +206,7 @@ def _as_it_came(outline: Shape, number: int, values: Sequence[Any]) -> Column | 
     if not isinstance(outline, Struct) or outline.arrow_types is None:
         return None
     array = field_from_values(values, number, outline.arrow_types)
-    return None if array is None else to_column(array, shape_of_arrays(array.type, [array]))
+    return None if array is None else from_array(array)
 
 
 def encode_as(rows: Sequence[Any], shape: Shape) -> Column | None:

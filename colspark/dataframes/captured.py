@@ -34,7 +34,7 @@ _BYTES_PER_ITEM = 64
 _Read = tuple[captures.Getter, Any, Any, Any]
 
 
-class Captured:
+class CaptureWatcher:
     def __init__(self, program: Program) -> None:
         found = [ref.object for ref in program.refs]
         steps = [(*step[:3], result) for step, result in zip(program.trace.steps, found[1:], strict=True)]
@@ -90,7 +90,7 @@ def _is_settled(getter: captures.Getter, owner: Any, key: Any, is_root: bool) ->
     """Whether this read can never give anything else."""
     if not is_root:
         return type(owner) in (tuple, *_ATOMS)
-    # Reads of the thread's own state, such as its decimal context, hang from the root but have no use for it.
+    # A getter of the thread's own state, such as its decimal context, is given the root but ignores it.
     try:
         getter((), key)
     except (LookupError, AttributeError):

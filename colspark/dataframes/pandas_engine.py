@@ -17,19 +17,19 @@ import pandas as pd
 from colspark.columns.buffers import BATCH_ROWS
 from colspark.columns.column import Column
 from colspark.columns.numpy_out import to_ndarray
-from colspark.columns.pandas_in import Reader, in_rows_of, python_values
-from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, OPAQUE, NumpyScalar, Struct, Vector, union
+from colspark.columns.pandas_in import SeriesReader, in_rows_of, python_values
+from colspark.columns.shapes import NONE, OPAQUE, Struct, Vector, union
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.columns.types.missing import NA, NAT
 from colspark.compiler.python.field_reads import field_reads
 from colspark.dataframes.answers import Answers
 from colspark.dataframes.map_kernel import WATCHES_UNDERFLOW, MapKernel, compile_map
-from colspark.dataframes.pandas_results import as_array, shapes_chosen
+from colspark.dataframes.pandas_results import as_array, is_number, shapes_chosen
 
 # The manual gives this name, and programs configure it.
 log = logging.getLogger("colspark.api.pandas_engine")
 
-# pandas is through fewer rows than this before a kernel could be loaded.
+# pandas finishes fewer rows than this before a kernel could be loaded.
 MIN_ROWS = 10_000
 
 # Stands for a column whose values have no shape. A kernel cannot use one without reading which option it is.
@@ -39,7 +39,7 @@ Visit = Callable[[np.ndarray, Callable[[Any], None]], object]
 
 
 class _LeftToPandas(Exception):
-    """Says why."""
+    """pandas is to do this call itself. The message says why."""
 
 
 class PandasEngine:
@@ -89,7 +89,7 @@ def _bound(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def _unless_missing(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Not by `pd.isna`, which would look inside a list."""
+    """`f`, but missing values pass through. `pd.isna` would not do, as it looks inside a list."""
     na, nat, floats = pd.NA, pd.NaT, (float, np.floating)
     return lambda v: v if v is None or v is na or v is nat or (isinstance(v, floats) and v != v) else f(v)
 
@@ -102,7 +102,9 @@ def _map(data: pd.Series, f: Callable[[Any], Any]) -> pd.Series:
         raise _LeftToPandas(f"kernels do not read these values of the dtype {data.dtype}")
     # Within a tuple, a dict is not taken for the kernel's own to change.
     shape = Struct((values.shape,))
-    rows = Reader(shape, lambda start, stop: Column(shape, stop - start, (), [values.load(start, stop)]))
+    rows = SeriesReader(
+        shape, lambda start, stop: Column(shape, stop - start, (), [values.load(start, stop)])
+    )
     kernel = _kernel(lambda row: f(row[0]), rows)
     parts = _answers(kernel, rows, len(data), f, lambda odd, call: data.take(odd).map(call))
 
@@ -136,12 +138,11 @@ def _apply_raw(matrix: np.ndarray, f: Callable[[Any], Any]) -> np.ndarray:
     if matrix.dtype not in DTYPE_NAMES:
         raise _LeftToPandas(f"kernels do not read rows of the dtype {matrix.dtype}")
     shape = Vector(DTYPE_NAMES[matrix.dtype], matrix.shape[1])
-    rows = Reader(shape, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)))
+    rows = SeriesReader(shape, lambda a, b: Column(shape, b - a, (np.ascontiguousarray(matrix[a:b]),)))
     parts = _answers(_kernel(f, rows), rows, len(matrix), f, lambda odd, call: list(map(call, matrix[odd])))
     columns = [column for column in map(Answers.as_column, parts) if column is not None]
     first, *others = set().union(*map(shapes_chosen, columns)) or [None]
-    is_number = first in (BOOL, INT, FLOAT) or isinstance(first, NumpyScalar)
-    if others or not is_number or len(columns) < len(parts):
+    if others or first is None or not is_number(first) or len(columns) < len(parts):
         # NumPy would cast them to the type of the first.
         raise _LeftToPandas("its answers are not numbers of one type")
     return to_ndarray([c if c.shape == first else c.children[c.shape.children.index(first)] for c in columns])
@@ -154,7 +155,7 @@ def _check_size(data: Any, cls: type) -> None:
         raise _LeftToPandas(f"compiling does not pay for fewer than {MIN_ROWS:,} rows")
 
 
-def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
+def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> SeriesReader:
     """The rows that `apply(axis=1)` passes, less the columns that `f` is sure not to read."""
     names = tuple(frame.columns)
     if set(map(type, names)) != {str} or len(set(names)) < len(names):
@@ -172,7 +173,7 @@ def _rows_of(frame: pd.DataFrame, f: Callable[[Any], Any]) -> Reader:
         unread = Column(_UNREADABLE, stop - start)
         return Column(shape, stop - start, (), [own.slice(start, stop) if own else unread for own in fields])
 
-    return Reader(shape, load)
+    return SeriesReader(shape, load)
 
 
 def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
@@ -181,7 +182,7 @@ def _unreadable(frame: pd.DataFrame, name: str) -> _LeftToPandas:
     )
 
 
-def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
+def _kernel(f: Callable[[Any], Any], rows: SeriesReader) -> MapKernel:
     kernel = compile_map(f, rows.shape, rows.slice(0, MIN_ROWS))
     if isinstance(kernel, str):
         raise _LeftToPandas(kernel)
@@ -193,7 +194,7 @@ def _kernel(f: Callable[[Any], Any], rows: Reader) -> MapKernel:
 
 
 def _answers(
-    kernel: MapKernel, rows: Reader, count: int, f: Callable[[Any], Any], visit: Visit
+    kernel: MapKernel, rows: SeriesReader, count: int, f: Callable[[Any], Any], visit: Visit
 ) -> list[Answers]:
     starts = range(0, count, BATCH_ROWS)
     parts = kernel.run_in_threads([rows.slice(start, min(start + BATCH_ROWS, count)) for start in starts])

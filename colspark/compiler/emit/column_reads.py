@@ -75,7 +75,7 @@ class ColumnPlace:
 
     def _read(self, out: Emitter, row: Operand, always_valid: bool) -> Value:
         shape = self.shape
-        if not shapes.is_known(shape):
+        if not shapes.kernels_can_read(shape):
             inner = replace(self, shape=shapes.carried_as(shape))._read(out, row, always_valid)
             if isinstance(shape, ParsedJson):
                 return parsed_json.from_column(out, shape, inner, is_row=always_valid)
@@ -174,13 +174,13 @@ class ColumnHashed(HashedType):
 
 
 def own_row_part(out: Emitter, items: ColumnPlace) -> None:
-    """Start again with the container of these items copied as its row is read, if it is the input's."""
+    """If `items` are those of a container in the input, start again, and copy it as each row is read."""
     facts = {copied_fact(items.path[:depth]) for depth in range(1, len(items.path) + 1)}
     if items.root == INPUT and not facts <= out.knowledge.facts:
         raise out.relearn(*facts)
 
 
-def copied_fact(path: slots.Path) -> Hashable:
+def copied_fact(path: slots.ColumnPath) -> Hashable:
     return "the container of this input column is copied", path
 
 

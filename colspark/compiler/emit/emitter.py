@@ -15,6 +15,7 @@ from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import captures, slots
 from colspark.compiler.model.captures import Getter, Ref
 from colspark.compiler.model.frame import FrameLayout, Request
+from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.slots import Slot
 from colspark.compiler.model.values import (
     UNKNOWN,
@@ -59,7 +60,7 @@ class Emitter(Merger):
         # The slot that each of these registers was read from.
         self.frame_reads: dict[Operand, Slot] = {}
         # By the id of each value that is an input column's current row: that column's path, and the value.
-        self.whole_columns: dict[int, tuple[slots.Path, Value]] = {}
+        self.whole_columns: dict[int, tuple[slots.ColumnPath, Value]] = {}
         # Where the kernel returns, having done its rows.
         self.done = self.graph.new_block()
         # Whether the input's buffers change during the call, as they do for a function of a whole partition.
@@ -78,7 +79,8 @@ class Emitter(Merger):
         self.journal: list[tuple[Variable, Variable]] = []
         # For some operands, a cheaper one that is zero exactly when they are.
         self.zero_when: dict[Operand, Operand] = {}
-        # Stands for the input's row, or a `flatMap`'s latest output. Other rows may share what is older.
+        # A token for the current input row, or for a `flatMap`'s current output. An object that was made
+        # under an earlier token may be in other rows too.
         self.row = object()
         # Each container's site, or closure's variable, that the code has used, with whether it changed it.
         self.accesses: list[tuple[Hashable, bool]] = []
@@ -91,7 +93,7 @@ class Emitter(Merger):
     # The frame
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """What `make` writes at the kernel's start, the first time that `key` is asked for."""
+        """The result of `make`, which runs once for each `key`. Any code that it writes goes at the start."""
         if key not in self._memo:
             with self.at(self.graph.entry):
                 self._memo[key] = make()
@@ -243,6 +245,14 @@ class Emitter(Merger):
             self.step_aside_if(condition)
 
     def throw(self, error: type[BaseException]) -> Diverged:
-        """Raise what this returns."""
+        """CPython raises `error` whenever it gets here. Raise what this returns."""
         self.raise_if(TRUE, error)
         return self.step_aside()
+
+    def refuse_change(self, construct: str, remedy: str) -> Unsupported:
+        """Raise what this returns, where the user's code changes an object that the kernel may not.
+
+        If the object is one option of several, only its rows step aside, and CPython makes the change.
+        """
+        self.notes.add(MAY_MUTATE)
+        return Unsupported(construct, remedy)

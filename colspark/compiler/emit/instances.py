@@ -1,7 +1,7 @@
 """Instances of the user's classes.
 
-One is a record, and so a few registers, unless the kernel assigns to an attribute of its class. Then the
-kernel is written again with those that it makes in scratch memory, where every name for one sees a change.
+An instance is a record, and so a few registers, unless the code assigns to an attribute of that class. Then
+the kernel is written again with the class's instances in scratch memory, where every alias sees a change.
 """
 
 from __future__ import annotations
@@ -15,12 +15,11 @@ from colspark.compiler.emit.array_ownership import Owned
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.lasting import allocate_plain
 from colspark.compiler.emit.merging import Retry
-from colspark.compiler.emit.sequences import CHANGES_IN_PLACE
 from colspark.compiler.ir.graph import Block
-from colspark.compiler.model.notes import CHANGES_OBJECTS, MAY_MUTATE
+from colspark.compiler.model.notes import CHANGES_IN_PLACE, CHANGES_OBJECTS
 from colspark.compiler.model.values import (
     LOST,
-    Marker,
+    CompileTimeType,
     ObjectType,
     Record,
     RecordType,
@@ -41,7 +40,7 @@ def _fact(cls: type) -> Hashable:
 
 
 class Unfinished(Value):
-    """`self` in an `__init__` that sets each attribute whichever way it goes, so that they need no memory."""
+    """`self` within `__init__`. Its attributes stay in registers, as long as every path sets each of them."""
 
     def __init__(self, out: Emitter, cls: type, site: Hashable) -> None:
         super().__init__(UnfinishedType(f"a `{cls.__name__}` that its `__init__` has not finished", cls))
@@ -66,7 +65,7 @@ class Unfinished(Value):
 
 
 @dataclass(frozen=True)
-class UnfinishedType(Marker):
+class UnfinishedType(CompileTimeType):
     cls: type
 
     @property
@@ -99,7 +98,7 @@ def _admit(out: Emitter, cls: type, given: dict[str, Value]) -> RecordType:
     types = dict(zip(known.names, known.items, strict=True))
     types |= {name: common_type(types.get(name), value.type) for name, value in given.items()}
     wider = replace(known, items=tuple(types.values()), names=tuple(types))
-    if any(leaf == LOST or isinstance(leaf, Marker) for leaf in leaves_of(wider)):
+    if any(leaf == LOST or isinstance(leaf, CompileTimeType) for leaf in leaves_of(wider)):
         raise Unsupported(
             f"a function or an iterator as an attribute of a `{cls.__name__}` that changes",
             "numbers, text and containers do",
@@ -173,9 +172,7 @@ def assign(out: Emitter, instance: Value, cls: type, name: str, value: Value) ->
     elif not changes(out, cls):
         raise out.relearn(_fact(cls))
     else:
-        # If this is one option of several, its rows step aside, and CPython makes the change.
-        out.notes.add(MAY_MUTATE)
-        raise Unsupported(
+        raise out.refuse_change(
             f"assigning to an attribute of a `{cls.__name__}` that other code may see",
             "assigning to a new one, or to a `copy.copy` of it, does",
         )

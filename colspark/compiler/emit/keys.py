@@ -39,7 +39,8 @@ _MIX = 0x9E3779B97F4A7C15 - 2**64
 _SPREAD = 0xBB67AE8584CAA73B - 2**64
 # A string of up to this many bytes is told from all others by its length and its two summary words.
 SHORT_BYTES = 16
-# Ints that differ only in this many low bits are spread evenly. Few keys of an unlucky stride fit in them.
+# Ints that differ only in this many low bits are spread evenly. The bits above are mixed, so that keys with
+# an unlucky stride collide only within a range of this size.
 DENSE_BITS = 20
 
 
@@ -56,10 +57,7 @@ def check_key(type: Type) -> None:
             has_blanks = all(isinstance(leaf, StoredTuple) for leaf in leaves_of(type) if _is_sequence(leaf))
             classes = [o.key_class if isinstance(o, Scalar) else python_class(o) for o in options]
             if not has_blanks or not are_never_equal(classes):
-                raise Unsupported(
-                    f"{describe(type)} as a key",
-                    "text, dates, numbers of one type, `None` and tuples of those do",
-                )
+                raise _no_key(type)
             for option in options:
                 check_key(option)
         case StoredTuple():
@@ -69,10 +67,13 @@ def check_key(type: Type) -> None:
         case HashedType(cls=builtins.frozenset):
             pass
         case _ if type not in (STR, BYTES):
-            raise Unsupported(
-                f"{describe(type)} as a key",
-                "text, dates, numbers of one type, `None` and tuples of those do",
-            )
+            raise _no_key(type)
+
+
+def _no_key(type: Type) -> Unsupported:
+    return Unsupported(
+        f"{describe(type)} as a key", "text, dates, numbers of one type, `None` and tuples of those do"
+    )
 
 
 def _is_sequence(type: Type) -> bool:
@@ -153,7 +154,7 @@ def prepare(out: Emitter, value: Value) -> Key:
 
 
 def remember(out: Emitter, key: Key) -> Key:
-    """So that code which can only be reached through here need not hash its value again."""
+    """Keep the key's hash, for the code that the current block dominates."""
     out.once("hashed keys", dict)[key.value.type, key.value.parts] = out.block, key
     return key
 

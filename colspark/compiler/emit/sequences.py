@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from colspark.compiler.emit import lasting, lengths, novelty, reuse
+from colspark.compiler.emit import lasting, lengths, new_containers, reuse
 from colspark.compiler.emit.column_reads import ColumnList, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.merging import LISTS_CHANGE
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model import slots
-from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.values import (
     LOST,
+    CompileTimeType,
     MadeType,
-    Marker,
     Record,
     SequenceType,
     Type,
@@ -27,8 +26,6 @@ from colspark.compiler.model.values import (
 from colspark.compiler.refusals import Unsupported
 from colspark_kernels.memory import copy_bytes
 
-# The note that something other than a container, such as an array, changes in place.
-CHANGES_IN_PLACE = "changes in place"
 # The note that a list changes, and that one has been copied where CPython would share it.
 CHANGES_LIST, COPIES_LIST = "changes a list", "copies a list"
 FIRST_ROOM = 16
@@ -106,9 +103,9 @@ class ScratchList(SequenceType, MadeType):
 
 def admitted(out: Emitter, site: Hashable, item: Value, container: str) -> Value:
     """The item in the type that is known by `site`, which widens to hold it."""
-    novelty.hold(out, site, item)
+    new_containers.hold(out, site, item)
     type = out.widen_items(site, item.type)
-    if LOST in leaves_of(type) or isinstance(item.type, Marker):
+    if LOST in leaves_of(type) or isinstance(item.type, CompileTimeType):
         raise Unsupported(
             f"a {container} of {describe(item.type)}", "one of numbers, text, dates or containers does"
         )
@@ -125,9 +122,9 @@ def new_list(out: Emitter, room: Operand = FIRST_ROOM, kind: str = "list", site:
     return _headed(out, own, header, out.add(header, _HEADER_BYTES), 0, room)
 
 
-def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand, kind: str = "list") -> Value:
+def list_at(out: Emitter, item_type: Type, items: Operand, length: Operand) -> Value:
     """A list of items that a routine wrote to scratch memory, as the consecutive words of their parts."""
-    own = ScratchList(out.container_site(), kind)
+    own = ScratchList(out.container_site())
     header = lasting.allocate(out, own, _HEADER_BYTES)
     if out.knowledge.types.setdefault(own.site, item_type) == item_type and not lasting.lasts(out, own):
         return _headed(out, own, header, items, length, length)
@@ -149,7 +146,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
     """A new list of these items."""
     site = out.site()
     if LISTS_CHANGE not in out.knowledge.facts and (site, "grows") not in out.knowledge.facts:
-        return novelty.made(out, FixedList(items, site))
+        return new_containers.made(out, FixedList(items, site))
     result = new_list(out, len(items) or FIRST_ROOM)
     for item in items:
         result.type.append(out, result, item)
@@ -157,7 +154,7 @@ def list_of(out: Emitter, items: Sequence[Value]) -> Value:
 
 
 class FixedList(Record):
-    """A list as its display made it."""
+    """A list such as `[a, b]`, whose length has not changed since it was made."""
 
     __slots__ = ("site",)
 
@@ -191,9 +188,7 @@ def growable(out: Emitter, value: Value) -> ScratchList:
             own_row_part(out, value.type.place)
         if isinstance(value, Record) and LIST_RECORDS_CHANGE not in out.knowledge.facts:
             raise out.relearn(LIST_RECORDS_CHANGE)
-        # If this is one option of several, its rows step aside, and CPython makes the change.
-        out.notes.add(MAY_MUTATE)
-        raise Unsupported(
+        raise out.refuse_change(
             "changing a list that the function did not make", "changing a copy, from `list(...)`, does"
         )
     if isinstance(value, FixedList) and not value.items:

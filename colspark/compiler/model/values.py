@@ -7,7 +7,7 @@ their fields, and strings are views of UTF-8, so a value is a few registers and 
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -108,7 +108,7 @@ class ChoiceType(OwnType):
 
 @dataclass(frozen=True)
 class CarriedType(OwnType):
-    """A column's value that no rule reads, such as a `Decimal`. It can be passed on to another column."""
+    """A column's value that no rule reads, such as an Arrow interval. It can be passed on to a column."""
 
     shape: shapes.Shape
     # The type of the same words in `shapes.carried_as(shape)`.
@@ -156,7 +156,7 @@ class ArrayType(OwnType):
 
     @property
     def shape(self) -> shapes.Shape:
-        """That of the columns that hold it."""
+        """The shape of a column of such arrays."""
         if len(self.lengths) == 1 and self.lengths[0]:
             return Vector(self.dtype, self.lengths[0])
         return shapes.Array(self.dtype, len(self.lengths), self.is_transposed)
@@ -269,7 +269,7 @@ class StoredTuple(SequenceType):
 
 
 @dataclass(frozen=True)
-class Marker(OwnType):
+class CompileTimeType(OwnType):
     """The type of values that exist only while compiling, such as closures and iterators."""
 
     name: str
@@ -283,11 +283,11 @@ class Raised(OwnType):
     name = "an exception object"
 
 
-# An unassigned variable; the slot that CPython's calls leave empty; what differing markers merge into.
+# An unassigned variable; the slot that CPython's calls leave empty; what differing functions merge into.
 UNBOUND, NULL, LOST = (
-    Marker("an unbound variable"),
-    Marker("a missing value"),
-    Marker("a choice of functions or iterators"),
+    CompileTimeType("an unbound variable"),
+    CompileTimeType("a missing value"),
+    CompileTimeType("a choice of functions or iterators"),
 )
 
 
@@ -419,6 +419,15 @@ def leaves_of(type: Type) -> list[Type]:
     return [type]
 
 
+def leaves(values: Iterable[Value]) -> Iterator[Value]:
+    """The values within records and choices."""
+    for value in values:
+        if isinstance(value, Record | Choice):
+            yield from leaves(value.items if isinstance(value, Record) else value.options)
+        else:
+            yield value
+
+
 def outline(type: Type) -> Hashable:
     """What two types must share to be one option of a choice."""
     return type.outline if isinstance(type, RecordType | shapes.AnyDecimal) else type
@@ -435,7 +444,7 @@ def common_type(a: Type | None, b: Type) -> Type:
             options[held.outline] = replace(held, items=items, arrow_types=arrow_types)
         elif isinstance(held, shapes.AnyDecimal):
             options[held.outline] = held.widened(option, ())
-    if any(isinstance(option, Marker) and option not in (UNBOUND, NULL) for option in options):
+    if any(isinstance(option, CompileTimeType) and option not in (UNBOUND, NULL) for option in options):
         return LOST
     if len(options) > MAX_OPTIONS:
         raise Unsupported("a value of too many possible types", f"one of up to {MAX_OPTIONS} does")
@@ -463,7 +472,7 @@ def type_of(shape: shapes.Shape) -> Type:
             )
     if shape in STATE_TYPES:
         return STATE_TYPES[shape]
-    if not shapes.is_known(shape):
+    if not shapes.kernels_can_read(shape):
         raise Unsupported(
             f"keeping {describe(shape)} from row to row", "a number, text, date, array or tuple of those does"
         )

@@ -20,7 +20,7 @@ from colspark.compiler.model.values import (
     UNBOUND,
     UNKNOWN,
     ChoiceType,
-    Marker,
+    CompileTimeType,
     OwnType,
     Raised,
     Record,
@@ -43,7 +43,7 @@ class CellRef(Value):
     """A variable that a closure shares with the frame that made it."""
 
     def __init__(self, frame: Walker, name: str) -> None:
-        super().__init__(Marker("a cell"))
+        super().__init__(CompileTimeType("a cell"))
         self.frame = frame
         self.key = cell_key(name)
 
@@ -107,7 +107,7 @@ class InlinedCall(Walker):
         assert value is not None
         if value.type == LOST:
             if isinstance(value, Owned) and ARRAYS_CHANGE not in self.out.knowledge.facts:
-                # `operator.iadd` took this name for one that is bound again, so the array needs memory.
+                # The rule for `+=` assumed that this name would not be read again. So the array needs memory.
                 raise self.out.relearn(ARRAYS_CHANGE)
             raise Unsupported(
                 "a variable that holds different functions or iterators at different times",

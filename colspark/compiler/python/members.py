@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from colspark.columns import instances as plain
+from colspark.columns.instances import is_plain_class
 from colspark.columns.types.enums import Member
 from colspark.compiler.emit import instances
 from colspark.compiler.emit.dispatch import Invocable, apply, call
@@ -15,7 +16,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.model import captures
 from colspark.compiler.model.captures import Ref
-from colspark.compiler.model.values import Marker, ObjectType, Record, RecordType, Value
+from colspark.compiler.model.values import CompileTimeType, ObjectType, Record, RecordType, Type, Value
 from colspark.compiler.python import purity
 from colspark.compiler.python.objects import from_ref
 from colspark.compiler.refusals import Unsupported
@@ -27,7 +28,7 @@ class Method(Invocable):
     """A function, with the value that it gets first."""
 
     def __init__(self, function: Value, receiver: Value) -> None:
-        super().__init__(Marker("a method"))
+        super().__init__(CompileTimeType("a method"))
         self.function, self.owner = function, receiver
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -36,7 +37,7 @@ class Method(Invocable):
 
 class Super(Value):
     def __init__(self, after: type, instance: Value) -> None:
-        super().__init__(Marker("`super`"))
+        super().__init__(CompileTimeType("`super`"))
         self.after, self.instance = after, instance
 
 
@@ -180,3 +181,7 @@ def _is_of_named_tuples(value: Value, name: str) -> bool:
     return (
         isinstance(value, Record) and value.type.kind == "named" and name in ("_replace", "_asdict", "_make")
     )
+
+
+def is_captured_instance(own: Type) -> bool:
+    return isinstance(own, HostType) and own.ref is not None and is_plain_class(type(own.object))

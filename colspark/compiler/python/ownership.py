@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from colspark.compiler.emit import displays
 from colspark.compiler.emit.sequences import FixedList
+from colspark.compiler.model.notes import ASSIGNS_FIELDS
 from colspark.compiler.model.values import Record, Type, Value
 from colspark.compiler.refusals import Unsupported
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from colspark.compiler.emit.emitter import Emitter
     from colspark.compiler.python.control_flow import Run
 
-# The note that a kernel has such an assignment.
-ASSIGNS_FIELDS = "assigns to fields"
 _LISTS_ARE_SHARED = "a list that is changed has other holders"
 _SHARED = "assigning to an item of a `dict` or `list` that something else may hold"
 _REMEDY = "assigning to a copy, before anything else is done with that, does"
@@ -33,7 +32,7 @@ class New(Record):
 
     def __init__(self, out: Emitter, record: Record, is_argument: bool = False) -> None:
         super().__init__(record.items, record.type.kind, record.type.names)
-        # None for an argument whose maker is sure to do nothing with it but pass it on.
+        # Where it was made. None for an argument that its maker is sure to do nothing with but pass on.
         self.path: Hashable = out.path
         self.is_argument = is_argument
 
@@ -58,7 +57,7 @@ def as_new(out: Emitter, value: Value, after: Hashable) -> Value:
 
 
 class Borrowed(Record):
-    """One reading of a variable."""
+    """A record as one `load` of a variable gave it. It counts as shared until it is given back."""
 
     __slots__ = ("name",)
 

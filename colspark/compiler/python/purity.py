@@ -29,7 +29,7 @@ from colspark.core.broadcast import Broadcast
 
 
 class _Verdict(NamedTuple):
-    """As much of a footprint as decides whether a kernel may serve."""
+    """The part of a footprint that decides whether a kernel can be used."""
 
     unproven: Doubt | None
     attributes: tuple[str, ...]
@@ -56,7 +56,7 @@ def _verdict_on(captured: Any, attributes: tuple[str, ...]) -> captures.Pinned:
 
 
 @dataclass
-class LeftOut:
+class LeftOutCode:
     """What has been found of one kernel's left-out code."""
 
     exists: bool = False
@@ -73,8 +73,8 @@ class LeftOut:
     classes: dict[type, None] = field(default_factory=dict)
 
 
-def left_out(out: Emitter) -> LeftOut:
-    found: LeftOut = out.once(LeftOut, LeftOut)
+def left_out(out: Emitter) -> LeftOutCode:
+    found: LeftOutCode = out.once(LeftOutCode, LeftOutCode)
     return found
 
 

@@ -14,7 +14,7 @@ from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import Shape, own_classes
 from colspark.columns.types.enums import is_plain_enum
 from colspark.compiler import rules
-from colspark.compiler.emit import copies, lasting, novelty, reuse
+from colspark.compiler.emit import copies, lasting, new_containers, reuse
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
@@ -35,6 +35,7 @@ from colspark.compiler.model.notes import (
     CHANGES_OUTPUTS,
     CHANGES_ROWS,
     DRAWS,
+    KEEPS_SCRATCH,
     READS_CONTAINER,
     SHOWS_SET_ORDER,
 )
@@ -52,12 +53,12 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import members, objects, ownership, purity
 from colspark.compiler.python.functions import check_purity
 from colspark.compiler.refusals import Refusal, TooLarge, Unsupported
-from colspark.compiler.stage import handover
-from colspark.compiler.stage.culprits import columns_behind
+from colspark.compiler.stage import in_place
+from colspark.compiler.stage.refused_columns import columns_behind
 from colspark.compiler.stage.row_picker import RowPicker, fetch_ahead
-from colspark.compiler.stage.sinks import KEEPS_SCRATCH, Columns, Count, Sink, SinkPlan
+from colspark.compiler.stage.sinks import Columns, Count, Sink, SinkPlan
 from colspark.compiler.stage.storing import LISTS_ARE_RECORDS
-from colspark.compiler.stage.tables import Backlog, Table, TableLayout, read_backlog
+from colspark.compiler.stage.tables import Backlog, KeyedTableWriter, TableLayout, read_backlog
 from colspark.plan.steps import Kind
 
 log = logging.getLogger("colspark.compiler")
@@ -107,12 +108,12 @@ class Kernel:
 
 
 def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel | Refusal]:
-    """The kernel for the functions in `root`, or why there is none, with the trace that either holds for."""
+    """The kernel for the functions in `root`, or a refusal; with the trace of the captures it depends on."""
     rules.load()
     knowledge = Knowledge([root])
     effort = 0
     for _ in range(MAX_ATTEMPTS):
-        writer = _Writer(spec, knowledge)
+        writer = _KernelWriter(spec, knowledge)
         try:
             return knowledge.trace, knowledge.refs, writer.write()
         except Retry:
@@ -136,7 +137,7 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
     return knowledge.trace, knowledge.refs, writer.refusal(error)
 
 
-class _Writer:
+class _KernelWriter:
     def __init__(self, spec: KernelSpec, knowledge: Knowledge) -> None:
         self.spec = spec
         self.out = Emitter(knowledge, spec.checks_bounds)
@@ -253,7 +254,7 @@ class _Writer:
                 raise out.learn(_FIRST_APART) from None
 
     def _first_apart(self, reader: Value, index: Operand) -> None:
-        """Write the function twice, as one that drops a header has another iterator in each case."""
+        """Write the function once for partition 0 and once for the rest, as one that skips a header needs."""
         out = self.out
         out.block, later = out.fork(out.compare("eq", index, 0))
         with out.within("first partition"):
@@ -296,7 +297,7 @@ class _Writer:
             nonlocal has_read
             # A list in a column is read from the batch that is current, so one that may be kept is copied.
             value, has_read = self._read(reach(done), copies_containers=holds_rows), True
-            return handover.own_row(out, value, expands=False)
+            return in_place.changeable_row(out, value, expands=False)
 
         @contextmanager
         def forgetting() -> Iterator[None]:
@@ -319,7 +320,7 @@ class _Writer:
             out.jump(kept)
             out.block = dropped
         if (out.effects, out.ways_aside) != before:
-            # Apart, such a filter costs only its odd rows.
+            # An odd row here would replay the whole partition. In a kernel of its own, it costs one row.
             raise Unsupported("this filter within a function of a partition", "it does by itself")
         return row
 
@@ -335,12 +336,12 @@ class _Writer:
     def _read(self, row: Operand, copies_containers: bool = False) -> Value:
         out, source = self.out, self.spec.source
         if isinstance(source, TableLayout):
-            table = Table(out, source)
+            table = KeyedTableWriter(out, source)
             out.notes.add(LISTS_ARE_RECORDS)
             return Record([table.key(table.entry(row)), table.state(table.entry(row))])
         if isinstance(source, Backlog):
             sink: Any = self.spec.sink
-            self.plan.key, value = read_backlog(out, source, Table(out, sink.least), row)
+            self.plan.key, value = read_backlog(out, source, KeyedTableWriter(out, sink.least), row)
             self.plan.shares_values = source.expands
             return Record([self.plan.key.value, value])
         if isinstance(source, Given):
@@ -398,7 +399,7 @@ class _Writer:
         *before, kind = self.spec.kinds[: index + 1]
         if kind is not Kind.FILTER:
             expands = not {*before} <= {Kind.MAP, Kind.FILTER}
-            row = handover.own_row(self.out, row, expands)
+            row = in_place.changeable_row(self.out, row, expands)
         if kind is not Kind.MAP or not {*before} <= {Kind.MAP, Kind.FILTER}:
             return row
         is_own = Kind.MAP not in before or READS_CONTAINER not in self.out.notes
@@ -420,11 +421,11 @@ class _Writer:
         """Run the steps from `index` on for each of the outputs."""
         out = self.out
         out.once("first expansion", lambda: len(out.accesses))
-        are_new = novelty.has_own_items(out, outputs)
+        are_new = new_containers.has_own_items(out, outputs)
 
         def run(item: Value) -> None:
             if are_new:
-                novelty.renew(out, item)
+                new_containers.renew(out, item)
             self._run_anew(index, item)
 
         for_each(out, outputs, run)
@@ -436,7 +437,7 @@ class _Writer:
     def _check(self) -> None:
         out = self.out
         self._check_purity()
-        handover.check_sharing(out)
+        in_place.check_sharing(out)
         check_gatherings(out)
         reuse.check(out)
         if copies.changes_rows(out):

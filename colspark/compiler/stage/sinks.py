@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from colspark.columns.shapes import BOOL, FLOAT, INT, NONE, Shape, Vector
-from colspark.compiler.emit import keys, novelty
+from colspark.compiler.emit import keys, new_containers
 from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
@@ -21,7 +21,7 @@ from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
-from colspark.compiler.model.notes import READS_CONTAINER
+from colspark.compiler.model.notes import KEEPS_SCRATCH, READS_CONTAINER
 from colspark.compiler.model.values import (
     ArrayType,
     ChoiceType,
@@ -44,12 +44,11 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
-from colspark.compiler.stage import handover
-from colspark.compiler.stage.column_writes import Output, Writer
-from colspark.compiler.stage.storing import as_state, keep, replace, settle, shape_for
-from colspark.compiler.stage.tables import KEY_AT, MOVED, Table, TableLayout
-
-KEEPS_SCRATCH = "keeps scratch"
+from colspark.compiler.stage import in_place
+from colspark.compiler.stage.column_writes import ColumnWriter, Output
+from colspark.compiler.stage.keeping import keep, keep_in_place_of
+from colspark.compiler.stage.storing import as_state, settle, shape_for, with_records
+from colspark.compiler.stage.tables import KEY_AT, MOVED, KeyedTableWriter, TableLayout
 
 
 @dataclass
@@ -92,7 +91,7 @@ class Columns(Sink):
     is_limited: bool = False
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        row = handover.with_records(out, row)
+        row = with_records(out, row)
         stored = for_storing(out, row)
         shape = settle(out, "output", stored.type)
         if plan.output is None:
@@ -103,12 +102,12 @@ class Columns(Sink):
         mutables = _mutables(out, row.type)
         is_shared = plan.expands or READS_CONTAINER in out.notes
         plan.may_alias |= len(set(mutables)) < len(mutables) or (bool(mutables) and is_shared)
-        is_new = novelty.place(out, row)
+        is_new = new_containers.place(out, row)
         plan.has_old_containers |= not is_new
         since = len(out.accesses) if is_new else out.once("first expansion", lambda: len(out.accesses))
         plan.output_sites += [(own.site, since) for own in mutables if isinstance(own, MadeType)]
         # With room for every input row, a row can be written before it is known to stay.
-        writer = Writer(
+        writer = ColumnWriter(
             out, plan.output, Effect.WRITE if plan.expands or self.is_limited else Effect.TENTATIVE
         )
 
@@ -214,7 +213,7 @@ class Fold(Sink):
 
         def change(state: Value, old: Value | None) -> Value:
             for variable, part in zip(
-                variables, replace(out, as_state(out, "state", state, None), old).parts, strict=True
+                variables, keep_in_place_of(out, as_state(out, "state", state, None), old).parts, strict=True
             ):
                 out.set(variable, part)
             return none()
@@ -228,8 +227,8 @@ class Fold(Sink):
         def later() -> Value:
             old = assemble(type, iter([out.get(variable) for variable in variables]))
             began_as = firsts[-1] if self.may_be_empty else None
-            change(handover.combine(out, function, old, row, began_as, plan.expands), old)
-            handover.settled(out)
+            change(in_place.combine(out, function, old, row, began_as, plan.expands), old)
+            in_place.settled(out)
             return none()
 
         is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
@@ -290,7 +289,7 @@ class Keyed(Sink):
             as_state(out, "state", first, self.least.state if self.least else None)
             raise out.learn("state")
         plan.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]
-        table = Table(out, plan.table)
+        table = KeyedTableWriter(out, plan.table)
         table.make_room()
         found, entry, cell = table.find(key)
 
@@ -304,9 +303,9 @@ class Keyed(Sink):
         def add_value() -> None:
             out.step_aside_if(out.compare("ne", out.op("and", out.load("i64", entry), MOVED), 0))
             old = table.state(entry)
-            merged = handover.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
-            table.set_state(entry, replace(out, as_state(out, "state", merged, None), old))
-            handover.settled(out)
+            merged = in_place.combine(out, merge, old, value, firsts[-1], plan.expands or plan.shares_values)
+            table.set_state(entry, keep_in_place_of(out, as_state(out, "state", merged, None), old))
+            in_place.settled(out)
 
         arrivals = []
         for out.block, arm in ((out.block, add_key), (found, add_value)):  # noqa: B020
@@ -332,7 +331,7 @@ class Deferred(Sink):
             as_state(out, "state", raw_value, None),
         )
         if plan.expands:
-            handover.note_waiting(out, raw_value, plan.expands)
+            in_place.note_waiting(out, raw_value, plan.expands)
         plan.table = layout = TableLayout(
             shape_for(out, key.value.type), shape_for(out, value.type, as_records=True)
         )
@@ -352,7 +351,7 @@ class Locate(Sink):
     layout: TableLayout
 
     def write(self, out: Emitter, row: Value, plan: SinkPlan) -> None:
-        key, table = keys.prepare(out, row), Table(out, self.layout)
+        key, table = keys.prepare(out, row), KeyedTableWriter(out, self.layout)
         table.make_room()
         found, entry, cell = table.find(key)
         new = table.insert(key, cell, MOVED)

@@ -10,6 +10,7 @@ import dis
 import random
 import sys
 import traceback
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 GENERATOR: random.Random = random.random.__self__  # type: ignore[attr-defined]
@@ -18,7 +19,7 @@ _is_seeded = False
 
 
 class _Watched(random.Random):
-    """`seed` may have been imported by name already, so wrapping it would miss calls. But it sets this."""
+    """Notices `seed` as it sets `gauss_next`. Wrapping `seed` would miss a `from random import seed`."""
 
     @property
     def gauss_next(self) -> Any:
@@ -44,6 +45,11 @@ def watch() -> None:
 
 def stop_watching() -> None:
     GENERATOR.__class__ = random.Random
+
+
+def is_generator_method(value: Any) -> bool:
+    """Whether it is a function of the `random` module, which is a bound method of `GENERATOR`."""
+    return isinstance(value, MethodType | BuiltinMethodType) and value.__self__ is GENERATOR
 
 
 def is_seeded() -> bool:

@@ -22,9 +22,9 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode
 from colspark.columns.shapes import Struct
 from colspark.core.row import make_row
-from colspark.io.json.kinds import MAX_DEPTH, Place, TooDeep, may_have_rounded
+from colspark.io.json.kinds import MAX_DEPTH, TooDeep, ValuesSeen, may_have_rounded
 from colspark.io.paths import Path
-from colspark.io.surveying import BadRecord, Pass, end_of_lines, surveyed_source
+from colspark.io.surveying import BadRecord, FilePass, end_of_lines, surveyed_source
 from colspark.plan.operations import Source
 
 # A key that is new costs a pass of Python's over its block, so blocks are small.
@@ -46,12 +46,12 @@ def json_source(path: Path, min_partitions: int, encoding: str) -> Source:
 
 @dataclass
 class Survey:
-    top: Place = field(default_factory=lambda: Place(MAX_COLUMNS))
-    # That of the objects so far; None before the first, and once no type holds them.
+    top: ValuesSeen = field(default_factory=lambda: ValuesSeen(MAX_COLUMNS))
+    # The type of the objects so far; None before the first, and once no type holds them.
     kind: pa.DataType | None = None
 
-    def scan(self, reading: Pass) -> None:
-        reading.read_blocks(end_of_lines, "", self._examine, self._learn)
+    def scan(self, file_pass: FilePass) -> None:
+        file_pass.read_blocks(end_of_lines, "", self._examine, self._learn)
 
     def _examine(self, block: bytes) -> pa.StructArray | None:
         records = _parsed_by_arrow(block, self.kind)
@@ -110,7 +110,7 @@ class ColumnReader:
 class RowReader:
     """For objects that no Arrow type holds."""
 
-    top: Place
+    top: ValuesSeen
 
     def chunks(self, block: bytes) -> Iterator[Chunk]:
         names, records = list(self.top.keys), _parsed_by_python(block, 0, len(block))
@@ -137,7 +137,7 @@ def _parsed_by_arrow(block: bytes, kind: pa.DataType | None) -> pa.StructArray |
 
 
 def _has_an_object_a_line(block: bytes, objects: int) -> bool:
-    """Arrow pays no heed to line ends, but a file must not read differently with where it is cut."""
+    """Arrow ignores line ends. But how a file reads must not depend on where its blocks are cut."""
     data = np.frombuffer(block, np.uint8)
     firsts = data[np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)]
     if len(firsts) == objects and (firsts == ord("{")).all():

@@ -10,13 +10,13 @@ from typing import Any
 
 from colspark.columns.shapes import NONE, STR
 from colspark.columns.types.hashed import FACTORIES
-from colspark.compiler.emit import displays, keys, novelty, reuse
+from colspark.compiler.emit import displays, keys, new_containers, reuse
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
 from colspark.compiler.emit.iteration import NO_DISPLAYS, Adapter, cursor_of, for_each, unpack
 from colspark.compiler.emit.parsed_json import JsonDict
-from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Sort, record, the_class
+from colspark.compiler.emit.patterns import ANY, WHOLE, HostType, Predicate, record, the_class
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import FALSE, TRUE, Operand
 from colspark.compiler.model.values import HashedType, OwnType, Record, Value, boolean, describe, none
@@ -58,7 +58,7 @@ class DictView(OwnType):
         return self.of.kinds
 
 
-KEYS = Sort(
+KEYS = Predicate(
     ("a `dict`'s keys",), lambda value: isinstance(value.type, DictView) and value.type.part == "keys"
 )
 
@@ -105,7 +105,7 @@ def _display(out: Emitter, given: Record, values: Record) -> Value:
     pairs = list(zip(given.items, values.items, strict=True))
     if NO_DISPLAYS in out.knowledge.facts:
         return displays.dict_of_pairs(out, pairs)
-    return novelty.made(out, Record(list(map(Record, pairs)), "pairs"))
+    return new_containers.made(out, Record(list(map(Record, pairs)), "pairs"))
 
 
 @rule(dict, ANY, rest=WHOLE, priority=Priority.WIDE)

@@ -17,17 +17,17 @@ from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.emit.patterns import ANY, host
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.model import captures
-from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_ROWS, READS_CONTAINER
+from colspark.compiler.model.notes import ASSIGNS_FIELDS, CHANGES_OBJECTS, CHANGES_ROWS, READS_CONTAINER
 from colspark.compiler.model.values import ArrayType, Value, leaves_of
 from colspark.compiler.python import objects
-from colspark.compiler.python.ownership import ASSIGNS_FIELDS, New, hand_over
+from colspark.compiler.python.ownership import New, hand_over
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.iterators import builtins
 from colspark.core.trees import Tree
 
 Function = Callable[..., Any]
 # What one map task had of a key: the state so far, if there is one, and the values that came after.
-Run = tuple[Sequence[Any], Sequence[Any]]
+KeyRun = tuple[Sequence[Any], Sequence[Any]]
 
 # Learned when a state that is a record may have been taken from a captured table, which still holds it.
 _MAY_BE_CAPTURED = "the state may be a captured record"
@@ -64,13 +64,13 @@ def _copy_of_zero(out: Emitter, tree: Value, /) -> Value:
     return own
 
 
-def fold_runs(create: Any, merge_value: Function, merge_states: Function, runs: Sequence[Run]) -> Any:
-    """A key's state, by the very calls that its map tasks and its reducer would have made.
+def fold_runs(create: Any, merge_value: Function, merge_states: Function, runs: Sequence[KeyRun]) -> Any:
+    """A key's state, by exactly the calls that its map tasks and its reducer would have made.
 
     `create` is None if a first value is its own state, and False if every run has a state to start from.
     """
 
-    def state_of(run: Run) -> Any:
+    def state_of(run: KeyRun) -> Any:
         seeds, values = run
         rest = iter(values)
         start = seeds[0] if seeds else next(rest) if create is None else create(next(rest))

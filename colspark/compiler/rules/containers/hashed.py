@@ -12,24 +12,21 @@ from colspark.compiler.emit.column_reads import ColumnHashed, own_row_part
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import FIRST_ROOM, HashTable, ScratchHashed, holds_sets, items_in
 from colspark.compiler.emit.iteration import for_each
-from colspark.compiler.emit.patterns import ANY, Sort, record
+from colspark.compiler.emit.patterns import ANY, Predicate, record
 from colspark.compiler.emit.rule_table import method, rule
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.graph import Block
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.notes import MAY_MUTATE
 from colspark.compiler.model.slots import INPUT
 from colspark.compiler.model.values import (
     HashedType,
     Record,
     SequenceType,
-    Type,
     Value,
     boolean,
     integer,
     none,
 )
-from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.containers.lookups import with_key
 from colspark.compiler.rules.containers.records import same_item
 from colspark_kernels.containers import IS_POSITIVE
@@ -40,10 +37,10 @@ MAX_SCANNED_ITEMS = 512
 DISPLAY = record("set", "pairs")
 
 
-def hashed(*classes: type) -> Sort:
+def hashed(*classes: type) -> Predicate:
     """A set, or a dict whose keys vary, of one of these classes."""
     names = tuple(f"`{cls.__name__}`" for cls in classes)
-    return Sort(names, lambda value: isinstance(value.type, HashedType) and value.type.cls in classes)
+    return Predicate(names, lambda value: isinstance(value.type, HashedType) and value.type.cls in classes)
 
 
 def changeable(out: Emitter, value: Value) -> HashTable:
@@ -58,10 +55,8 @@ def changeable(out: Emitter, value: Value) -> HashTable:
         own_row_part(out, value.type.place)
     else:
         displays.want_table(out, value)
-    # If this is one option of several, its rows step aside, and CPython makes the change.
-    out.notes.add(MAY_MUTATE)
     name = value.type.python_class.__name__
-    raise Unsupported(
+    raise out.refuse_change(
         f"changing a `{name}` that something else may hold", f"changing a copy, from `{name}(...)`, does"
     )
 
@@ -73,11 +68,6 @@ def expected_items(out: Emitter, source: Value | None) -> Operand:
     if source is not None and isinstance(source.type, SequenceType | HashedType):
         return source.type.length(out, source)
     return FIRST_ROOM
-
-
-def key_type(out: Emitter, own: HashedType) -> Type | None:
-    item = own.item_type(out)
-    return item.items[0] if own.is_dict and item is not None else item  # type: ignore[attr-defined]
 
 
 def look_up(

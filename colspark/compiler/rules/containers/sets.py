@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import FLOAT, NumpyScalar, Scalar
-from colspark.compiler.emit import keys, novelty, reuse
+from colspark.compiler.emit import keys, new_containers, reuse
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.hashed import HashTable, ScratchHashed, items_in, new_hashed
@@ -112,7 +112,7 @@ def _display(out: Emitter, *items: Value) -> Value:
         out.cases(item, lambda option: keys.check_key(option.type) or none())  # type: ignore[func-returns-value]
     if NO_DISPLAYS in out.knowledge.facts:
         return _made_from(out, set, Record(items))
-    return novelty.made(out, Record(items, "set"))
+    return new_containers.made(out, Record(items, "set"))
 
 
 @rule("display update", MUTABLE, ANY)
@@ -251,7 +251,7 @@ def _shared(out: Emitter, a: Value, b: Value) -> Value:
     own = _member_type(out, a)
     are_alike = own is not None and own == _member_type(out, b)
     if are_alike and not _may_differ(out, own):
-        # Those are searched that have an index, and a captured one is never walked.
+        # Search the set that has an index, and never iterate over a captured one.
         ranks = [isinstance(v.type, ScratchHashed) + 2 * isinstance(v.type, HostType) for v in (a, b)]
         if ranks != [1, 1]:
             return _sifted(out, table, *((a, b) if ranks[0] <= ranks[1] else (b, a)), True)

@@ -36,6 +36,7 @@ _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
 PYTHON_TIME = (DATETIME, Aware, zones.InRowZone)
+ANY_TIME = (*PYTHON_TIME, Timestamp)
 MOMENT = (DATE, *PYTHON_TIME, Timestamp)
 
 
@@ -89,6 +90,12 @@ def bind(
             f"`{title}` with these arguments", f"it does with {listed(f'`{name}`' for name in names)}"
         )
     return dict(zip(names, arguments, strict=False)) | keywords
+
+
+def days_into_year(out: Emitter, moment: Value) -> Operand:
+    """Zero on 1 January."""
+    new_year = from_fields(out, DATE, {"year": field_of(out, moment, "year"), "month": 1, "day": 1})
+    return out.op("sub", days_of(out, moment), new_year.word)
 
 
 # Dates and datetimes

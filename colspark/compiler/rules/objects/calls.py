@@ -23,7 +23,7 @@ from colspark.compiler.model.captures import Ref
 from colspark.compiler.model.values import (
     UNKNOWN,
     Choice,
-    Marker,
+    CompileTimeType,
     Raised,
     Record,
     Value,
@@ -80,7 +80,7 @@ def _call_object(out: Emitter, callee: Value, /, *arguments: Value, **keywords: 
         return from_ref(out, out.fetch(owner, getter, name))
 
     match target:
-        case types.FunctionType() if not is_library(target):
+        case types.FunctionType() if not is_library_function(target):
             return captured_function(out, ref).call(out, arguments, keywords)
         case types.MethodType() | types.BuiltinMethodType() if not isinstance(
             target.__self__, types.ModuleType | None
@@ -154,8 +154,8 @@ def _is_called_by_colspark(out: Emitter) -> bool:
     return any(caller and caller.is_built_in for caller in out.handlers[-1:])
 
 
-def is_library(function: types.FunctionType) -> bool:
-    """Reading on into a library would only end in a reason that names its insides."""
+def is_library_function(function: types.FunctionType) -> bool:
+    """Such a function is not inlined, as that would only end in a refusal that names its insides."""
     home = function.__globals__.get("__name__") or ""
     is_plain = home.startswith("colspark.") or is_generated_code(function.__code__) or _orders(function)
     return modules.is_library(home) and not is_plain
@@ -180,7 +180,7 @@ class _Getter(Invocable):
     """An `itemgetter` of these values, or an `attrgetter` of these names."""
 
     def __init__(self, keys: Sequence[Value | str]) -> None:
-        super().__init__(Marker("a function"))
+        super().__init__(CompileTimeType("a function"))
         self._keys = keys
 
     def call(self, out: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
