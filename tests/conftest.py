@@ -1,6 +1,7 @@
 """Fixtures for every layer's tests. Only one context can run at a time, so each test gets its own."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -10,9 +11,13 @@ os.environ["COLSPARK_CHECK_IR"] = "1"
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
-    """One kernel cache for the whole run, shared by its parallel workers and apart from the user's own."""
+    """One kernel cache for the whole run, shared by its parallel workers and apart from the user's own.
+
+    Several runs share the one that COLSPARK_TEST_CACHE_DIR names.
+    """
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernel-cache"
+    own = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernel-cache"
+    folder = Path(os.environ.get("COLSPARK_TEST_CACHE_DIR", own))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COLSPARK_CACHE_DIR", str(folder))
         yield folder

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from colspark.core.failure import Failure
 from colspark.executor.task import Task, TaskResult
+from colspark.native import turns
 from colspark.runtime.cancel import Cancel
 
 # Killed tasks get this long to clean up before the executor is stopped under them.
@@ -83,7 +84,10 @@ class TaskRunner:
             pass
 
     def _run_next(self) -> bool:
+        if self._queue.empty():
+            turns.note_turn(False)
         task_id = self._queue.get()
+        turns.note_turn(True)
         if task_id is None:
             return False
         controls = self._running[task_id]

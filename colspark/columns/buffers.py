@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import mmap
 import os
+import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -22,8 +25,10 @@ BATCH_BYTES = 4 << 20
 ALIGNMENT = 64
 # The C allocator already reuses blocks smaller than this.
 SMALLEST_POOLED = 32 << 10
-# Enough for the batches that a task on each core has in flight, and for the map outputs that stay in memory.
+# Enough for the batches that a task on each core has in flight, and for small shuffles.
 DEFAULT_IDLE_LIMIT = min(max(os.cpu_count() or 1, 2) * (64 << 20), 256 << 20)
+# More is kept for this long, as a program's next stage or job is likely to need as much again.
+IDLE_SECONDS = 5.0
 # Arrays that start at one offset in their pages compete for the same cache sets, so starts are staggered.
 STAGGER = 4096
 # One fault maps this much when the system agrees, in place of 512 faults.
@@ -37,18 +42,20 @@ Allocate = Callable[[int, DTypeLike], np.ndarray]
 class Pool:
     """Blocks of anonymous memory in size classes, each lent until the last view of it dies.
 
-    Blocks come back from weak reference callbacks, on any thread and at any moment, so there is no lock:
-    every change is one atomic operation on a dict or a deque.
+    More than `idle_limit` stays idle only for `idle_seconds`, and gives way to any new block, so that it
+    never adds to the peak. Blocks come back from weak reference callbacks, on any thread and at any moment,
+    so there is no lock: every change is one atomic operation on a dict or a deque.
     """
 
-    def __init__(self, idle_limit: int) -> None:
-        self.idle_limit = idle_limit
-        self._idle: dict[int, deque[mmap.mmap]] = {}
-        self._last_wanted: dict[int, int] = {}
+    def __init__(self, idle_limit: int, idle_seconds: float = IDLE_SECONDS) -> None:
+        self.idle_limit, self._idle_seconds = idle_limit, idle_seconds
+        # By size, each with the time at which it came back, oldest first.
+        self._idle: dict[int, deque[tuple[float, mmap.mmap]]] = {}
         self._lent: dict[int, tuple[weakref.ref[np.ndarray], mmap.mmap]] = {}
-        self._clock = itertools.count()
-        # How much more may come back before the idle blocks are counted. Threads that race may blur it.
-        self._room = idle_limit
+        self._loans = itertools.count()
+        # The size of all blocks. Threads that race may blur it, until the next sweep.
+        self._mapped_bytes = 0
+        self._sweeper: threading.Thread | None = None
 
     @property
     def idle_bytes(self) -> int:
@@ -56,12 +63,25 @@ class Pool:
 
     def lend(self, count: int, dtype: np.dtype) -> np.ndarray:
         block = self._block_for(count * dtype.itemsize)
-        self._last_wanted[len(block)] = now = next(self._clock)
         # NumPy makes this array the base of every view of it, so it is the last of them to die.
-        array = np.frombuffer(block, dtype, count, now * 5 * ALIGNMENT % STAGGER)
+        array = np.frombuffer(block, dtype, count, next(self._loans) * 5 * ALIGNMENT % STAGGER)
         watcher = weakref.ref(array, self._take_back)
         self._lent[id(watcher)] = watcher, block
         return array
+
+    def trim(self, limit: int, idle_since: float = math.inf) -> None:
+        """Unmap blocks that were idle at that time, oldest first, until `limit` bytes are left."""
+        excess = self.idle_bytes - limit
+        while excess > 0:
+            # Another thread may take the block first.
+            with contextlib.suppress(IndexError):
+                firsts = [(blocks[0][0], size) for size, blocks in self._idle.copy().items() if blocks]
+                returned, size = min(firsts, default=(math.inf, 0))
+                if returned >= idle_since:
+                    return
+                self._idle[size].popleft()
+                excess -= size
+                self._mapped_bytes -= size
 
     def _block_for(self, nbytes: int) -> mmap.mmap:
         size = least = _size_class(nbytes)
@@ -69,36 +89,32 @@ class Pool:
         while size <= 2 * least:
             if blocks := self._idle.get(size + STAGGER):
                 try:
-                    block = blocks.pop()
+                    return blocks.pop()[1]
                 except IndexError:
                     continue
-                self._room += len(block)
-                return block
             size = _size_class(size + 1)
+        self._mapped_bytes += least + STAGGER
+        if self._mapped_bytes > self.idle_limit:
+            self.trim(max(self.idle_limit, self.idle_bytes - least))
+            if not (self._sweeper and self._sweeper.is_alive()):
+                self._sweeper = threading.Thread(target=self._sweep, name="colspark-pool", daemon=True)
+                self._sweeper.start()
         return _map(least + STAGGER)
 
-    def trim(self, limit: int) -> None:
-        """Unmap idle blocks, of the sizes least recently wanted first, until `limit` bytes are left."""
-        excess = self.idle_bytes - limit
-        for size in sorted(self._idle.copy(), key=self._last_wanted.__getitem__):
-            try:
-                while excess > 0:
-                    self._idle[size].popleft()
-                    excess -= size
-            except IndexError:
-                continue
-        self._room = self.idle_limit - limit - excess
+    def _sweep(self) -> None:
+        while self._mapped_bytes > self.idle_limit:
+            time.sleep(self._idle_seconds / 2)
+            self.trim(self.idle_limit, time.monotonic() - self._idle_seconds)
+            lent = sum([len(block) for _, block in self._lent.copy().values()])
+            self._mapped_bytes = self.idle_bytes + lent
 
     def _take_back(self, watcher: weakref.ref[np.ndarray]) -> None:
         _, block = self._lent.pop(id(watcher))
-        if len(block) <= self.idle_limit:
-            (self._idle.get(len(block)) or self._idle.setdefault(len(block), self._queue())).append(block)
-            self._room -= len(block)
-            if self._room < 0:
-                self.trim(self.idle_limit)
+        blocks = self._idle.get(len(block)) or self._idle.setdefault(len(block), self._queue())
+        blocks.append((self._now(), block))
 
     # Reached through the instance because a module's globals may be gone when the last arrays die.
-    _queue = deque
+    _queue, _now = deque, staticmethod(time.monotonic)
 
 
 def _size_class(nbytes: int) -> int:

@@ -59,6 +59,10 @@ class Column:
         """A buffer by its number, or `ENDS`. None stands for the address zero."""
         return self.buffers[0][1:] if buffer == ENDS else self.buffers[buffer]
 
+    def innermost(self) -> Column:
+        """The same rows, read if they were lazy."""
+        return self
+
     def trimmed(self) -> Column:
         """The same rows, with offsets that start at zero and nothing beyond them, at this level."""
         if not isinstance(self.shape, Offsets):
@@ -90,11 +94,19 @@ class LazyColumn(Column):
         self._load = load
         self._loaded: Column | None = None
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._loaded is not None
+
     def loaded(self) -> Column:
         """It may be lazy in its turn."""
         if self._loaded is None:
             self._loaded = self._load()
         return self._loaded
+
+    def load_ahead(self) -> None:
+        """Do now what a kernel's asking for it would."""
+        self.innermost()
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("buffers", "children"):
@@ -112,6 +124,13 @@ class LazyColumn(Column):
 
     def for_kernel(self, buffer: int) -> ndarray | None:
         return self.loaded().for_kernel(buffer)
+
+    def innermost(self) -> Column:
+        return self.loaded().innermost()
+
+    @property
+    def nbytes(self) -> int:
+        return self.loaded().nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, (self.shape, self.length, self.buffers, self.children)

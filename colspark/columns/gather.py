@@ -11,8 +11,9 @@ import numpy as np
 from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, ItemRuns, Offsets, Shape
+from colspark.columns.layouts import ByteRuns, Fields, FixedWidth, ItemRuns, Offsets, Shape, Union
 from colspark.columns.runs import offsets_from
+from colspark.columns.spans import SpanColumn
 from colspark.native import call, words_of
 from colspark_kernels import gather
 
@@ -35,12 +36,14 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
         return _as_singles(shape, take(singles, rows, is_native))
     take_runs = _take_runs if is_native or count >= NATIVE_TAKE_ROWS else _take_few_runs
     if isinstance(shape, ByteRuns):
+        if isinstance(own := column.innermost(), SpanColumn):
+            return own.taken(rows).loaded()
         return Column(shape, count, take_runs(column.buffers[0], column.buffers[1], rows))
-    (own,), (child,) = column.buffers, column.children
+    (runs,), (child,) = column.buffers, column.children
     if isinstance(child.shape, FixedWidth):
-        offsets, items = take_runs(own, child.buffers[0], rows)
+        offsets, items = take_runs(runs, child.buffers[0], rows)
         return Column(shape, count, (offsets,), (Column(child.shape, len(items), (items,)),))
-    offsets, places = take_runs(own - own[0], np.arange(own[0], own[-1]), rows)
+    offsets, places = take_runs(runs - runs[0], np.arange(runs[0], runs[-1]), rows)
     return Column(shape, count, (offsets,), (take(child, places, is_native),))
 
 
@@ -63,7 +66,19 @@ def _once(find_rows: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
 def _lazily(column: Column, count: int, rows: Callable[[], np.ndarray]) -> Column:
     if isinstance(column.shape, Fields):
         return Column(column.shape, count, (), [_lazily(child, count, rows) for child in column.children])
-    return LazyColumn(column.shape, count, lambda: take(column, rows()))
+    return LazyColumn(column.shape, count, lambda: _take_in_place(column, rows()))
+
+
+def _take_in_place(column: Column, rows: np.ndarray) -> Column:
+    """Strings that are spans stay so."""
+    if not column.length or not len(rows):
+        return take(column, rows)
+    if isinstance(own := column.innermost(), SpanColumn):
+        return own.taken(rows)
+    if isinstance(column.shape, Union):
+        options = [_lazily(option, len(rows), lambda: rows) for option in column.children]
+        return Column(column.shape, len(rows), [take_array(column.buffers[0], rows)], options)
+    return take(column, rows)
 
 
 def _single_items(column: Column) -> Column | None:

@@ -26,3 +26,17 @@ class RowRanges(NamedTuple):
 # Says what filters do with some rows. None: they drop them all. Otherwise, the positions of the fields that
 # need not be read, which are those that only filters use, if the filters keep every row.
 Judge = Callable[[RowRanges], Collection[int] | None]
+
+
+def covering(parts: Sequence[list[Any] | None]) -> list[Any] | None:
+    """The options of a field in several sets of rows together, given those in each."""
+    if len(parts) == 1:
+        return parts[0]
+    if None in parts:
+        return None
+    options = [option for part in parts for option in part or ()]
+    ranges = [o if isinstance(o, Between) else Between(o, o) for o in options if o is not None]
+    if not ranges or type(ranges[0].low) is bool:
+        return list(dict.fromkeys(options))
+    lows, highs, may_be_nan = zip(*ranges, strict=True)
+    return [Between(min(lows), max(highs), any(may_be_nan))] + [None] * (len(ranges) < len(options))

@@ -199,6 +199,8 @@ Listener = Callable[[Event], object]
 
 # A listener that hangs must not keep the application from stopping.
 _STOP_SECONDS = 30.0
+# Events gather for this long, as waking the thread for each would hold up the task that posts it.
+_GATHER_SECONDS = 0.02
 
 
 class ListenerBus:
@@ -214,6 +216,7 @@ class ListenerBus:
         self._queue = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
+        self._is_awaited = threading.Event()
 
     def add(self, listener: Listener) -> None:
         with self._lock:
@@ -235,6 +238,7 @@ class ListenerBus:
         if self._thread not in (None, threading.current_thread()):
             reached = threading.Event()
             self._queue.put(reached)
+            self._is_awaited.set()
             reached.wait(timeout)
 
     def stop(self) -> None:
@@ -243,6 +247,7 @@ class ListenerBus:
             thread, self._thread, self._listeners = self._thread, None, ()
         if thread is not None:
             self._queue.put(None)
+            self._is_awaited.set()
             if thread is not threading.current_thread():
                 thread.join(_STOP_SECONDS)
 
@@ -257,3 +262,6 @@ class ListenerBus:
                     listener(event)
                 except BaseException:
                     log.exception("The listener %r failed on %s", listener, type(event).__name__)
+            if self._queue.empty():
+                self._is_awaited.wait(_GATHER_SECONDS)
+                self._is_awaited.clear()

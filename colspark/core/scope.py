@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 class TaskScope:
     context: TaskContext
     metrics: TaskMetrics
+    # Whether its executor runs fewer tasks than it could.
+    has_idle_slot: Callable[[], bool] = lambda: False
     # What the task has added to each accumulator, by id.
     updates: dict[int, Any] = field(default_factory=dict)
     # True while rows are computed for a second time, so that accumulators do not count them again.

@@ -12,6 +12,7 @@ from typing import Any
 from colspark import native
 from colspark.columns.column import Chunk
 from colspark.core import scope
+from colspark.core.cores import usable_cores
 from colspark.core.failure import Failure, Relayed
 from colspark.core.settings import Settings
 from colspark.executor import numpy_warnings
@@ -37,6 +38,7 @@ class Executor(Resources):
         super().__init__(id, cores, settings, peers, memory_limit)
         self._planners: weakref.WeakKeyDictionary[StagePlan, StagePlanner] = weakref.WeakKeyDictionary()
         self._is_stopped = False
+        native.turns.allow_spinning(1 < self.budget.slots <= usable_cores())
 
     def run(self, task: Task, cancel: Cancel) -> TaskResult:
         """Run a task on the calling thread. It does not raise: a failure is part of the result."""
@@ -47,6 +49,7 @@ class Executor(Resources):
         state = TaskState(self, task, cancel, planner.compiled_rows)
         result = TaskResult(None, None, (), state.metrics, state.block_updates)
         scope.set_for_thread(state.scope)
+        self.running.add(task.attempt_id)
         try:
             world = planner.world.entered(partial(exported_by_worker, state))
             with native.costs.measured() as cost, world, numpy_warnings.never_raised():
@@ -63,6 +66,7 @@ class Executor(Resources):
             failure = Failure("killed", cancel.reason) if cancel.is_set else Failure.of(error)
             result.failure = with_context(failure, state.scope)
         finally:
+            self.running.discard(task.attempt_id)
             scope.set_for_thread(None)
         state.metrics.run_seconds = time.perf_counter() - started
         return result

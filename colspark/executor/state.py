@@ -56,6 +56,11 @@ class Resources:
         self.shuffle_store = ShuffleStore(id, self.scratch.folder("shuffle"), held_bytes)
         self.files = AddedFiles(self.scratch)
         self.workers = WorkerPool(settings)
+        # The attempt ids of its tasks.
+        self.running: set[int] = set()
+
+    def has_idle_slot(self) -> bool:
+        return len(self.running) < self.budget.slots
 
 
 class TaskState(Host):
@@ -80,7 +85,7 @@ class TaskState(Host):
         context = TaskContext(identity)
         if task.barrier_addresses is not None:
             context = BarrierTaskContext(identity, task.barrier_addresses, self._gather)
-        self.scope = TaskScope(context, self.metrics)
+        self.scope = TaskScope(context, self.metrics, executor.has_idle_slot)
         self.block_updates: list[BlockStatus] = []
         self.missing_blocks: set[BlockId] = set()
         # What a map task has written.

@@ -22,6 +22,8 @@ from colspark.plan.operations import Source
 SMALL_BATCH_SHARE = 16
 # Lambdas seldom read all of a wide table, so its chunks are sized by this share of its bytes.
 READ_SHARE = 4
+# Making a table this large leaves Arrow's allocator with freed memory, which our own could not reuse.
+LARGE_TABLE_BYTES = 16 << 20
 
 
 def table_source(data: Any, slices: int) -> Source:
@@ -35,6 +37,8 @@ def table_source(data: Any, slices: int) -> Source:
     sample = next(filter(len, table.to_batches()), table.schema)
     shape = row_shape(shapes, sample) if is_records else shapes[0]
     nbytes, count = table.get_total_buffer_size(), max(table.num_rows, 1)
+    if nbytes >= LARGE_TABLE_BYTES:
+        pa.default_memory_pool().release_unused()
     step = rows_per_chunk(count, min(nbytes, table.nbytes) // READ_SHARE)
     splits = []
     for start, stop in even_bounds(table.num_rows, slices):

@@ -9,10 +9,14 @@ import numpy as np
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import BYTES, NONE, Set, Union, VariableTuple
+from colspark.columns.shapes import NONE, STR, Binary, Set, Union, VariableTuple
+from colspark.columns.spans import places_of
 from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
 from colspark_kernels import hashing, sorting
+
+# Text that is not ASCII is widened to be hashed. This is room enough for most keys.
+FIRST_TEXT_BYTES = 1024
 
 
 def wide_numbers(column: Column) -> np.ndarray:
@@ -61,13 +65,22 @@ def worker_hashes_of(column: Column) -> np.ndarray:
     elif isinstance(shape, Set):
         own, hashes = column.trimmed(), allocate(count, np.int64)
         call(hashing.hash_frozen_sets, *own.buffers, worker_hashes_of(*own.children), count, hashes)
-    elif shape == BYTES:
-        call(hashing.hash_runs, *column.buffers, count, hashes := allocate(count, np.int64))
+    elif isinstance(shape, Binary):
+        hashes = _of_strings(column)
     else:
         values = wide_numbers(column)
         call(
             hashing.hash_numbers, values, count, values.dtype.kind == "f", hashes := allocate(count, np.int64)
         )
+    return hashes
+
+
+def _of_strings(column: Column) -> np.ndarray:
+    hashes, recent = allocate(column.length, np.int64), np.zeros(4 << hashing.RECENT_BITS, np.int64)
+    needed = FIRST_TEXT_BYTES
+    while needed:
+        space = (np.empty(2 * needed, np.uint8), 2 * needed) if column.shape == STR else (0, 0)
+        needed = call(hashing.hash_runs, *places_of(column), column.length, *space, recent, hashes)
     return hashes
 
 

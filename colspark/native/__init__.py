@@ -3,9 +3,9 @@
 The compiler, the shuffle and the readers all stand on it. May import `core`.
 """
 
-from colspark.native import costs
+from colspark.native import costs, turns
 from colspark.native.addresses import address_of
 from colspark.native.bounds import allow
-from colspark.native.loader import BuildFailed, call, load, words_of
+from colspark.native.loader import BuildFailed, call, in_turn, load, words_of
 
-__all__ = ["BuildFailed", "address_of", "allow", "call", "costs", "load", "words_of"]
+__all__ = ["BuildFailed", "address_of", "allow", "call", "costs", "in_turn", "load", "turns", "words_of"]

@@ -61,9 +61,9 @@ def _bitcode(routine: Routine) -> bytes:
 
 
 def _as_imported(routines: Sequence[Routine]) -> str:
-    """Their bytecode. A routine's file may be edited after it was imported, or it may have no file."""
-    codes = (routine.function.__code__ for routine in routines)
-    return repr([sys.version, *((code.co_code, code.co_consts, code.co_names) for code in codes)])
+    """The bytecode of those that Numba has to compile. A file may be edited after it was imported."""
+    codes = (routine.function.__code__ for routine in routines if not prebuilt.has_bitcode(routine))
+    return repr([(sys.version, code.co_code, code.co_consts, code.co_names) for code in codes])
 
 
 @cache

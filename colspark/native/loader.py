@@ -6,13 +6,15 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from colspark.native import bounds, costs
+from colspark.native import bounds, costs, turns
 from colspark.native.addresses import addresses
 from colspark.native.routines import Routine, describe
+from colspark_kernels.turns import call_in_turn
 
 log = logging.getLogger("colspark.native")
 
@@ -49,8 +51,19 @@ def words_of(values: Sequence[Any]) -> np.ndarray:
 def _load_routine(function: Callable[..., Any], checked: bool) -> Callable[..., Any]:
     routine = describe(function)
     with _linker() as linker:
-        entry = _entries[function, checked] = linker.link_routine(routine, checked)
+        entry = _entries[function, checked] = in_turn(linker.link_routine(routine, checked))
     return entry
+
+
+def in_turn(function: Any) -> Callable[..., Any]:
+    """A loaded function, for a task to call. The caller keeps the function alive."""
+    return turns.in_turn(function, _call_in_turn()) if turns.can_take_turns(function) else function
+
+
+@cache
+def _call_in_turn() -> Any:
+    with _linker() as linker:
+        return linker.link_routine(describe(call_in_turn), False)
 
 
 def load(text: str, routines: Iterable[Routine] = (), parameters: int = 1) -> Any:

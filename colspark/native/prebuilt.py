@@ -41,6 +41,10 @@ def bitcode(routine: Routine) -> bytes | None:
     return _read(bitcode_fingerprint(routine))
 
 
+def has_bitcode(routine: Routine) -> bool:
+    return _path(FOLDER, bitcode_fingerprint(routine)).exists()
+
+
 def machine_code(module: Module) -> bytes | None:
     return next((_read(module.fingerprint(target)) for target in host_targets()), None)
 

@@ -68,7 +68,7 @@ class KernelFrame(Frame):
         )
         self._accumulators = list(kernel.layout.accumulators.items())
         self._checks_bounds = bounds.enabled()
-        self._entry: Callable[[], int] = lambda address=self.address: kernel.entry(address)  # type: ignore[misc]
+        self._entry: Callable[[], int] = lambda address=self.address: kernel.call(address)  # type: ignore[misc]
         self._held: list[Any] = []
         self[slots.HOST], self[slots.CANCEL] = _ANSWER_ADDRESS, native.address_of(host.cancel.flag)
         _frames[self.address] = self

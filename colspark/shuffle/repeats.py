@@ -8,6 +8,7 @@ from dataclasses import replace
 from colspark.columns.column import Column
 from colspark.columns.layouts import ByteRuns, FixedWidth
 from colspark.columns.shapes import NONE, Shape, Struct
+from colspark.columns.spans import SpanColumn
 from colspark.native import address_of
 
 # The field numbers that lead from a row to one of its parts.
@@ -30,7 +31,9 @@ def _strip(part: Column, path: Path, seen: dict[Hashable, Path], repeats: list[t
         if len(repeats) > before:
             return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
     elif isinstance(shape, FixedWidth | ByteRuns):
-        first = seen.setdefault((shape, *map(address_of, part.buffers)), path)
+        own = part.innermost()
+        buffers = (own.starts, own.ends) if isinstance(own, SpanColumn) else own.buffers
+        first = seen.setdefault((shape, *map(address_of, buffers)), path)
         if first != path:
             repeats.append((path, first))
             return Column(NONE, part.length)

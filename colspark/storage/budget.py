@@ -10,8 +10,6 @@ from pathlib import Path, PurePosixPath
 
 # The rest is for what the budget cannot see: the driver's own data, Python workers, results, the page cache.
 _DEFAULT_SHARE = 0.6
-# Map outputs in memory save most while they fit the memory that columns reuse, and add to the peak past that.
-SHUFFLE_BYTES_PER_SLOT = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Budget:
     @property
     def shuffles(self) -> int:
         """What map outputs may take, beside the two halves, before they go to files."""
-        return min(self.total // 16, self.slots * SHUFFLE_BYTES_PER_SLOT)
+        return self.total // 8
 
     @property
     def task_share(self) -> int:

@@ -1,6 +1,6 @@
 """CPython's hashes of numbers, bytes, text and tuples, and the buckets that hashes choose."""
 
-from colspark_kernels.memory import divide_unsigned, load_i64, load_u8, shift_right, store_u32
+from colspark_kernels.memory import divide_unsigned, load_i64, load_u8, mul_high, shift_right, store_u32
 from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.text import char_width, code_point
 from colspark_kernels.words import set_word, word_at
@@ -17,6 +17,8 @@ _XX_FIRST, _XX_SECOND, TUPLE_START = (
 # Odd numbers with well-spread bits. Hash tables use others, as a bucket's keys agree on these products.
 MIX_FIRST = 0x2545F4914F6CDD1D
 MIX_SECOND = 0x5851F42D4C957F2D
+# `hash_runs` keeps two to the power of this many hashes, in four words each: they fit the nearest cache.
+RECENT_BITS = 10
 
 
 @routine
@@ -88,15 +90,6 @@ def hash_bytes(at: int, length: int, end: int) -> int:
 
 
 @routine
-def hash_runs(offsets: int, data: int, count: int, hashes: int) -> None:
-    """`hash_bytes` of each run."""
-    end = data + word_at(offsets, count)
-    for i in range(count):
-        start = word_at(offsets, i)
-        set_word(hashes, i, hash_bytes(data + start, word_at(offsets, i + 1) - start, end))
-
-
-@routine
 def widen_text(at: int, length: int, target: int) -> int:
     """Write UTF-8 as CPython stores and hashes it: each character in as many bytes as the widest needs.
 
@@ -116,22 +109,59 @@ def widen_text(at: int, length: int, target: int) -> int:
     return written
 
 
-@routine
-def widen_texts(offsets: int, data: int, count: int, ends: int, target: int) -> None:
-    """`widen_text` for each run, with the new offsets in `ends`."""
-    written = 0
-    set_word(ends, 0, 0)
-    for i in range(count):
-        start = word_at(offsets, i)
-        written += widen_text(data + start, word_at(offsets, i + 1) - start, target + written)
-        set_word(ends, i + 1, written)
-
-
 @called_routine
 def hash_wide_text(at: int, length: int, space: int) -> int:
     """CPython's hash of text that need not be ASCII. `space` has room for four times `length`."""
     size = widen_text(at, length, space)
     return hash_bytes(space, size, space + size)
+
+
+@routine
+def _high_bits(at: int, length: int, end: int) -> int:
+    """Zero if the bytes are ASCII."""
+    seen = last_bytes(at + (length & -8), length & 7, end)
+    for i in range(length >> 3):
+        seen |= word_at(at, i)
+    return seen & ~0x7F7F7F7F7F7F7F7F
+
+
+@routine
+def hash_runs(
+    starts: int, ends: int, base: int, end: int, count: int, space: int, room: int, recent: int, hashes: int
+) -> int:
+    """CPython's hash of each run of bytes, or of text if there is a `space` of `room` bytes to widen it in.
+
+    Gives zero, or else the room that it needs. Memory may be read up to `end`. Keys are often a few labels,
+    so the hashes of short runs are kept in `recent`, which starts as zeros, for as long as most are there.
+    """
+    misses = 0
+    for i in range(count):
+        at, length = base + word_at(starts, i), word_at(ends, i) - word_at(starts, i)
+        is_kept = (0 < length <= 16) & (4 * (misses - (2 << RECENT_BITS)) < i)
+        entry = first = second = 0
+        if is_kept:
+            first = load_i64(at) if length >= 8 else last_bytes(at, length, end)
+            second = load_i64(at + length - 8) if length >= 8 else 0
+            entry = recent + 32 * shift_right((first * MIX_FIRST + second) * MIX_SECOND, 64 - RECENT_BITS)
+            if (word_at(entry, 0) ^ first) | (word_at(entry, 1) ^ second) | (word_at(entry, 2) ^ length) == 0:
+                set_word(hashes, i, word_at(entry, 3))
+                continue
+        if length == 0:
+            value = 0
+        elif space == 0 or _high_bits(at, length, end) == 0:
+            value = hash_bytes(at, length, end)
+        elif 4 * length > room:
+            return 4 * length
+        else:
+            value = hash_wide_text(at, length, space)
+        set_word(hashes, i, value)
+        if is_kept:
+            misses += 1
+            set_word(entry, 0, first)
+            set_word(entry, 1, second)
+            set_word(entry, 2, length)
+            set_word(entry, 3, value)
+    return 0
 
 
 @routine
@@ -206,9 +236,12 @@ def choose_buckets(hashes: int, count: int, partitions: int, bits: int, salt: in
         mixed = (mixed ^ shift_right(mixed, 32)) * MIX_SECOND
         set_word(buckets, i, (value & low_bits) << bits | shift_right(mixed, 32) >> (32 - bits))
     if partitions != low_bits + 1:
+        # Multiplying by this gives the quotient or one less, many times sooner than some processors divide.
+        reciprocal = divide_unsigned(-1, partitions)
         for i in range(count):
             value = word_at(hashes, i)
             sign = value >> 63
-            partition = (value ^ sign) - divide_unsigned(value ^ sign, partitions) * partitions
+            partition = (value ^ sign) - mul_high(value ^ sign, reciprocal) * partitions - partitions
+            partition += partitions & partition >> 63
             set_word(buckets, i, word_at(buckets, i) | ((partition ^ sign) + (partitions & sign)) << bits)
     return seen >> 60

@@ -31,9 +31,34 @@ def copy_spans(starts: int, count: int, offsets: int, data: int) -> None:
 
 
 @routine
-def look_up_spans(addresses: int, entries: int, codes: int, count: int, starts: int, ends: int) -> None:
-    """For 32-bit codes into strings that lie end to end."""
+def total_bytes(starts: int, ends: int, count: int) -> int:
+    total = 0
+    for i in range(count):
+        total += word_at(ends, i) - word_at(starts, i)
+    return total
+
+
+@routine
+def take_spans(starts: int, ends: int, rows: int, count: int, taken_starts: int, taken_ends: int) -> int:
+    """Gives the total bytes of those rows. A negative one is empty."""
+    total = 0
+    for i in range(count):
+        absent = word_at(rows, i) >> 63
+        row = word_at(rows, i) & ~absent
+        start = word_at(starts, row)
+        size = (word_at(ends, row) - start) & ~absent
+        set_word(taken_starts, i, start)
+        set_word(taken_ends, i, start + size)
+        total += size
+    return total
+
+
+@routine
+def look_up_spans(
+    starts: int, ends: int, entries: int, codes: int, count: int, taken_starts: int, taken_ends: int
+) -> None:
+    """For 32-bit codes."""
     for i in range(count):
         code = min(load_u32(codes + 4 * i), entries - 1)
-        set_word(starts, i, word_at(addresses, code))
-        set_word(ends, i, word_at(addresses, code + 1))
+        set_word(taken_starts, i, word_at(starts, code))
+        set_word(taken_ends, i, word_at(ends, code))

@@ -2,6 +2,7 @@
 
 from colspark_kernels.hashing import last_bytes
 from colspark_kernels.memory import (
+    less_unsigned,
     load_i32,
     load_i64,
     mul_high,
@@ -58,6 +59,22 @@ def find_words(words: int, count: int, known: int, slots: int, bits: int, insert
             if insert:
                 row = i
                 store_i32(slots + 4 * slot, i + 1)
+        set_word(rows, i, row)
+    return misses
+
+
+@routine
+def find_in_range(words: int, count: int, low: int, slots: int, size: int, insert: int, rows: int) -> int:
+    """As `find_words`, with a slot for each of `size` values from `low` on, and an empty one after those."""
+    misses = 0
+    for i in range(count):
+        place = word_at(words, i) - low
+        slot = slots + 4 * either(less_unsigned(place, size), place, size)
+        row = load_i32(slot) - 1
+        misses -= row >> 63
+        if insert:
+            row = either(row >> 63, i, row)
+            store_i32(slot, row + 1)
         set_word(rows, i, row)
     return misses
 

@@ -1,5 +1,6 @@
 import gc
 import io
+import math
 import random
 from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta
@@ -16,9 +17,10 @@ from colspark.columns.column import Column, PickledRows
 from colspark.columns.decode import decode, row_reader
 from colspark.columns.encode import encode, encode_as, shape_of
 from colspark.columns.frames import read_frames, write_frames
-from colspark.columns.gather import select
+from colspark.columns.gather import select, take, take_lazily
 from colspark.columns.reshape import cast, compact, concat, unify
 from colspark.columns.shapes import FLOAT, INT, NONE, OPAQUE, STR, List, Struct, describe, union
+from colspark.columns.spans import SpanColumn, with_spans
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
 
@@ -206,5 +208,34 @@ def test_a_block_is_reused_only_after_its_last_view_dies():
     arrays = [pool.lend(50_000, np.dtype("int64")) for _ in range(9)]
     assert pool.idle_bytes == 0
     del arrays
-    assert 0 < pool.idle_bytes <= 1 << 20
+    assert pool.idle_bytes >= 9 * 400_000
     assert all(allocate(n, "float64").ctypes.data % 64 == 0 for n in (1, 100, 10**5))
+
+
+def test_idle_memory_past_the_limit_gives_way_to_new_blocks_and_then_goes():
+    pool, words = Pool(idle_limit=1 << 20, idle_seconds=3600), np.dtype("int64")
+    arrays = [pool.lend(50_000, words) for _ in range(20)]
+    del arrays
+    before = pool.idle_bytes
+    large = pool.lend(500_000, words)
+    assert 1 << 20 < pool.idle_bytes <= before - large.nbytes
+    pool.trim(0, idle_since=-math.inf)
+    assert pool.idle_bytes > 1 << 20
+
+    pool = Pool(idle_limit=1 << 20, idle_seconds=0.01)
+    arrays = [pool.lend(50_000, words) for _ in range(20)]
+    del arrays
+    pool._sweeper.join()
+    assert 0 < pool.idle_bytes <= 1 << 20
+
+
+def test_strings_that_are_taken_as_spans(monkeypatch):
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
+    rows = [(text, None if i % 3 else text * 2) for i, text in enumerate(["oak", "", "é" * 40, "ash", "yew"])]
+    (column,) = encode(rows)
+    spans, places = with_spans(column.slice(1, 5)), np.array([3, 1, 1, 0, 2])
+    lazy, expected = take_lazily(spans, 5, lambda: places), [rows[1 + place] for place in places]
+    assert isinstance(lazy.children[0].innermost(), SpanColumn)
+    assert lazy.nbytes == take(column.slice(1, 5), places).nbytes
+    assert decode(lazy) == decode(take(spans, places)) == expected
+    assert decode(take(lazy, np.array([1, -1])).children[0]) == ["é" * 40, ""]

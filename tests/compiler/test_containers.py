@@ -201,3 +201,10 @@ def test_a_lazy_iterator_of_none_fails_though_nothing_reads_it(kernels, lazy):
         return x
 
     kernels.check(unread, list(range(1, 40)), [0])
+
+
+def test_index_finds_the_first_of_few_numbers_or_many(kernels):
+    lists = [[(7 * i) % 5 + 0.5 for i in range(3, length)] for length in (4, 9, 19, 20, 40)]
+    odd = [[1.0, math.nan], [math.nan, 1.0], []]
+    kernels.check(lambda xs: xs.index(min(xs)), [*lists, [1.0, 0.0, -0.0]], odd)
+    kernels.check(lambda xs: xs.index(2.5), lists, odd)

@@ -18,6 +18,7 @@ import pytest
 from colspark.columns.column import Column
 from colspark.columns.encode import encode, encode_as
 from colspark.columns.shapes import BYTES, INT, NONE, STR, Struct, union
+from colspark.columns.spans import as_spans
 from colspark.keys.bounds import Bounds
 from colspark.keys.buckets import HashBuckets
 from colspark.keys.column_hashing import hashes_of
@@ -202,3 +203,43 @@ def test_a_nan_matches_nothing():
 @pytest.mark.parametrize("values", [[None, None], [1, None], [1, 2.5], [(1, None), (1, 2)], [[1], [2]]])
 def test_keys_that_only_python_can_order_are_left_to_it(values):
     assert for_ordering(encode(values)[0]) is None
+
+
+@pytest.mark.parametrize("distinct", [40, 20_000])
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_labels_that_recur_keep_their_hashes(distinct, as_bytes, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
+    chance = random.Random(distinct)
+    labels = ["".join(chance.choices("a\0é日😀", [20, 5, 1, 1, 1], k=i % 19)) for i in range(distinct)]
+    keys = [*chance.choices(labels, k=6000), "é" * 3000, "日" * 9000, "a"]
+    keys = [key.encode() for key in keys] if as_bytes else keys
+    column, expected = encode_as(keys, BYTES if as_bytes else STR), list(map(portable_hash, keys))
+    assert hashes_of(column).tolist() == hashes_of(as_spans(column)).tolist() == expected
+
+
+@pytest.mark.parametrize("partitions", [3, 6, 7, 1000, 2**31 - 1])
+def test_partitions_of_extreme_hashes(partitions):
+    near = [
+        base + step
+        for base in (0, partitions, 2**62, (2**63 // partitions - 1) * partitions)
+        for step in (-1, 0, 1)
+    ]
+    hashes = [*near, *(-value for value in near), 2**63 - 1, -(2**63)]
+    assert HashBuckets(partitions).of_hashes(np.array(hashes), 0).tolist() == [h % partitions for h in hashes]
+
+
+@pytest.mark.parametrize("low", [-(2**63), -5, 2**63 - 1000])
+def test_a_table_of_keys_that_lie_close_together(low, monkeypatch):
+    monkeypatch.setenv("COLSPARK_CHECK_BOUNDS", "1")
+    keys = [low + step for step in (7, 0, 7, 999, 3, 0)]
+    table = KeyTable(Keys(encode_as(keys, INT)))
+    assert table._low == low
+    assert (table.ids.tolist(), table.firsts.tolist()) == ([0, 1, 0, 2, 3, 1], [0, 1, 3, 4])
+    probes = [
+        low + 3,
+        low + 1,
+        low + 999,
+        *(value for value in (-(2**63), 2**63 - 1, -6, 995) if value not in keys),
+    ]
+    ids, misses = table.find(Keys(encode_as(probes, INT), is_probe=True))
+    assert (ids.tolist(), misses) == ([3, -1, 2] + [-1] * (len(probes) - 3), len(probes) - 2)

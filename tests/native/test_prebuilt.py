@@ -29,7 +29,9 @@ import own
 prebuilt.FOLDER = pathlib.Path("built")
 """
 BUILD = """
-prebuilt.build([*map(routines.describe, [own.triple, own.answer])], prebuilt.TARGETS, prebuilt.FOLDER)
+from colspark_kernels.turns import call_in_turn
+wanted = map(routines.describe, [own.triple, own.answer, call_in_turn])
+prebuilt.build([*wanted], prebuilt.TARGETS, prebuilt.FOLDER)
 """
 CALL = """
 with native.costs.measured() as cost:
@@ -45,12 +47,12 @@ def test_only_what_is_missing_or_stale_is_compiled(tmp_path, monkeypatch):
     monkeypatch.setenv("COLSPARK_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "own.py").write_text(ROUTINES.format(added=1))
     run(BUILD)
-    assert run(CALL) == ("31 False 0 2 True" if prebuilt.host_targets() else "31 False 2 0 True")
+    assert run(CALL) == ("31 False 0 3 True" if prebuilt.host_targets() else "31 False 3 0 True")
     # A processor for which there is no machine code compiles the bitcode, once.
     assert run("prebuilt.TARGETS = ()" + CALL).startswith("31 False")
-    assert run("prebuilt.TARGETS = ()" + CALL) == "31 False 0 2 True"
+    assert run("prebuilt.TARGETS = ()" + CALL) == "31 False 0 3 True"
     (tmp_path / "own.py").write_text(ROUTINES.format(added=2))
-    assert run(CALL) == "32 True 2 0 True"
+    assert run(CALL) == "32 True 2 1 True"
 
 
 def test_a_build_deletes_what_no_routine_needs(tmp_path):

@@ -216,6 +216,7 @@ def _shared(shape: Shape) -> Shape:
     return shape
 
 
+@lru_cache(maxsize=256)
 def _has_vectors(shape: Shape) -> bool:
     if isinstance(shape, Fields):
         return any(map(_has_vectors, shape.items))

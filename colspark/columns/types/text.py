@@ -8,13 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from colspark.columns.arrow_buffers import array_of, even_offsets, offsets_in
-from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.layouts import ByteRuns, ChildShape, Parts, Shape
 from colspark.columns.lazy_arrow import pa
 from colspark.columns.runs import bytes_buffers, cut, offsets_of, terminated
-from colspark.native import call
-from colspark_kernels import hashing
 
 # Splitting one string beats slicing it when the rows are many and short.
 SPLIT_MIN_ROWS = 128
@@ -114,15 +111,6 @@ class Str(Binary):
     def reader(self, column: Column, children: list[Any]) -> Callable[[int], Any]:
         offset, data = column.buffers[0].item, column.buffers[1].data
         return lambda row: str(data[offset(row) : offset(row + 1)], "utf-8")
-
-    def hashed_as(self, column: Column) -> Column:
-        offsets, data = column.buffers
-        used = data[offsets[0] : offsets[-1]]
-        if used.max(initial=0) < 0x80:
-            return Column(BYTES, column.length, column.buffers)
-        widened = allocate(column.length + 1, np.int64), allocate(4 * len(used), np.uint8)
-        call(hashing.widen_texts, offsets, data, column.length, *widened)
-        return Column(BYTES, column.length, widened)
 
 
 STR, BYTES = Str(), Bytes()

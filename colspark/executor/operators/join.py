@@ -17,11 +17,13 @@ from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
 from colspark.columns.reshape import blank, cast
 from colspark.columns.shapes import NONE, Shape, Struct, Union, union
+from colspark.columns.spans import with_spans
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import Limits
 from colspark.executor.operators.buckets.segments import (
     columns_of,
     load,
+    rows_in,
     weight_of,
 )
 from colspark.executor.operators.buckets.spill import ObjectBudget
@@ -38,6 +40,9 @@ from colspark_kernels import tables
 
 if TYPE_CHECKING:
     from colspark.executor.state import TaskState
+
+# With more streamed rows than this for each built one, the output points at the built side's strings.
+REPEATS_FOR_SPANS = 2
 
 
 class HashJoin(ByKey):
@@ -107,6 +112,9 @@ class _UnitJoin:
         self._rows = load(self.unit[self._built], self.shapes[self._built])
         self._table = KeyTable(Keys(self._rows.children[0]))
         self._members: CountingSort | None = None
+        self._values = self._rows.children[1]
+        if rows_in(self.unit[1 - self._built]) > REPEATS_FOR_SPANS * self._rows.length:
+            self._values = with_spans(self._values)
         self._row_bytes = self._rows.nbytes // max(self._rows.length, 1), _widest(self._rows)
 
     def __iter__(self) -> Iterator[Column]:
@@ -153,7 +161,7 @@ class _UnitJoin:
 
     def _joined(self, streamed: Column, theirs: np.ndarray) -> Column:
         """Streamed rows with the built rows at `theirs`, which is negative where there is none."""
-        (keys, own), built = streamed.children, _taken(self._rows.children[1], theirs)
+        (keys, own), built = streamed.children, _taken(self._values, theirs)
         if self._keeps[self._built]:
             own = _or_none(own, np.full(len(theirs), True))
         if self._keeps[1 - self._built]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -12,8 +13,7 @@ from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 from colspark.columns.types.parsed_json import holds_json
 from colspark.compiler.model.json_sample import offering
-from colspark.compiler.model.notes import CHANGES_ROWS
-from colspark.compiler.python.walker import LOOPS
+from colspark.compiler.model.notes import CHANGES_ROWS, LOOPS
 from colspark.core.errors import NotCompiled
 from colspark.executor.lines import Line, line_of_steps
 from colspark.executor.operators.aggregate import PythonAggregate
@@ -37,6 +37,8 @@ MAX_OPERATORS = 32
 MAX_RESUMED_STEPS = 64
 # The first rows that come from Python show the shape of the rest.
 SAMPLED_ROWS = 256
+# A stage's tasks start together, and one can plan for all. But it may be reading rows that wait for another.
+PLAN_WAIT_SECONDS = 0.01
 
 NEVER = "colspark.compile is never"
 FOLLOWS = "it follows a step that is interpreted"
@@ -57,6 +59,7 @@ class StepPlanner:
         """`is_final` says that no shuffle follows the aggregator that may end the steps."""
         self.steps, self._mode, self._is_final = steps, mode, is_final
         self._known: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
         self._sharing = Sharing(steps)
         # No step from here on may stop reading early.
         self._drains_from = max([i + 1 for i, step in enumerate(steps) if _may_stop_early(step)], default=0)
@@ -103,7 +106,13 @@ class StepPlanner:
     def _once(self, choose: Callable[..., Any], *arguments: Hashable) -> Any:
         key = choose.__name__, *arguments
         if key not in self._known:
-            self._known.setdefault(key, choose(*arguments))
+            has_lock = self._lock.acquire(timeout=PLAN_WAIT_SECONDS)
+            try:
+                if key not in self._known:
+                    self._known.setdefault(key, choose(*arguments))
+            finally:
+                if has_lock:
+                    self._lock.release()
         return self._known[key]
 
     def _chain(self, task: TaskState, flow: Flow, partition: int) -> Flow:

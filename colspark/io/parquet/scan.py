@@ -15,12 +15,13 @@ import pyarrow as pa
 from colspark.columns.arrow_in import row_shape, to_column
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.ranges import Between, Judge, RowRanges
+from colspark.columns.ranges import Between, Judge, RowRanges, covering
 from colspark.columns.reshape import blank, concat
 from colspark.columns.shapes import Scalar, Shape
 from colspark.columns.types.decimals import WORD_DIGITS
-from colspark.core.scope import note_input_file
+from colspark.core import scope
 from colspark.io.memory import rows_per_chunk
+from colspark.io.parquet.ahead import read_ahead
 from colspark.io.parquet.fields import Field
 from colspark.io.parquet.footers import Footer, name_of
 from colspark.io.parquet.open_file import Cursor, OpenFile
@@ -31,6 +32,8 @@ from colspark.io.tables import READ_SHARE
 # Spark and pyarrow end a page after this many rows. A chunk that ends within a page costs the next one a
 # copy.
 USUAL_PAGE_ROWS = 20_000
+# In a file that is in order, one look at the ranges of this many row groups mostly settles them all.
+GROUPS_JUDGED_TOGETHER = 16
 
 
 @dataclass(frozen=True)
@@ -48,24 +51,31 @@ class FileRange:
         A file that its folders rule out is not opened.
         """
         has_folders = any(field.constant is not None for field in self.fields)
-        if judge and has_folders and judge(RowRanges(self._names, partial(self._options, None, 0))) is None:
+        if judge and has_folders and judge(self._ranges(None, [])) is None:
             return None, {}
-        file = OpenFile(self.file, self.footer_checksum)
-        verdicts = {
-            group: judge(RowRanges(self._names, partial(self._options, file.footer, group))) if judge else ()
-            for group in self.groups
-        }
-        return file, {group: spared for group, spared in verdicts.items() if spared is not None}
+        file, kept = OpenFile(self.file, self.footer_checksum), dict[int, Collection[int]]()
+        for start in range(0, len(self.groups), GROUPS_JUDGED_TOGETHER):
+            groups = self.groups[start : start + GROUPS_JUDGED_TOGETHER]
+            of_all = judge(self._ranges(file.footer, groups)) if judge else ()
+            for group in groups if of_all is not None else ():
+                is_open = not of_all and len(groups) > 1
+                spared = judge(self._ranges(file.footer, [group])) if judge and is_open else of_all
+                if spared is not None:
+                    kept[group] = spared
+        return file, kept
+
+    def _ranges(self, footer: Footer | None, groups: list[int]) -> RowRanges:
+        return RowRanges(self._names, partial(self._options, footer, groups))
 
     @cached_property
     def _names(self) -> list[str]:
         return [name_of(field.label) for field in self.fields]
 
-    def _options(self, footer: Footer | None, group: int, number: int) -> list[Any] | None:
+    def _options(self, footer: Footer | None, groups: list[int], number: int) -> list[Any] | None:
         field = self.fields[number]
         if field.constant is not None:
             return field.constant.to_pylist()
-        return _stated(footer, group, field) if footer else None
+        return covering([_stated(footer, group, field) for group in groups]) if footer else None
 
 
 def _stated(footer: Footer, group: int, field: Field) -> list[Any] | None:
@@ -86,10 +96,12 @@ class ParquetSplit:
     def read(self, judge: Judge | None = None) -> Iterator[Column]:
         """Without what the judge rules out."""
         for part in self.ranges:
-            note_input_file(part.file)
+            scope.note_input_file(part.file)
             file, kept = part.opened(judge)
             if file and kept:
-                yield from _chunks(file, kept, part.fields)
+                chunks, task = _chunks(file, kept, part.fields), scope.current()
+                # The fields of a file in a store share one reader.
+                yield from read_ahead(chunks, task.has_idle_slot) if task and part.file.is_local else chunks
 
     def groups_kept(self, judge: Judge) -> int:
         return sum(len(part.opened(judge)[1]) for part in self.ranges)
@@ -135,6 +147,9 @@ class Spared(LazyColumn):
     def __init__(self, column: LazyColumn, options: Callable[[], list[Any] | None]) -> None:
         super().__init__(column.shape, column.length, column.loaded)
         self._options = options
+
+    def load_ahead(self) -> None:
+        pass
 
     def for_kernel(self, buffer: int) -> np.ndarray | None:
         shape = self.shape

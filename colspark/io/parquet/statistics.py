@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from colspark.columns.arrow_buffers import array_of
 from colspark.columns.ranges import Between
 from colspark.columns.time_zones import fixed_offset
 from colspark.columns.types.decimals import EXACT
@@ -48,7 +50,8 @@ def _values(known: pq.Statistics, kind: pa.DataType) -> list[Any] | None:
             # Where clocks go back, a later instant may compare as an earlier time.
             margin = 1000 * MARGIN // NANOSECONDS_PER_UNIT[kind.unit]
             low, high = low - margin, high + margin
-        low, high = pa.array([low, high], f"int{kind.bit_width}").view(kind).to_pylist()
+        # `pa.array` would import pandas.
+        low, high = array_of(kind, 2, None, [np.array([low, high], f"int{kind.bit_width}")]).to_pylist()
     elif pa.types.is_integer(kind):
         low, high = (
             bound % 2 ** max(kind.bit_width, 32) if pa.types.is_unsigned_integer(kind) else bound

@@ -49,7 +49,7 @@ class BacklogFolder:
         self._frame = np.array([*filler.side, *folder.side, *turns], np.int64)
         # Only `KernelFrame.run` hands accumulators over.
         if not folder.kernel.layout.accumulators:
-            filler.call_through(partial(alternate(), native.address_of(self._frame)))
+            filler.call_through(partial(native.in_turn(alternate()), native.address_of(self._frame)))
 
     @classmethod
     def open(cls, loop: StepLoop, chunk: Column, table: KeyedTable, functions: Any) -> BacklogFolder | None:

@@ -11,10 +11,12 @@ import textwrap
 import warnings
 from pathlib import Path
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 from colspark.core.errors import JobFailed
+from colspark.native import jit
 from colspark.runtime.folding import Folder
 from colspark.runtime.table.sink import KeyedSink
 
@@ -235,6 +237,21 @@ def validated_tables(monkeypatch):
 @pytest.fixture
 def author():
     return Author
+
+
+@pytest.fixture(autouse=True)
+def unoptimised_if_asked(monkeypatch):
+    """LLVM's optimiser takes most of the time of a long run."""
+    if os.environ.get("COLSPARK_TEST_UNOPTIMISED"):
+        tuning, host = llvm.create_pipeline_tuning_options, jit.host()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        machine = llvm.Target.from_triple(host.triple).create_target_machine(
+            cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
+        )
+        monkeypatch.setattr(llvm, "create_pipeline_tuning_options", lambda speed_level: tuning(speed_level=0))
+        monkeypatch.setattr(jit, "to_object", lambda module, _: machine.emit_object(module))
+        monkeypatch.setenv("COLSPARK_CHECK_IR", "0")
 
 
 @pytest.fixture

@@ -7,10 +7,7 @@ import re
 import signal
 import warnings
 
-import llvmlite.binding as llvm
 import pytest
-
-from colspark.native import jit
 
 # Many patterns share a kernel, which saves most of the cost of a job.
 PATTERNS_IN_A_KERNEL = 8
@@ -185,21 +182,6 @@ def without_warnings_of_future_syntax():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         yield
-
-
-@pytest.fixture(autouse=True)
-def unoptimised_if_asked(monkeypatch):
-    """LLVM's optimiser takes most of the time of a long run."""
-    if os.environ.get("COLSPARK_TEST_UNOPTIMISED"):
-        tuning, host = llvm.create_pipeline_tuning_options, jit.host()
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(host.triple).create_target_machine(
-            cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
-        )
-        monkeypatch.setattr(llvm, "create_pipeline_tuning_options", lambda speed_level: tuning(speed_level=0))
-        monkeypatch.setattr(jit, "to_object", lambda module, _: machine.emit_object(module))
-        monkeypatch.setenv("COLSPARK_CHECK_IR", "0")
 
 
 def test_generated_patterns_match_as_in_cpython(kernels, seeds):

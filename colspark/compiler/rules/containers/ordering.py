@@ -6,7 +6,7 @@ import bisect
 import operator
 from typing import Any
 
-from colspark.columns.shapes import INT, NONE
+from colspark.columns.shapes import FLOAT, INT, NONE
 from colspark.compiler.emit import lengths, sequences
 from colspark.compiler.emit.dispatch import apply, truth
 from colspark.compiler.emit.emitter import Emitter
@@ -15,12 +15,14 @@ from colspark.compiler.emit.merging import WideningVariable
 from colspark.compiler.emit.patterns import ANY, WHOLE, record, sequence
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand
-from colspark.compiler.model.values import Record, Value, boolean, integer, none
+from colspark.compiler.model.values import Record, SequenceType, Value, boolean, integer, none
 from colspark.compiler.rules.containers.lists import INDEXABLE, LIST, slice_bounds
 from colspark.compiler.rules.containers.records import TUPLE, position, same_item
 
 TUPLES = (TUPLE, sequence("tuple"))
 SEARCHABLE = (sequence("list", "tuple"), record("list", "tuple"))
+# Comparing this many numbers takes less time than the mispredicted branch that leaves a search early.
+SHORT_SEARCH = 16
 
 
 def _by_index(out: Emitter, value: Value) -> Value:
@@ -114,9 +116,26 @@ def _index(out: Emitter, value: Value, item: Value, /) -> Value:
         out.increase(place)
 
     with out.loop() as found:
+        if isinstance(value.type, SequenceType) and value.type.item_type(out) == item.type in (INT, FLOAT):
+            length = value.type.length(out, value)
+            with out.when(out.compare("sle", length, SHORT_SEARCH)):
+                first = _first_place(out, value, item, length)
+                out.raise_if(out.compare("slt", first, 0), ValueError)
+                out.set(place, first)
+                raise out.jump(found)
         for_each(out, value, visit)
         raise out.throw(ValueError)
     return integer(out.get(place))
+
+
+def _first_place(out: Emitter, value: Value, item: Value, length: Operand) -> Operand:
+    """Or -1. It looks at all the items, from the last."""
+    first = out.variable(-1)
+    with out.count(0, length) as count:
+        index = out.op("sub", out.add(length, -1), count)
+        is_same = same_item(out, value.type.item(out, value, index), item)
+        out.set(first, out.select(is_same, index, out.get(first)))
+    return out.get(first)
 
 
 @method("remove", LIST, ANY)

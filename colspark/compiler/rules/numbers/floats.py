@@ -33,7 +33,7 @@ def _glibc_version() -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
 
 
-# Whether the C library's `pow` is known to be within 0.525 of a last place, for results from 1e-100 to 1e100.
+# Whether the C library's `pow` is known to be within 0.515 of a last place, for results from 1e-30 to 1e30.
 POW_IS_TIGHT = _glibc_version() >= (2, 28)
 
 
@@ -160,11 +160,11 @@ def _power(out: Emitter, base: Value, exp: Value) -> Value:
     if not (POW_IS_TIGHT and type(exp.const) in (int, float) and exp.const in (2, 0.5)):
         return by_library()
     # The library's last bit is not always that of `x * x` or of `sqrt(x)`. But it is when the exact power is
-    # well clear of the middle between two floats, as it is fifteen times in sixteen.
+    # well clear of the middle between two floats, as it is 32 times in 33.
     nearest, lost = exact_square(out, x) if exp.const == 2 else _root(out, x)
-    beyond = out.float_op("fadd", nearest, out.float_op("fmul", lost, double(17 / 16)))
+    beyond = out.float_op("fadd", nearest, out.float_op("fmul", lost, double(33 / 32)))
     is_clear = out.compare_floats("oeq", beyond, nearest)
-    for predicate, limit in ("ogt", 1e-100), ("olt", 1e100):
+    for predicate, limit in ("ogt", 1e-30), ("olt", 1e30):
         is_clear = out.both(is_clear, out.compare_floats(predicate, nearest, double(limit)))
     return out.branch(out.negate(is_clear), by_library, lambda: real(nearest), is_rare=True)
 
