@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def _load_routine(function: Callable[..., Any], checked: bool) -> Callable[..., 
 
 
 def in_turn(function: Any) -> Callable[..., Any]:
-    """A loaded function, for a task to call. The caller keeps the function alive."""
+    """A loaded function, for a task to call."""
     return turns.in_turn(function, _call_in_turn()) if turns.can_take_turns(function) else function
 
 
@@ -67,9 +67,18 @@ def _call_in_turn() -> Any:
 
 
 def load(text: str, routines: Iterable[Routine] = (), parameters: int = 1) -> Any:
-    """The function `@entry` of some LLVM text, which takes words and gives one."""
+    """The function `@entry` of some LLVM text, which takes words and gives one.
+
+    Threads that ask at once get the same one, so that whichever they keep, its address stays good.
+    """
+    with costs.compiling(), _building:
+        return _loaded(text, frozenset(routines), parameters, bounds.enabled())
+
+
+@lru_cache(maxsize=1024)
+def _loaded(text: str, routines: frozenset[Routine], parameters: int, checked: bool) -> Any:
     with _linker() as linker:
-        return linker.link_kernel(text, list(routines), parameters, bounds.enabled())
+        return linker.link_kernel(text, list(routines), parameters, checked)
 
 
 @contextmanager

@@ -39,7 +39,12 @@ def in_turn(function: Any, call_in_turn: Any) -> Callable[..., int]:
     pack = struct.Struct(f"{ARGUMENTS + count}q{8 * (MOST_ARGUMENTS - count)}x").pack
     shared, address = address_of(_shared), _address(function)
     enter = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_address(call_in_turn))
-    return lambda *arguments: enter(pack(shared, address, *arguments))
+
+    def call(*arguments: int, _loaded: Any = (function, call_in_turn)) -> int:
+        """Machine code is unloaded once nothing refers to its function."""
+        return enter(pack(shared, address, *arguments))
+
+    return call
 
 
 def can_take_turns(function: Any) -> bool:

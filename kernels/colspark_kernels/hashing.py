@@ -1,6 +1,15 @@
 """CPython's hashes of numbers, bytes, text and tuples, and the buckets that hashes choose."""
 
-from colspark_kernels.memory import divide_unsigned, load_i64, load_u8, mul_high, shift_right, store_u32
+from colspark_kernels.gather import AHEAD
+from colspark_kernels.memory import (
+    divide_unsigned,
+    load_i64,
+    load_u8,
+    mul_high,
+    prefetch,
+    shift_right,
+    store_u32,
+)
 from colspark_kernels.routine import called_routine, routine
 from colspark_kernels.text import char_width, code_point
 from colspark_kernels.words import set_word, word_at
@@ -136,6 +145,7 @@ def hash_runs(
     """
     misses = 0
     for i in range(count):
+        prefetch(base + word_at(starts, min(i + AHEAD, count - 1)))
         at, length = base + word_at(starts, i), word_at(ends, i) - word_at(starts, i)
         is_kept = (0 < length <= 16) & (4 * (misses - (2 << RECENT_BITS)) < i)
         entry = first = second = 0

@@ -1,6 +1,7 @@
 """Strings that lie anywhere in memory, by the addresses at which each starts and ends."""
 
-from colspark_kernels.memory import copy_bytes, load_u32
+from colspark_kernels.gather import AHEAD
+from colspark_kernels.memory import copy_bytes, load_u32, prefetch
 from colspark_kernels.routine import routine
 from colspark_kernels.words import set_word, word_at
 
@@ -22,6 +23,7 @@ def span_offsets(starts: int, ends: int, count: int, offsets: int) -> int:
 @routine
 def copy_spans(starts: int, count: int, offsets: int, data: int) -> None:
     for i in range(count):
+        prefetch(word_at(starts, min(i + AHEAD, count - 1)))
         at = word_at(offsets, i)
         size = word_at(offsets, i + 1) - at
         if size > SLACK:

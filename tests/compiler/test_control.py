@@ -114,13 +114,13 @@ def test_a_changed_global_or_helper_gets_no_stale_kernel(kernels):
 
 
 def test_changing_a_captured_number_compiles_once(kernels):
-    from colspark.compiler.emit import code
+    from colspark.native import loader
 
     kernels.sc.range(10).filter(lambda x, limit=0: x > limit).count()
-    loads = [code._load.cache_info().misses]
+    loads = [loader._loaded.cache_info().misses]
     for limit in range(5):
         assert kernels.sc.range(10).filter(lambda x, limit=limit: x > limit).count() == 9 - limit
-    assert code._load.cache_info().misses == loads[0]
+    assert loader._loaded.cache_info().misses == loads[0]
 
 
 def test_the_reason_names_function_line_and_construct(kernels):

@@ -1,12 +1,16 @@
+import gc
 import os
 import subprocess
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from colspark import native
-from colspark.native import bounds, cache
+from colspark.native import bounds, cache, loader
+from colspark_kernels import turns
 from colspark_kernels.memory import compare_bytes, equal_mask16, load_f64, load_i64, load_u8, store_i64
 from colspark_kernels.routine import routine, table
 
@@ -129,3 +133,23 @@ def test_an_entry_that_others_can_write_is_replaced(tmp_path, monkeypatch):
 def test_a_failure_to_build_has_one_class_of_error(body):
     with pytest.raises(native.BuildFailed, match="RuntimeError"):
         native.load(f"declare i64 @nowhere_to_be_found()\ndefine i64 @entry(i64 %x) {{\n{body}\n}}")
+
+
+def test_threads_that_load_one_kernel_share_it_and_a_caller_keeps_it_loaded():
+    text = "define i64 @entry(i64 %x) {\n%r = mul i64 %x, 37\nret i64 %r\n}"
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(native.load, [text] * 4)
+    assert all(other is first for other in others)
+    call, loaded = native.in_turn(first), weakref.ref(first)
+    del first, others
+    loader._loaded.cache_clear()
+    gc.collect()
+    assert loaded() is not None
+    assert call(2) == 74
+
+
+def test_a_thread_goes_on_though_the_turn_is_never_given_up(monkeypatch):
+    text = "define i64 @entry(i64 %at) {\n%p = inttoptr i64 %at to ptr\nstore i64 1, ptr %p\nret i64 5\n}"
+    monkeypatch.setattr(native.turns, "_shared", words := np.zeros(2, np.int64))
+    native.turns.allow_spinning(True)
+    assert native.in_turn(native.load(text))(native.address_of(words[turns.IS_TAKEN :])) == 5

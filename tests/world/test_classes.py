@@ -128,3 +128,12 @@ def test_a_rows_own_methods_do_not_run_on_the_drivers_objects(any_sc):
 
     assert any_sc.parallelize([1] * 40 + [Amount()], 1).map(lambda x: x + 1).sum() == 81
     assert calls == []
+
+
+def test_cached_rows_are_not_made_again_by_a_later_constructor(any_sc):
+    Point = namedtuple("Point", "x y")
+    points = any_sc.range(3).map(lambda n: Point(n, 1)).cache()
+    points.count()
+    Point.__new__ = staticmethod(lambda cls, x, y: tuple.__new__(cls, (x + 1, y)))
+    assert points.map(lambda p: p.x * isinstance(p, Point)).collect() == [0, 1, 2]
+    assert points.collect() == [(0, 1), (1, 1), (2, 1)]

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from colspark.columns.shapes import Shape, Vector
+from colspark.compiler.emit import new_containers
 from colspark.compiler.emit.arrays import Array, Elements
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
@@ -59,7 +60,7 @@ def new_array(out: Emitter, array: Array, is_writable: bool = False) -> Value:
     if is_writable or not is_fixed_vector or ARRAYS_CHANGE in out.knowledge.facts:
         array = replace(array.dense(out), is_writable=True)
     value = array.view(out)
-    return Owned(out, value.type, value.parts)
+    return new_containers.made(out, Owned(out, value.type, value.parts))
 
 
 def _live(out: Emitter) -> list[Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from colspark import native
@@ -23,12 +23,7 @@ class Code:
     @cached_property
     def entry(self) -> Any:
         """A function of a frame's address, which returns a `Status`."""
-        return _load(self.text, self.routines, native.bounds.enabled())
-
-
-@lru_cache(maxsize=1024)
-def _load(text: str, routines: frozenset[Routine], checks_bounds: bool) -> Any:
-    return native.load(text, routines)
+        return native.load(self.text, self.routines)
 
 
 def write_exits(out: Emitter) -> None:

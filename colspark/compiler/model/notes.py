@@ -11,7 +11,7 @@ CHANGES_OBJECTS, KEEPS_SHARED = "changes objects", "keeps a shared object"
 COPIES_A_VIEW = "copies a view"
 # It may show the order of a set, which is not CPython's.
 SHOWS_SET_ORDER = "shows a set's order"
-# It changes a list, set or dict that came in with a row.
+# It changes a list, set or dict that came in with a row, or an array that is a state.
 CHANGES_ROWS = "changes rows"
 # It may change a container after that has been in one of its outputs.
 CHANGES_OUTPUTS = "changes outputs"

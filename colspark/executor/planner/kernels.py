@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 
 from colspark.columns.shapes import INT, Shape, Struct
 from colspark.compiler.emit.lasting import HOLDS_ROWS
-from colspark.compiler.model.notes import CHANGES_OBJECTS, CHANGES_OUTPUTS, CHANGES_ROWS, SHOWS_SET_ORDER
+from colspark.compiler.model.notes import (
+    ASSIGNS_FIELDS,
+    CHANGES_OBJECTS,
+    CHANGES_OUTPUTS,
+    CHANGES_ROWS,
+    SHOWS_SET_ORDER,
+)
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.programs import Program
@@ -57,7 +63,8 @@ class Native(NamedTuple):
         """Whether columns between the two would hide that a container is shared, and changed."""
         if self.program is None or not self.may_alias:
             return False
-        is_changed = self.program.kernel.sink_plan.has_old_containers and later.has_note(CHANGES_ROWS)
+        changes = any(map(later.has_note, (CHANGES_ROWS, CHANGES_OBJECTS, ASSIGNS_FIELDS)))
+        is_changed = self.program.kernel.sink_plan.has_old_containers and changes
         is_changing = self.has_note(CHANGES_OUTPUTS) or self.has_note(CHANGES_OBJECTS)
         return is_changed or (later.gathers and is_changing)
 

@@ -21,6 +21,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import WHOLE, matches
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand, double
+from colspark.compiler.model.notes import CHANGES_ROWS
 from colspark.compiler.model.values import (
     LOST,
     UNKNOWN,
@@ -174,6 +175,9 @@ def _define_in_place(function: Any, ufunc: np.ufunc) -> None:
         )
         if not rebinds:
             array_ownership.require_writable(out, target)
+        elif isinstance(a, array_ownership.StateArray):
+            # A state may have begun as a row's array.
+            out.notes.add(CHANGES_ROWS)
         result = elementwise(ufunc, out, a, b, is_operator=True)
         source = array_of(out, result)
         fits = [length == 1 for length in source.lengths] == [length == 1 for length in target.lengths]
