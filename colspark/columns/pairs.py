@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from colspark.columns.column import Column
-from colspark.columns.shapes import Shape, Struct, children
+from colspark.columns.shapes import Shape, Struct
 from colspark.columns.tuples import with_fields
 
 
@@ -18,7 +18,7 @@ def pair(first: Column, second: Column) -> Column:
 def as_pairs(column: Column, allow_longer: bool = False) -> Column | None:
     """The rows as plain (key, value) tuples, or None if it would take Python to say what they are."""
     column = with_fields(column)
-    width = len(children(column.shape))
+    width = len(column.shape.children)
     if not is_tuple(column.shape) or width < 2 or (width > 2 and not allow_longer):
         return None
     is_plain = width == 2 and column.shape.python_class is tuple

@@ -11,7 +11,7 @@ from colspark.columns.buffers import SMALLEST_POOLED, Allocate, allocate
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.gather import take
 from colspark.columns.layouts import ByteRuns, Fields, ItemRuns, Offsets, Shape, Union
-from colspark.columns.shapes import NONE, Struct, VariableTuple, describe, union
+from colspark.columns.shapes import NONE, Struct, VariableTuple, union
 from colspark.columns.types.none import ONLY_NONES
 
 
@@ -110,7 +110,7 @@ def _widen(column: Column, shape: Shape) -> Column:
         return _as_runs(column, shape)
     elif unify(source, shape) == shape:
         return shape.holding(column)
-    raise ValueError(f"{describe(shape)} cannot hold rows of {describe(source)}")
+    raise ValueError(f"{shape.describe()} cannot hold rows of {source.describe()}")
 
 
 def _as_runs(tuples: Column, shape: VariableTuple) -> Column:
@@ -128,7 +128,7 @@ def _option_for(shape: Shape, target: Union) -> int:
     for i, option in enumerate(target.options):
         if unify(option, shape) == option:
             return i
-    raise ValueError(f"{describe(target)} cannot hold rows of {describe(shape)}")
+    raise ValueError(f"{target.describe()} cannot hold rows of {shape.describe()}")
 
 
 def concat(columns: Sequence[Column]) -> Column:
@@ -139,7 +139,7 @@ def concat(columns: Sequence[Column]) -> Column:
     if any(column.shape is not shape and column.shape != shape for column in columns):
         held = unify_all(column.shape for column in columns)
         if held is None:
-            raise ValueError(f"no one shape holds {sorted({describe(c.shape) for c in columns})}")
+            raise ValueError(f"no one shape holds {sorted({c.shape.describe() for c in columns})}")
         columns = [cast(column, held) for column in columns]
     return _join(columns)
 

@@ -43,9 +43,7 @@ __all__ = [
     "VariableTuple",
     "Vector",
     "carried_as",
-    "children",
     "kernels_can_read",
-    "describe",
     "union",
 ]
 
@@ -75,14 +73,6 @@ def carried_as(shape: Shape) -> Shape:
     if isinstance(shape, ItemRuns):
         return List(shape.item)
     return BYTES if isinstance(shape, ByteRuns) else Struct(shape.children)
-
-
-def children(shape: Shape) -> tuple[Shape, ...]:
-    return shape.children
-
-
-def describe(shape: Shape) -> str:
-    return shape.describe()
 
 
 def own_classes(shape: Shape) -> frozenset[type]:

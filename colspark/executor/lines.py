@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from colspark.columns.shapes import Shape, describe
+from colspark.columns.shapes import Shape
 from colspark.core.metrics import OperatorMetrics, TaskMetrics, add_counts
 from colspark.plan.steps import BoundStep, Kind
 
@@ -39,7 +39,7 @@ class Line:
 
     @cached_property
     def text(self) -> str:
-        return self.title if self.shape is None else f"{self.title} -> {describe(self.shape)}"
+        return self.title if self.shape is None else f"{self.title} -> {self.shape.describe()}"
 
     def report(self, counts: OperatorMetrics, metrics: TaskMetrics) -> None:
         """Add to a task's metrics what the operator has counted."""

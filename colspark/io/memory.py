@@ -15,7 +15,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode
 from colspark.columns.pickling import dumps
 from colspark.columns.reshape import cast, compact, options_of, unify_all
-from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Shape, Vector, children
+from colspark.columns.shapes import FLOAT, INT, NONE, NumpyScalar, Shape, Vector
 from colspark.columns.types.arrays import DTYPE_NAMES
 from colspark.core.pickling import loads
 from colspark.core.shared import Shared
@@ -152,7 +152,7 @@ def _widest(shapes: Iterable[Shape]) -> dict[Shape, Shape]:
 def _is_plain(shape: Shape) -> bool:
     """Whether its Unions are only those that `encode` makes: optional values, and ints among floats."""
     values = set(options_of(shape)) - {NONE}
-    return (len(values) <= 1 or values == {INT, FLOAT}) and all(map(_is_plain, children(shape)))
+    return (len(values) <= 1 or values == {INT, FLOAT}) and all(map(_is_plain, shape.children))
 
 
 def array_source(array: np.ndarray, slices: int) -> Source | None:

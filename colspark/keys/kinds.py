@@ -11,16 +11,7 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import (
-    FLOAT,
-    NONE,
-    NumpyScalar,
-    Scalar,
-    Shape,
-    Struct,
-    Union,
-    children,
-)
+from colspark.columns.shapes import FLOAT, NONE, NumpyScalar, Scalar, Shape, Struct, Union
 
 # The classes whose instances may equal those of one another.
 NUMBERS: tuple[type, ...] = (Number, np.bool_)
@@ -60,7 +51,7 @@ def _key_class(shape: Shape) -> type:
 
 def holds_floats(shape: Shape) -> bool:
     is_float = shape == FLOAT or (isinstance(shape, NumpyScalar) and np.dtype(shape.dtype).kind == "f")
-    return is_float or any(map(holds_floats, children(shape)))
+    return is_float or any(map(holds_floats, shape.children))
 
 
 def for_ordering(column: Column) -> Column | None:

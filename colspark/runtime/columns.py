@@ -13,7 +13,7 @@ from colspark.columns.column import Chunk, Column
 from colspark.columns.encode import encode_as
 from colspark.columns.layouts import Offsets
 from colspark.columns.pickling import pickle_rows
-from colspark.columns.shapes import Shape, children
+from colspark.columns.shapes import Shape
 from colspark.columns.types.arrays import with_fixed_widths
 from colspark.compiler.model import slots
 from colspark.compiler.model.frame import Request
@@ -236,7 +236,7 @@ def encoded(loop: StepLoop, outputs: Iterator[Any]) -> Iterator[Chunk]:
 
 
 def _is_fixed(shape: Shape) -> bool:
-    return not isinstance(shape, Offsets) and all(map(_is_fixed, children(shape)))
+    return not isinstance(shape, Offsets) and all(map(_is_fixed, shape.children))
 
 
 def _mended(column: Column, odd: Column, places: np.ndarray, holes: np.ndarray) -> Column:

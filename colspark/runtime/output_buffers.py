@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from colspark import native
-from colspark.columns import shapes
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.layouts import FixedWidth, ItemRuns
@@ -130,7 +129,6 @@ class OutputBuffers:
             buffers.append(arrays[path, 1][:inner])
         count = inner or 0 if isinstance(shape, ItemRuns) else length
         children = [
-            self._column(child, (*path, i), count, arrays, borrowed)
-            for i, child in enumerate(shapes.children(shape))
+            self._column(child, (*path, i), count, arrays, borrowed) for i, child in enumerate(shape.children)
         ]
         return Column(shape, length, buffers, children)

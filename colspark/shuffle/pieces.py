@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.layouts import ByteRuns, FixedWidth, Offsets, Shape, Union, buffer_types
-from colspark.columns.reshape import blank
 from colspark.native import call
 from colspark.shuffle.files import bytes_at, read_pieces
 from colspark.shuffle.repeats import Repeats, restore_repeats

@@ -19,7 +19,7 @@ from colspark.columns.encode import encode, encode_as, shape_of
 from colspark.columns.frames import read_frames, write_frames
 from colspark.columns.gather import select, take, take_lazily
 from colspark.columns.reshape import cast, compact, concat, unify
-from colspark.columns.shapes import FLOAT, INT, NONE, OPAQUE, STR, List, Struct, describe, union
+from colspark.columns.shapes import FLOAT, INT, NONE, OPAQUE, STR, List, Struct, union
 from colspark.columns.spans import SpanColumn, with_spans
 from colspark.core.result_iterable import ResultIterable
 from colspark.core.row import Row
@@ -168,8 +168,8 @@ class Tree(NamedTuple):
 
 def test_shapes():
     assert shape_of(Tree()) == Struct((FLOAT,), "named", ("height",), Tree)
-    assert describe(encode([(1, None), (2.0, "a")])[0].shape) == "tuple[float | int, None | str]"
-    assert describe(shape_of((1,) * 50)) == "tuple[int, int, int, int, ... 46 more]"
+    assert encode([(1, None), (2.0, "a")])[0].shape.describe() == "tuple[float | int, None | str]"
+    assert shape_of((1,) * 50).describe() == "tuple[int, int, int, int, ... 46 more]"
     assert unify(shape_of([]), shape_of(["a"])) == List(STR)
     assert unify(Struct((INT,)), Struct((FLOAT,))) == Struct((union(INT, FLOAT),))
     assert unify(Struct((INT,)), Struct((INT, INT))) is None

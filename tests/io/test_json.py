@@ -8,7 +8,6 @@ import pytest
 from colspark import Row
 from colspark.api.context import inputs
 from colspark.columns.decode import decode
-from colspark.columns.shapes import describe
 from colspark.io.json import source
 
 CLEAN = '{"tree": "é", "rings": [3], "on": "2024-03-05"}\n{"rings": [], "tree": "ash", "site": {"x": 1.5}}\n'
@@ -97,7 +96,7 @@ def test_objects_keyed_by_data_stay_as_they_are(read, monkeypatch):
 def test_all_chunks_have_one_shape_that_is_optional_only_where_it_must_be(read):
     read('{"n": 1, "u": {"c": "de"}}\n' * 3000 + '{"n": 2, "u": {"c": "fr"}, "late": true}\n', 4)
     assert len(read.chunks) > 1
-    assert {describe(chunk.shape) for chunk in read.chunks} == {
+    assert {chunk.shape.describe() for chunk in read.chunks} == {
         "Row(n: int, u: dict(c: str), late: None | bool)"
     }
     assert read("") == []

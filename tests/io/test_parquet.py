@@ -11,7 +11,6 @@ import pytest
 
 from colspark.api.context import inputs
 from colspark.columns.decode import decode
-from colspark.columns.shapes import describe
 from colspark.core.row import Row
 from colspark.io import memory
 from colspark.io.parquet.scan import FieldReader
@@ -46,7 +45,7 @@ def test_values_are_those_that_pyarrow_reads(tmp_path, monkeypatch, statistics):
     assert repr([row.asDict() for row in rows_of(tmp_path / "t")]) == repr(table.to_pylist())
     backwards = [decode(chunk) for chunk in reversed(chunks_of(tmp_path / "t"))]
     assert [row.asDict() for rows in reversed(backwards) for row in rows] == table.to_pylist()
-    (shape,) = {describe(chunk.shape) for chunk in chunks_of(tmp_path / "t", columns=["small", "n", "runs"])}
+    (shape,) = {chunk.shape.describe() for chunk in chunks_of(tmp_path / "t", columns=["small", "n", "runs"])}
     assert (shape == "Row(small: int, n: int, runs: list[int])") == statistics
 
 

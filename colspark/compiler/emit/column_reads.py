@@ -55,7 +55,7 @@ class ColumnPlace:
     path: tuple[int, ...]
 
     def child(self, index: int) -> ColumnPlace:
-        return ColumnPlace(shapes.children(self.shape)[index], self.root, (*self.path, index))
+        return ColumnPlace(self.shape.children[index], self.root, (*self.path, index))
 
     def buffer(self, out: Emitter, index: int) -> Operand:
         read = out.current if out.streams_input and self.root == INPUT else out.argument

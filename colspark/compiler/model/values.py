@@ -513,7 +513,7 @@ def describe(type: Any) -> str:
             return listed(dict.fromkeys(map(describe, type.options)), "or")
         case OwnType():
             return quoted(type.name)
-    return quoted(shapes.describe(type))
+    return quoted(type.describe())
 
 
 def quoted(name: str) -> str:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
-from colspark.columns.shapes import Shape, children
+from colspark.columns.shapes import Shape
 from colspark.compiler.python import rankings
 from colspark.compiler.python.control_flow import runs_of
 from colspark.compiler.refusals import Unsupported
@@ -64,7 +64,7 @@ class Reads:
             for (how, name), *_ in needs
             if how != IS_NONE.how
         }
-        return cls(False, {i: cls.of(children(shape)[i], own) for i, own in fields.items()}, ways)
+        return cls(False, {i: cls.of(shape.children[i], own) for i, own in fields.items()}, ways)
 
 
 def field_reads(functions: Iterable[Any], shape: Shape) -> Reads:

@@ -163,5 +163,5 @@ def _holds_arrays(found: Any) -> bool:
     if isinstance(found, Column):
         return _holds_arrays(found.shape)
     if isinstance(found, shapes.Struct | shapes.List | shapes.Dict | shapes.Union):
-        return any(map(_holds_arrays, shapes.children(found)))
+        return any(map(_holds_arrays, found.children))
     return isinstance(found, np.ndarray | shapes.Vector | shapes.Array)

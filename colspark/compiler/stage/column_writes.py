@@ -83,7 +83,7 @@ class Output:
                 own.append(Buffer(path, 0, "int64", is_offsets=True))
                 level = self.inner[path] = len(self.levels)
                 self.levels.append([] if isinstance(shape, List | Set | Dict) else [Buffer(path, 1, "uint8")])
-        for i, child in enumerate(shapes.children(shape)):
+        for i, child in enumerate(shape.children):
             self.plan(child, (*path, i), level)
 
     def borrow(self, out: Emitter, value: Any, shape: Shape, path: ColumnPath = ()) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from colspark.columns.column import Chunk, Column
 from colspark.columns.pairs import as_pairs
 from colspark.columns.reshape import unify_all
-from colspark.columns.shapes import NONE, Shape, Struct, children, describe
+from colspark.columns.shapes import NONE, Shape, Struct
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import FEW_BYTES, FEW_ROWS, Limits
 from colspark.executor.operators.buckets.routers import Router
@@ -90,7 +90,7 @@ class ByKey(Operator):
             line = self.line
             if pairs := pair_shapes(shapes):
                 key = pairs[0].items[0]
-                why = "" if self.takes_keys(key) else f": in Python, as its keys are {describe(key)}"
+                why = "" if self.takes_keys(key) else f": in Python, as its keys are {key.describe()}"
                 line = replace(
                     line, title=line.title + why, shape=self.shape_of(key, [p.items[1] for p in pairs])
                 )
@@ -178,7 +178,7 @@ def pair_shapes(shapes: Shapes) -> list[Struct] | None:
     key = unify_all(items[0] for items in found)
     if key is None:
         return None
-    return [Struct((key, children(s)[1] if s and s is not _NO_ROWS else NONE)) for s in shapes]
+    return [Struct((key, s.children[1] if s and s is not _NO_ROWS else NONE)) for s in shapes]
 
 
 def object_budget(task: TaskState) -> ObjectBudget:

@@ -12,8 +12,9 @@ from colspark.columns import gather
 from colspark.columns.buffers import BATCH_ROWS, allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
-from colspark.columns.encode import encode, pickle_rows
+from colspark.columns.encode import encode
 from colspark.columns.pairs import pair
+from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import INT
 from colspark.executor.lines import Line
 from colspark.executor.operators.flow import Flow

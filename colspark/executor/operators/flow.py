@@ -151,8 +151,8 @@ class Flow:
 
 
 class LiveFlow(Flow):
-    def __init__(self, task: TaskState, pipeline: Callable[[], Pipeline], length: int | None = None) -> None:
-        super().__init__(task, lambda: task.worker.chunks(pipeline()), length)
+    def __init__(self, task: TaskState, pipeline: Callable[[], Pipeline]) -> None:
+        super().__init__(task, lambda: task.worker.chunks(pipeline()))
         self._pipeline = pipeline
 
     @property

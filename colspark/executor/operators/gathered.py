@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import decode
 from colspark.columns.encode import encode, encode_as
 from colspark.columns.gather import CountingSort, is_words, take
 from colspark.columns.pairs import as_pairs, pair
-from colspark.columns.reshape import blank, cast, concat, unify_all
+from colspark.columns.reshape import cast, concat, unify_all
 from colspark.columns.shapes import INT, NONE, List, Shape, Struct
 from colspark.columns.types.none import ONLY_NONES
 from colspark.compiler.model.notes import DRAWS

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import take
 from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
-from colspark.columns.reshape import blank, cast, concat
-from colspark.columns.shapes import NONE, List, Shape, Struct, Union, children
+from colspark.columns.reshape import cast, concat
+from colspark.columns.shapes import NONE, List, Shape, Struct, Union
 from colspark.executor.operators.buckets.limits import Limits, group_too_large
 from colspark.executor.operators.buckets.routers import Router
 from colspark.executor.operators.buckets.segments import (
@@ -150,7 +151,7 @@ class _Stored:
         self._empty = blank(shape, 0)
         self._paths = [task.spill_path() for _ in self._empty.buffers]
         self._files = [files.enter_context(path.open("wb")) for path in self._paths]
-        self._children = [_Stored(child, task, files) for child in children(shape)]
+        self._children = [_Stored(child, task, files) for child in shape.children]
         self.length = self._items = 0
         for file, buffer in zip(self._files, self._empty.buffers, strict=True):
             file.write(buffer.tobytes())

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Chunk, Column
 from colspark.columns.gather import CountingSort, take, take_array, take_lazily
 from colspark.columns.layouts import Offsets
 from colspark.columns.pairs import pair
-from colspark.columns.reshape import blank, cast
+from colspark.columns.reshape import cast
 from colspark.columns.shapes import NONE, Shape, Struct, Union, union
 from colspark.columns.spans import with_spans
 from colspark.executor.lines import Line

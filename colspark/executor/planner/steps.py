@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
+from colspark.columns.blanks import blank
 from colspark.columns.encode import encode
 from colspark.columns.ranges import Judge
-from colspark.columns.reshape import blank
 from colspark.columns.shapes import Shape
 from colspark.columns.types.parsed_json import holds_json
 from colspark.compiler.model.json_sample import offering

@@ -19,9 +19,10 @@ from pyarrow import types
 
 from colspark import native
 from colspark.columns.arrow_buffers import array_of
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
-from colspark.columns.reshape import blank, concat, options_of
+from colspark.columns.reshape import concat, options_of
 from colspark.columns.shapes import DATE, DECIMAL, FLOAT, INT, NONE, STR, Binary, FixedDecimal, Scalar, Shape
 from colspark.columns.spans import SpanColumn
 from colspark.columns.types.dates import DATETIME, MICROSECONDS_PER_UNIT

@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from colspark.columns.arrow_in import row_shape, to_column
+from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.ranges import Between, Judge, RowRanges, covering
-from colspark.columns.reshape import blank, concat
+from colspark.columns.reshape import concat
 from colspark.columns.shapes import Scalar, Shape
 from colspark.columns.types.decimals import WORD_DIGITS
 from colspark.core import scope

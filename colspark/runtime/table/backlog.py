@@ -15,7 +15,7 @@ from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
 from colspark.compiler.stage.alternating import FOLDED_AT, Turns, alternate
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, Backlog
-from colspark.native.caches import CORE_CACHE_BYTES
+from colspark.native.processor import CORE_CACHE_BYTES
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.loop import FEW_ODD_ROWS, ROWS_PER_ODD_ROW, StepLoop
 from colspark.runtime.table.keyed import KeyedTable

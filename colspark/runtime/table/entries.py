@@ -18,7 +18,7 @@ from colspark.compiler.stage import sinks
 from colspark.compiler.stage.kernel import Given
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, MOVED, TableLayout
 from colspark.keys.equality import StrangeKey
-from colspark.native.caches import CORE_CACHE_BYTES
+from colspark.native.processor import CORE_CACHE_BYTES
 from colspark.runtime.arena import Arena
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.host import Host

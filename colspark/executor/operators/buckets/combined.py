@@ -9,7 +9,7 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import Shape, children
+from colspark.columns.shapes import Shape
 from colspark.executor.operators.buckets.limits import WORK_BYTES_PER_ROW
 from colspark.executor.operators.buckets.segments import Side
 from colspark.executor.operators.buckets.units import UnitCutter
@@ -27,7 +27,7 @@ _FIRST_KEYS = 32_768
 
 
 def has_hashable_keys(shape: Shape | None) -> bool:
-    return bool(shape and is_tuple(shape) and len(children(shape)) == 2 and is_hashable(children(shape)[0]))
+    return bool(shape and is_tuple(shape) and len(shape.children) == 2 and is_hashable(shape.children[0]))
 
 
 def rows_of(table: np.ndarray) -> int:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from colspark.columns.blanks import blank
 from colspark.columns.column import Chunk, Column, PickledRows
 from colspark.columns.encode import encode, encode_as
-from colspark.columns.reshape import blank, cast, concat, unify_all
+from colspark.columns.reshape import cast, concat, unify_all
 from colspark.columns.shapes import Shape
 from colspark.executor.operators.buckets.limits import FEW_BYTES, WORK_BYTES_PER_ROW, Limits
 from colspark.executor.operators.buckets.plain import has_plain_keys, plain_rows
