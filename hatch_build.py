@@ -1,7 +1,9 @@
 """Compiles the routines when a wheel is built, or a checkout is installed."""
 
+import compileall
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -20,3 +22,7 @@ class PrebuildRoutines(BuildHookInterface):
         # A wheel may be installed anywhere, so it holds machine code for every usual kind of machine.
         targets = [] if version == "editable" else ["--all-targets"]
         subprocess.run([sys.executable, "-c", _PREBUILD, *targets], cwd=self.root, check=True)
+        if version == "editable":
+            # Installers do this only for the files that they copy, and Python itself may be set not to.
+            for package in "colspark", "kernels":
+                compileall.compile_dir(Path(self.root, package), quiet=1)
