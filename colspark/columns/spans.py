@@ -85,7 +85,8 @@ def as_spans(strings: Column) -> SpanColumn:
 
 def with_spans(column: Column) -> Column:
     """For a column that rows will be taken from again and again: its strings become spans when first read."""
-    if isinstance(column.shape, ByteRuns):
+    # Kernels take other runs of bytes, such as arrays, to end where the next row's begin.
+    if isinstance(column.shape, ByteRuns) and column.shape.python_class in (str, bytes):
         return LazyColumn(column.shape, column.length, partial(as_spans, column))
     if isinstance(column.shape, Fields | Union):
         return Column(column.shape, column.length, column.buffers, list(map(with_spans, column.children)))

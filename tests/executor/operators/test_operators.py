@@ -385,3 +385,12 @@ def test_a_huge_group_with_an_odd_value_stays_a_column(make_sc, monkeypatch, mea
     assert type(group.data) is not list
     assert pickle.loads(pickle.dumps(group)).data == values
     assert groups.mapValues(sum).collect() == [(0, sum(values))]
+
+
+@pytest.mark.parametrize("shape_of", [lambda n: n + 1, lambda n: (n % 3 + 1, n + 1)])
+def test_a_join_repeats_arrays_of_varying_size(make_sc, shape_of):
+    sc = make_sc(**{"colspark.compile": "always"})
+    arrays, keys = [np.full(shape_of(n), n + 0.5) for n in range(20)], [n // 2 * 7 % 20 for n in range(500)]
+    joined = sc.parallelize([(key, 1) for key in keys], 1).join(sc.parallelize(list(enumerate(arrays)), 1), 1)
+    totals = joined.map(lambda pair: (pair[0], float(pair[1][1].sum())))
+    assert sorted(totals.collect()) == sorted((key, arrays[key].sum()) for key in keys)
