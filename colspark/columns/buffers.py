@@ -98,7 +98,9 @@ class Pool:
             self.trim(max(self.idle_limit, self.idle_bytes - least))
             if not (self._sweeper and self._sweeper.is_alive()):
                 self._sweeper = threading.Thread(target=self._sweep, name="colspark-pool", daemon=True)
-                self._sweeper.start()
+                # Python may refuse a thread, as it does at exit. The next new block tries again.
+                with contextlib.suppress(RuntimeError):
+                    self._sweeper.start()
         return _map(least + STAGGER)
 
     def _sweep(self) -> None:

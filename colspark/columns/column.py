@@ -101,7 +101,9 @@ class LazyColumn(Column):
     def loaded(self) -> Column:
         """It may be lazy in its turn."""
         if self._loaded is None:
-            self._loaded = self._load()
+            self._loaded = loaded = self._load()
+            # What it was made from may be far larger. Another thread may be about to call this.
+            self._load = lambda: loaded
         return self._loaded
 
     def load_ahead(self) -> None:
@@ -113,8 +115,6 @@ class LazyColumn(Column):
             raise AttributeError(name)
         loaded = self.loaded()
         self.buffers, self.children = loaded.buffers, loaded.children
-        # What it was made from may be far larger. Another thread may be about to call this.
-        self._load = lambda: loaded
         return getattr(loaded, name)
 
     def slice(self, start: int, stop: int) -> Column:

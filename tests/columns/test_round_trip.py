@@ -2,6 +2,8 @@ import gc
 import io
 import math
 import random
+import threading
+import weakref
 from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -13,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from colspark.columns.buffers import Pool, allocate
-from colspark.columns.column import Column, PickledRows
+from colspark.columns.column import Column, LazyColumn, PickledRows
 from colspark.columns.decode import decode, row_reader
 from colspark.columns.encode import encode, encode_as, shape_of
 from colspark.columns.frames import read_frames, write_frames
@@ -239,3 +241,20 @@ def test_strings_that_are_taken_as_spans(monkeypatch):
     assert lazy.nbytes == take(column.slice(1, 5), places).nbytes
     assert decode(lazy) == decode(take(spans, places)) == expected
     assert decode(take(lazy, np.array([1, -1])).children[0]) == ["é" * 40, ""]
+
+
+def test_a_lazy_column_that_was_measured_lets_go_of_its_source():
+    source = np.arange(1000)
+    lazy = LazyColumn(INT, 2, lambda source=source: Column(INT, 2, [source[:2].copy()]))
+    watcher = weakref.ref(source)
+    del source
+    assert lazy.nbytes == 16
+    assert watcher() is None
+
+
+def test_a_pool_lends_though_no_thread_can_be_started(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert len(Pool(idle_limit=1 << 10).lend(50_000, np.dtype("int64"))) == 50_000
