@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pyarrow as pa
@@ -57,3 +59,17 @@ def test_a_task_takes_no_more_cores_than_its_master_has(make_sc, tmp_path, monke
     ]
     assert bool(threads) == helps
     assert not any(thread.is_alive() for thread in threads)
+
+
+def test_a_job_that_outlives_the_main_thread(tmp_path):
+    pq.write_table(pa.table({"n": range(5000)}), tmp_path / "t", row_group_size=500)
+    script = """
+import sys, threading
+from colspark import SparkContext
+
+numbers = SparkContext("local[2]").parquetFile(sys.argv[1], minPartitions=1).map(lambda r: r.n + 1)
+numbers.sum()
+threading.Thread(target=lambda: (threading.main_thread().join(), print(numbers.sum()))).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "t"], capture_output=True, text=True)
+    assert done.stdout.split() == ["12502500"], done.stderr

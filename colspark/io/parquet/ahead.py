@@ -28,11 +28,15 @@ def read_ahead(chunks: Iterator[Column], has_idle_core: Callable[[], bool]) -> I
             _load(_fields(chunk, wanted))
             following = next(chunks, None)
             fields = _fields(following, wanted) if following else deque()
-            helping = helper.submit(_help, fields)
+            helping = None
+            # This is refused once the main thread has ended, though other threads may still run jobs.
+            with contextlib.suppress(RuntimeError):
+                helping = helper.submit(_help, fields)
             yield chunk
             _load(fields)
-            turns.note_turn(False)
-            helping.result()
+            if helping:
+                turns.note_turn(False)
+                helping.result()
             wanted, chunk = _read_fields(chunk), following
 
 
