@@ -93,3 +93,61 @@ def test_arrays_that_are_new_in_each_row_still_compile(make_sc):
 
     pairs = make_sc(**{"colspark.compile": "require"}).range(6, numSlices=1).mapPartitions(vectors)
     assert repr(sorted(pairs.reduceByKey(add_arrays).collect())) == folded(vectors(range(6)), add_arrays)
+
+
+def generators(make, merge):
+    """Each reads a value again after yielding it."""
+
+    def by_name(numbers):
+        for n in numbers:
+            value = make(n)
+            yield 0, value
+            yield 1, merge(make(0), value)
+
+    def after_a_branch(numbers):
+        for n in numbers:
+            value = make(n)
+            either = value if n else make(7)
+            yield 0, value
+            yield 1, merge(make(0), either)
+
+    def in_an_instance(numbers):
+        for n in numbers:
+            value, box = make(n), Box(make(0))
+            box.n = value
+            yield 0, value
+            yield 1, merge(make(0), box.n)
+
+    def in_the_next_round(numbers):
+        last = make(0)
+        for n in numbers:
+            value = merge(make(n), last)
+            yield 0, value
+            last = value
+
+    return by_name, after_a_branch, in_an_instance, in_the_next_round
+
+
+@pytest.mark.parametrize(("make", "merge"), KINDS)
+def test_a_generator_sees_what_later_steps_did_to_its_outputs(make_sc, make, merge):
+    def changed(pairs):
+        for key, value in pairs:
+            yield key, merge(value, make(key))
+
+    numbers = make_sc(**{"colspark.compile": "always"}).range(4, numSlices=1)
+    for generator in generators(make, merge):
+        pairs = numbers.mapPartitions(generator).mapPartitions(changed)
+        assert repr(pairs.collect()) == repr(list(changed(generator(range(4))))), generator
+
+
+def test_a_generator_sees_changes_through_a_view(make_sc):
+    def vectors(numbers):
+        for n in numbers:
+            whole = np.arange(40.0) + n
+            part = whole[:]
+            yield n, whole
+            yield n, np.ones(40)
+            yield -1, part * 2
+
+    pairs = make_sc(**{"colspark.compile": "always"}).range(3, numSlices=1).mapPartitions(vectors)
+    assert repr(sorted(pairs.reduceByKey(add_arrays).collect())) == folded(vectors(range(3)), add_arrays)

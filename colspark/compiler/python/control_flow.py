@@ -135,13 +135,17 @@ def _find_live(runs: dict[int, Run]) -> None:
     while is_changed:
         is_changed = False
         for run in reversed(runs.values()):
-            live = set().union(*(runs[offset].live for offset in run.successors))
-            for name, variable, *_ in reversed(run.instructions):
-                if name == "store":
-                    live.discard(variable)
-                elif name in ("load", "take", "delete", "make_cell", "load_cell", "store_cell"):
-                    live.add(variable)
-            if run.handler:
-                live |= runs[run.handler.target].live
+            live = live_after(runs, run, -1)
             is_changed |= live != run.live
             run.live = live
+
+
+def live_after(runs: dict[int, Run], run: Run, offset: int) -> set[str]:
+    """The variables that may be read after the run's instruction at this offset."""
+    live: set[str] = set().union(*(runs[successor].live for successor in run.successors))
+    for name, variable, *_ in reversed([each for each in run.instructions if each.offset > offset]):
+        if name == "store":
+            live.discard(variable)
+        elif name in ("load", "take", "delete", "make_cell", "load_cell", "store_cell"):
+            live.add(variable)
+    return live | runs[run.handler.target].live if run.handler else live

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from colspark.columns.shapes import NONE, STR
-from colspark.compiler.emit import displays, iteration, lengths, origins, sequences
+from colspark.compiler.emit import displays, iteration, lengths, new_containers, origins, sequences
 from colspark.compiler.emit.array_ownership import ARRAYS_CHANGE, Owned
 from colspark.compiler.emit.dispatch import apply, call, call_method, truth
 from colspark.compiler.emit.patterns import HostType
@@ -32,7 +32,7 @@ from colspark.compiler.model.values import (
 from colspark.compiler.python import harmless, objects, unrolling
 from colspark.compiler.python.attributes import Bound, get_attribute
 from colspark.compiler.python.bytecode import Unknown
-from colspark.compiler.python.control_flow import cell_key, keeps_every_item
+from colspark.compiler.python.control_flow import cell_key, keeps_every_item, live_after
 from colspark.compiler.python.ownership import Borrowed, as_new, hand_over
 from colspark.compiler.python.walker import InlinedFunction, Walker
 from colspark.compiler.refusals import Unsupported
@@ -426,6 +426,9 @@ class InlinedCall(Walker):
     def _yield(self, value: Value) -> None:
         assert self.on_yield is not None
         self.note_source()
+        names = live_after(self.runs, self.run, self.offset)
+        names |= set(map(cell_key, self.function.code.co_cellvars))
+        new_containers.note_read_later(self.out, [self.variables[n] for n in names & self.variables.keys()])
         self.on_yield(value, self.is_within_try)
 
     def do_yield(self, _: None) -> None:
