@@ -21,13 +21,17 @@ class Budget:
 
     total: int
     slots: int
+    # Whether the process has a limit of its own, near which Dask pauses a worker.
+    is_limited: bool = False
 
     @staticmethod
     def of(chosen: int | None, slots: int, process_limit: int | None = None) -> Budget:
         if chosen is not None:
             return Budget(chosen, slots)
         available = available_memory()
-        return Budget(int(min(available, process_limit or available) * _DEFAULT_SHARE), slots)
+        return Budget(
+            int(min(available, process_limit or available) * _DEFAULT_SHARE), slots, bool(process_limit)
+        )
 
     @property
     def cache(self) -> int:
@@ -36,7 +40,7 @@ class Budget:
     @property
     def shuffles(self) -> int:
         """What map outputs may take, beside the two halves, before they go to files."""
-        return self.total // 8
+        return self.total // (16 if self.is_limited else 8)
 
     @property
     def task_share(self) -> int:

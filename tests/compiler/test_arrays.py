@@ -124,3 +124,35 @@ SHARED = np.zeros(3)
 def test_changes_that_other_rows_would_see_do_not_compile(kernels, job):
     with pytest.raises(Exception, match="does not compile"):
         job(kernels.sc.range(1, 5, numSlices=1))
+
+
+def halved_if_long(a):
+    v = a + 1
+    if v.sum() > 3:
+        v /= 2
+    return v
+
+
+def moved_either_way(a):
+    v = a + 1
+    if v[0] > 1:
+        v += 1
+    else:
+        v -= a
+    return v * 2
+
+
+@pytest.mark.parametrize("function", [halved_if_long, moved_either_way])
+def test_a_vector_that_one_branch_changes(kernels, function):
+    check(kernels, function, list(RANDOM.normal(size=(20, 3))))
+
+
+def test_a_state_that_one_branch_changes(kernels):
+    def add_if_positive(total, v):
+        if v[0] > 0:
+            total += v
+        return total
+
+    rows = list(RANDOM.normal(size=(20, 3)))
+    found = kernels.sc.parallelize(rows, 1).aggregate(np.zeros(3), add_if_positive, operator.add)
+    np.testing.assert_equal(found, sum(v for v in rows if v[0] > 0))

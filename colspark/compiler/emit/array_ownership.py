@@ -15,6 +15,7 @@ from colspark.compiler.emit import new_containers
 from colspark.compiler.emit.arrays import Array, Elements
 from colspark.compiler.emit.column_reads import ColumnList
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.emit.merging import Retry
 from colspark.compiler.emit.patterns import HostType
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.model.notes import CHANGES_IN_PLACE, CHANGES_OBJECTS
@@ -98,15 +99,20 @@ def _may_reach(other: Value, value: Owned) -> bool:
     return bool(kinds_of(own)) or not any(other is elder for elder in value.elders)
 
 
+def with_more_in_memory(out: Emitter) -> Retry | None:
+    """Have the kernel written again with more of its arrays in memory, unless they all are."""
+    facts = [fact for fact in (ARRAYS_CHANGE, GIVEN_ARRAYS_CHANGE) if fact not in out.knowledge.facts]
+    return out.relearn(facts[0]) if facts else None
+
+
 def require_writable(out: Emitter, array: Array) -> None:
     """The user's code is about to change this array."""
     if array.is_writable:
         if not (out.handlers and out.handlers[-1] and out.handlers[-1].is_trusted):
             out.notes |= {CHANGES_IN_PLACE, CHANGES_OBJECTS}
         return
-    for fact in ARRAYS_CHANGE, GIVEN_ARRAYS_CHANGE:
-        if fact not in out.knowledge.facts:
-            raise out.relearn(fact)
+    if retry := with_more_in_memory(out):
+        raise retry
     raise out.refuse_change(
         "changing in place an array that other code may see", "changing a `copy()` of it does"
     )

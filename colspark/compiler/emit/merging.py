@@ -172,10 +172,10 @@ class Merger(Builder):
 
     def convert(self, value: Value, type: Any) -> Value:
         """The value in a type that holds its own. This never branches."""
-        if value.type == type:
-            return self.share_floats(value)
         if type == LOST:
             return Value(LOST)
+        if value.type == type:
+            return self.share_floats(value)
         if type == DECIMAL and isinstance(value.type, FixedDecimal):
             sign = value.word >> 63 if isinstance(value.word, int) else self.op("ashr", value.word, 63)
             return Value(DECIMAL, [value.word, sign, 2 * value.type.exponent], value.const)

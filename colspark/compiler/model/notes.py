@@ -23,3 +23,5 @@ GATHERS_EARLY = "gathers early"
 ASSIGNS_FIELDS = "assigns to fields"
 # Its sink points into each row's scratch memory, so later rows must not reuse that.
 KEEPS_SCRATCH = "keeps scratch"
+# It gives an array's name a new value for `a += b`. Another branch that reads the old one is refused.
+REBINDS_ARRAY = "rebinds an array"

@@ -17,6 +17,7 @@ from colspark.columns.shapes import Shape, own_classes
 from colspark.columns.types.enums import is_plain_enum
 from colspark.compiler import rules
 from colspark.compiler.emit import copies, lasting, new_containers, reuse
+from colspark.compiler.emit.array_ownership import with_more_in_memory
 from colspark.compiler.emit.code import Code, finish, write_exits
 from colspark.compiler.emit.column_reads import ColumnPlace
 from colspark.compiler.emit.dispatch import call, truth
@@ -39,6 +40,7 @@ from colspark.compiler.model.notes import (
     DRAWS,
     KEEPS_SCRATCH,
     READS_CONTAINER,
+    REBINDS_ARRAY,
     SHOWS_SET_ORDER,
 )
 from colspark.compiler.model.slots import INPUT
@@ -128,6 +130,8 @@ def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel 
                 continue
             error: Unsupported = TooLarge()
         except Unsupported as unsupported:
+            if REBINDS_ARRAY in writer.out.notes and with_more_in_memory(writer.out):
+                continue
             error = unsupported
         except RecursionError:
             error = Unsupported("code that is nested so deeply", "flatter code does")

@@ -21,7 +21,7 @@ from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.patterns import WHOLE, matches
 from colspark.compiler.emit.rule_table import Priority, method, rule
 from colspark.compiler.ir.operands import Operand, double
-from colspark.compiler.model.notes import CHANGES_ROWS
+from colspark.compiler.model.notes import CHANGES_ROWS, REBINDS_ARRAY
 from colspark.compiler.model.values import (
     LOST,
     UNKNOWN,
@@ -188,6 +188,7 @@ def _define_in_place(function: Any, ufunc: np.ufunc) -> None:
             return a
         # The statement rebinds the one name that the old value had. After a call, that name must not be read.
         a.type = LOST
+        out.notes.add(REBINDS_ARRAY)
         return new_array(out, as_type(out, source, target.dtype))
 
 
