@@ -6,6 +6,7 @@ from colspark_kernels.memory import (
     load_i32,
     load_i64,
     mul_high,
+    prefetch,
     shift_right,
     store_i32,
     store_i64,
@@ -16,6 +17,9 @@ from colspark_kernels.words import either, set_word, word_at
 
 SPREAD = 0x3C79AC492BA7B653
 SPREAD_AGAIN = 0x1C69B3F74AC4AE35
+# A table with more bits than this misses a core's own cache, so each step of a search for a run is
+# fetched some rows before the next.
+CACHED_BITS, AHEAD = 16, 8
 
 
 @routine
@@ -37,6 +41,12 @@ def choose_slots(words: int, count: int, bits: int, slots: int) -> None:
     for i in range(count):
         mixed = word_at(words, i) * SPREAD
         set_word(slots, i, shift_right((mixed ^ shift_right(mixed, 32)) * SPREAD_AGAIN, 64 - bits))
+
+
+@routine
+def _row_ahead(slots: int, places: int, i: int, count: int) -> int:
+    """The row in the first slot of a later key, or any row."""
+    return max(load_i32(slots + 4 * word_at(places, min(i, count - 1))) - 1, 0)
 
 
 @routine
@@ -98,6 +108,12 @@ def find_runs(
     mask = (1 << bits) - 1
     misses = 0
     for i in range(count):
+        if bits > CACHED_BITS:
+            prefetch(slots + 4 * word_at(rows, min(i + 3 * AHEAD, count - 1)))
+            later = _row_ahead(slots, rows, i + 2 * AHEAD, count)
+            prefetch(known_hashes + 8 * later)
+            prefetch(known_offsets + 8 * later)
+            prefetch(known_data + word_at(known_offsets, _row_ahead(slots, rows, i + AHEAD, count)))
         slot, start = word_at(rows, i), word_at(offsets, i)
         length = word_at(offsets, i + 1) - start
         row = load_i32(slots + 4 * slot) - 1

@@ -26,7 +26,12 @@ def read_ahead(chunks: Iterator[Column], has_idle_core: Callable[[], bool]) -> I
                 continue
             # A field's pages are read in order.
             _load(_fields(chunk, wanted))
-            following = next(chunks, None)
+            try:
+                following = next(chunks, None)
+            except Exception:
+                # A `take` may stop before it.
+                yield chunk
+                raise
             fields = _fields(following, wanted) if following else deque()
             helping = None
             # This is refused once the main thread has ended, though other threads may still run jobs.
