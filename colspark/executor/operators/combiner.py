@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from colspark.core.failed_rows import blame
 from colspark.core.frozen import Frozen
@@ -12,9 +12,6 @@ from colspark.core.pairs import blame_row
 from colspark.executor.operators.buckets.spill import FIRST_DEPTH, LAST_DEPTH, ObjectBudget, SpillFile
 from colspark.runtime.rows import batches, footprint
 from colspark.shuffle.tags import Role, Tag
-
-if TYPE_CHECKING:
-    pass
 
 _ABSENT: Any = object()
 

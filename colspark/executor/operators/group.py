@@ -16,10 +16,7 @@ from colspark.columns.reshape import concat
 from colspark.columns.shapes import OPAQUE, List, Shape, Struct, union
 from colspark.core.result_iterable import ResultIterable
 from colspark.executor.operators.buckets.limits import Limits, group_too_large
-from colspark.executor.operators.buckets.segments import (
-    InMemory,
-    load,
-)
+from colspark.executor.operators.buckets.segments import InMemory, load
 from colspark.executor.operators.buckets.spill import FIRST_DEPTH, LAST_DEPTH, ObjectBudget, SpillFile
 from colspark.executor.operators.buckets.units import Unit, UnitCutter, total_weight
 from colspark.executor.operators.by_key import ByKey

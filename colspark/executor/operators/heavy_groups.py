@@ -17,12 +17,7 @@ from colspark.columns.reshape import cast, concat
 from colspark.columns.shapes import NONE, List, Shape, Struct, Union
 from colspark.executor.operators.buckets.limits import Limits, group_too_large
 from colspark.executor.operators.buckets.routers import Router
-from colspark.executor.operators.buckets.segments import (
-    chunks_of,
-    columns_of,
-    hold,
-    rows_in,
-)
+from colspark.executor.operators.buckets.segments import chunks_of, columns_of, hold, rows_in
 from colspark.executor.operators.buckets.units import Unit, by_hash, total_weight
 from colspark.keys.normalized import Keys
 from colspark.keys.table import KeyTable

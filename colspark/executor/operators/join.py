@@ -21,12 +21,7 @@ from colspark.columns.shapes import NONE, Shape, Struct, Union, union
 from colspark.columns.spans import with_spans
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import Limits
-from colspark.executor.operators.buckets.segments import (
-    columns_of,
-    load,
-    rows_in,
-    weight_of,
-)
+from colspark.executor.operators.buckets.segments import columns_of, load, rows_in, weight_of
 from colspark.executor.operators.buckets.spill import ObjectBudget
 from colspark.executor.operators.buckets.units import Unit, UnitCutter
 from colspark.executor.operators.by_key import ByKey

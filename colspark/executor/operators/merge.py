@@ -18,14 +18,7 @@ from colspark.executor.operators import combiner
 from colspark.executor.operators.buckets.combined import Buckets, has_hashable_keys, rows_of
 from colspark.executor.operators.buckets.limits import Limits
 from colspark.executor.operators.buckets.routers import Router
-from colspark.executor.operators.buckets.segments import (
-    Side,
-    batched,
-    chunks_of,
-    hold,
-    rows_in,
-    unpickled,
-)
+from colspark.executor.operators.buckets.segments import Side, batched, chunks_of, hold, rows_in, unpickled
 from colspark.executor.operators.buckets.units import UnitCutter
 from colspark.executor.operators.by_key import object_budget
 from colspark.executor.operators.exchange import ShuffledFlow

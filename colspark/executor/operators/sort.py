@@ -18,12 +18,7 @@ from colspark.columns.shapes import Shape, Struct
 from colspark.executor.lines import Line
 from colspark.executor.operators.buckets.limits import Limits
 from colspark.executor.operators.buckets.routers import RangeRouter, Router
-from colspark.executor.operators.buckets.segments import (
-    chunks_of,
-    columns_of,
-    load,
-    rows_in,
-)
+from colspark.executor.operators.buckets.segments import chunks_of, columns_of, load, rows_in
 from colspark.executor.operators.buckets.spill import ObjectBudget, SpillFile
 from colspark.executor.operators.buckets.units import Unit, UnitCutter, total_weight
 from colspark.executor.operators.by_key import ByKey
