@@ -54,16 +54,17 @@ class FileRange:
         has_folders = any(field.constant is not None for field in self.fields)
         if judge and has_folders and judge(self._ranges(None, [])) is None:
             return None, {}
-        file, kept = OpenFile(self.file, self.footer_checksum), dict[int, Collection[int]]()
+        file = OpenFile(self.file, self.footer_checksum)
+        verdicts = self._verdicts(judge, file.footer) if judge else ((group, ()) for group in self.groups)
+        return file, {group: spared for group, spared in verdicts if spared is not None}
+
+    def _verdicts(self, judge: Judge, footer: Footer) -> Iterator[tuple[int, Collection[int] | None]]:
         for start in range(0, len(self.groups), GROUPS_JUDGED_TOGETHER):
             groups = self.groups[start : start + GROUPS_JUDGED_TOGETHER]
-            of_all = judge(self._ranges(file.footer, groups)) if judge else ()
-            for group in groups if of_all is not None else ():
-                is_open = not of_all and len(groups) > 1
-                spared = judge(self._ranges(file.footer, [group])) if judge and is_open else of_all
-                if spared is not None:
-                    kept[group] = spared
-        return file, kept
+            of_all = judge(self._ranges(footer, groups))
+            is_settled = of_all is None or len(of_all) > 0 or len(groups) == 1
+            for group in groups:
+                yield group, of_all if is_settled else judge(self._ranges(footer, [group]))
 
     def _ranges(self, footer: Footer | None, groups: list[int]) -> RowRanges:
         return RowRanges(self._names, partial(self._options, footer, groups))
