@@ -36,4 +36,4 @@ def _add(frame: int, address: int, length: int, _: int) -> int:
         return native.address_of(_entries[key])
 
 
-ADD_ADDRESS = ctypes.cast(_add, ctypes.c_void_p).value or 0
+ADD_ADDRESS = native.function_address(_add)

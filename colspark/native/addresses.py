@@ -1,4 +1,4 @@
-"""Where an array's memory is."""
+"""Where an array's memory is, and a native function's code."""
 
 from __future__ import annotations
 
@@ -25,3 +25,8 @@ def address_of(array: np.ndarray) -> int:
 def addresses(values: Iterable[Any]) -> list[Any]:
     """The values, with each array's address in its place."""
     return [_FIRST_FIELDS[id(value) >> 3] if isinstance(value, np.ndarray) else value for value in values]
+
+
+def function_address(function: Any) -> int:
+    """That of a `ctypes` function, which the caller keeps alive."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from colspark.native.addresses import address_of
+from colspark.native.addresses import address_of, function_address
 from colspark_kernels.turns import ARGUMENTS, IS_TAKEN, MOST_ARGUMENTS, PATIENCE
 
 # A round takes about ten nanoseconds, so these last as long as the Python that starts a task.
@@ -37,8 +37,8 @@ def in_turn(function: Any, call_in_turn: Any) -> Callable[..., int]:
     """A native function of words, to be called through the routine `call_in_turn`."""
     count = len(function.argtypes)
     pack = struct.Struct(f"{ARGUMENTS + count}q{8 * (MOST_ARGUMENTS - count)}x").pack
-    shared, address = address_of(_shared), _address(function)
-    enter = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_address(call_in_turn))
+    shared, address = address_of(_shared), function_address(function)
+    enter = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(function_address(call_in_turn))
 
     def call(*arguments: int, _loaded: Any = (function, call_in_turn)) -> int:
         """Machine code is unloaded once nothing refers to its function."""
@@ -50,7 +50,3 @@ def in_turn(function: Any, call_in_turn: Any) -> Callable[..., int]:
 def can_take_turns(function: Any) -> bool:
     kinds = {*function.argtypes, function.restype}
     return len(function.argtypes) <= MOST_ARGUMENTS and ctypes.c_double not in kinds
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -48,7 +48,7 @@ def _answer(address: int, request: int, detail: int, amount: int) -> int:
         return 0
 
 
-_ANSWER_ADDRESS = ctypes.cast(_answer, ctypes.c_void_p).value or 0
+_ANSWER_ADDRESS = native.function_address(_answer)
 
 
 class KernelFrame(Frame):
@@ -155,7 +155,7 @@ class KernelFrame(Frame):
     @property
     def side(self) -> KernelAddresses:
         """What native code needs to call the kernel."""
-        kernel = ctypes.cast(self.kernel.entry, ctypes.c_void_p).value
+        kernel = native.function_address(self.kernel.entry)
         return KernelAddresses(kernel, self.address, self.address_of(slots.ROW), self.address_of(slots.STOP))
 
     def call_through(self, entry: Callable[[], int]) -> None:

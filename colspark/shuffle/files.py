@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from colspark.native import address_of, allow, call, words_of
+from colspark.native import address_of, allow, call, function_address, words_of
 from colspark_kernels import pieces
 
 # A smaller file is quicker to read than to map, and a process may have only so many mappings.
@@ -27,10 +27,7 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 # Mapped here, so that only the pages in use take memory.
 _system = np.frombuffer(mmap.mmap(-1, 8 * (pieces.PATHS + pieces.FIRST_NAMED), mmap.MAP_PRIVATE), np.int64)
 _system[: pieces.PATHS] = [
-    *(
-        ctypes.cast(function, ctypes.c_void_p).value or 0
-        for function in (_libc.pread, _libc.open, _libc.close)
-    ),
+    *map(function_address, (_libc.pread, _libc.open, _libc.close)),
     os.O_RDONLY | os.O_CLOEXEC,
 ]
 _unused_names = iter(range(pieces.FIRST_NAMED))

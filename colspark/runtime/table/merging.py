@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -54,7 +53,7 @@ class MergeKernels:
 
     def _describe(self, number: int, kernel: Kernel) -> None:
         record, own = self.records[number], kernel.layout.slots
-        record[merging.CODE] = ctypes.cast(kernel.entry, ctypes.c_void_p).value
+        record[merging.CODE] = native.function_address(kernel.entry)
         self.are_in_frame[number, merging.FRAME] = True
         for i, slot in enumerate(_SLOTS, merging.ROW):
             self.are_in_frame[number, i] = slot in own
