@@ -20,6 +20,8 @@ def test_what_was_lost_is_made_again(make_sc, tmp_path, removed):
         assert (shuffled.count(), stored.sum(), rates.first()) == (20_000, 499_500, "3")
         assert sc.range(10).distinct().count() == 10
         for path in list(tmp_path.glob(removed)):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            # The context removes the files of shuffles that were dropped, and may get there first.
+            shutil.rmtree(path, ignore_errors=True)
+            path.unlink(missing_ok=True)
     sc.stop()
     assert not list(tmp_path.glob("scratch/*"))
