@@ -92,13 +92,16 @@ def test_job_waits_for_workers_which_may_join_and_leave(cluster, make_sc, hear, 
 
 
 def test_executors_are_taken_as_tasks_queue_and_given_back(cluster, make_sc, until):
+    def handlers():
+        return [name for worker in cluster.workers.values() for name in list(worker.handlers)]
+
     dynamic = {"enabled": True, "schedulerBacklogTimeout": "50ms", "executorIdleTimeout": "200ms"}
     sc = make_sc(master(cluster), **{f"spark.dynamicAllocation.{k}": v for k, v in dynamic.items()})
     assert executors(sc) == 0
     for _ in range(2):
         assert sorted(sums(sc).collect()) == SUMS
-        until(lambda: not any("colspark" in name for w in cluster.workers.values() for name in w.handlers))
-        assert executors(sc) == 0
+        # One that was asked for may arrive after the job has ended.
+        until(lambda: executors(sc) == 0 and not any("colspark" in name for name in handlers()))
 
 
 def waits_for(gate):
@@ -186,8 +189,8 @@ def test_workers_that_cannot_work_are_named_at_the_start(cluster, make_sc):
 
 
 def test_jobs_fail_once_the_cluster_is_gone(cluster, make_sc):
+    sc = make_sc(master(cluster))
     with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
-        sc = make_sc(master(cluster))
         cluster.close()
         with pytest.raises(JobFailed, match="cluster at .* is gone"):
             sums(sc).collect()

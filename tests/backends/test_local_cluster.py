@@ -27,7 +27,9 @@ def cluster_context(scratch):
         "spark.local.dir": scratch,
         "spark.speculation": True,
         "spark.speculation.quantile": 0.5,
-        "spark.speculation.minTaskRuntime": "3s",
+        # A worker that has just started can be slow, and must not lose its tasks to the other for that.
+        "spark.speculation.minTaskRuntime": "1h",
+        "spark.locality.wait": "60s",
     }
     with SparkContext("local-cluster[2,1,1024]", "test", conf=SparkConf().setAll(settings.items())) as sc:
         yield sc
@@ -116,8 +118,9 @@ def test_errors_files_accumulators_and_barriers_cross_processes(sc, tmp_path):
     assert total.value == 10
 
 
-def test_straggler_is_overtaken_and_counts_once(sc, hear, tmp_path):
-    heard, total = hear(sc), sc.accumulator(0)
+def test_straggler_is_overtaken_and_counts_once(sc, hear, tmp_path, monkeypatch):
+    heard, total, tasks = hear(sc), sc.accumulator(0), sc._jobs.driver._loop.scheduler.tasks
+    monkeypatch.setattr(tasks, "_speculation", tasks._speculation._replace(min_runtime=3))
 
     def dawdle(x):
         total.add(1)
