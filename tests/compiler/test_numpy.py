@@ -24,6 +24,8 @@ def compare(kernels, function, rows, same=lambda a, b: exactly(a) == exactly(b),
     for row in rows:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            # The garbage collector may close what an earlier test left open.
+            warnings.simplefilter("ignore", ResourceWarning)
             try:
                 good.append((row, function(row)))
                 quiet += not caught

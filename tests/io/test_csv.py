@@ -224,7 +224,7 @@ def test_separators_that_take_a_second_look(read):
 def test_a_column_that_could_be_read_two_ways_stays_text_and_says_so(read, cell, advice, recwarn):
     content = f"v;price\n{cell};2,5\nNA;3\n"
     assert read(content, types={"v": str}) == [(cell, 2.5), ("NA", 3.0)]
-    assert not recwarn
+    assert UserWarning not in [warning.category for warning in recwarn]
     with pytest.warns(UserWarning, match=f"t.csv: column 'v' stays text.*{re.escape(cell)}.*{advice}"):
         assert read(content) == [(cell, 2.5), ("NA", 3.0)]
 

@@ -87,7 +87,7 @@ def test_bytes_that_are_not_utf8_warn_once(tmp_path):
     path.write_bytes(b"caf\xe9\n\xc3\n\xa9\n" * 50)
     with pytest.warns(UnicodeWarning, match="old.txt.*encoding=") as caught:
         assert lines(path, 5) == ["caf\ufffd", "\ufffd", "\ufffd"] * 50
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(UnicodeWarning) == 1
     assert lines(path, 5, encoding="latin-1") == ["café", "Ã", "©"] * 50
     with pytest.raises(ValueError, match="old.txt is not in the encoding ascii"):
         lines(path, encoding="ascii")

@@ -90,7 +90,7 @@ def test_an_unusable_folder_is_refused_at_once(log):
 def test_a_log_that_cannot_be_written_warns_once_and_harms_no_other(story, log, caplog):
     before = log.read_bytes()
     story.write(log.parent)
-    assert len(caplog.records) == 1
+    assert [record.name for record in caplog.records].count("colspark") == 1
     assert log.read_bytes() == before
 
 

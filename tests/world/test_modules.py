@@ -58,7 +58,7 @@ def test_the_drivers_change_stays_there_with_one_warning(strict_sc, module, chan
     rows = strict_sc.parallelize(ROWS, 2)
     with pytest.warns(UserWarning, match=f"driver's value of rates.{name}") as caught:
         assert rows.map(rates.scale).collect() == rows.map(lambda x: rates.scale(x)).collect() == ROWS
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(UserWarning) == 1
 
 
 def test_an_unchanged_module_compiles_in_silence(strict_sc, module):
