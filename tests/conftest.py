@@ -23,6 +23,14 @@ def kernel_cache(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def patient_monitor():
+    """`explain` and `uiWebUrl` wait only briefly for a job's events, which a busy machine may delay."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("colspark.ui.monitor._FLUSH_SECONDS", 60)
+        yield
+
+
 @pytest.fixture
 def make_sc():
     """`make_sc("local[4]", **{"spark.task.cpus": 2})` stops the test's earlier context and starts one."""

@@ -53,6 +53,13 @@ class Live:
         self.tell()
         self.page.evaluate("update()")
 
+    def stop_polling(self):
+        """From its return until the test calls `poll()`, the page has no request of its own under way."""
+        self.page.evaluate("""() => new Promise((resolve) => {
+            const real = poll;
+            poll = () => { poll = real; resolve(); };
+        })""")
+
 
 @pytest.fixture
 def live(make_story, page):
@@ -91,6 +98,7 @@ def test_updates_leave_selection_hover_and_focus_alone(live, page, hover):
 
 
 def test_nothing_moves_under_a_pressed_button_and_the_click_arrives(live, page):
+    live.stop_polling()
     page.locator("#entry-0").hover()
     page.mouse.down()
     live.story.start_job(live.story.stage(2, 1), job=2, at=1019)

@@ -13,19 +13,42 @@ from colspark import SparkContext
 with SparkContext("local[2]") as sc:
     print("answer", sc.range(4, numSlices=4).map(lambda x: time.sleep(0.6) or x).sum())
 """
+# Its last two tasks wait for a file, or give up after a minute.
+HALTING_JOB = """
+import os, sys, time
+from colspark import SparkContext
+from colspark.ui import monitor
+monitor._FLUSH_SECONDS, gate, deadline = 60, sys.argv[1], time.time() + 60
+def halt(x):
+    while x >= 2 and not os.path.exists(gate) and time.time() < deadline:
+        time.sleep(0.02)
+    return x
+with SparkContext("local[2]") as sc:
+    print("answer", sc.range(4, numSlices=4).map(halt).sum())
+"""
 
 
-def test_a_terminal_gets_a_bar_that_is_erased_before_the_answer():
-    ours, theirs = pty.openpty()
-    with subprocess.Popen([sys.executable, "-c", SLOW_JOB], stdout=theirs, stderr=theirs):
+def read_line(terminal):
+    """A drawing begins and ends with a carriage return, and may arrive in pieces."""
+    line = b""
+    while line.count(b"\r") < 2:
+        line += os.read(terminal, 999)
+    return line
+
+
+def test_a_terminal_gets_a_bar_that_is_erased_before_the_answer(tmp_path):
+    (ours, theirs), gate = pty.openpty(), tmp_path / "gate"
+    with subprocess.Popen([sys.executable, "-c", HALTING_JOB, gate], stdout=theirs, stderr=theirs):
         os.close(theirs)
         output = b""
         with contextlib.suppress(OSError):
             while data := os.read(ours, 4096):
                 output += data
+                if b"] 2/4" in output:
+                    gate.touch()
     os.close(ours)
     *bars, blank, answer, _ = filter(None, output.decode().split("\r"))
-    assert bars[0].startswith("Stage 0 sum at <string>:5 [")
+    assert bars[0].startswith("Stage 0 sum at <string>:11 [")
     assert any(bar.endswith("] 2/4") for bar in bars)
     assert (blank, answer) == (" " * 79, "answer 6")
 
@@ -57,9 +80,9 @@ def test_stages_share_the_line_and_names_cannot_steer_the_terminal():
     with open(theirs, "w") as stream:
         terminal = progress.Terminal(stream)
         terminal.show([progress.Bar(1, "a\x1b[2J", 1, 1, 2)])
-        assert os.read(ours, 999).startswith(b"\rStage 1 a?[2J [###")
+        assert read_line(ours).startswith(b"\rStage 1 a?[2J [###")
         terminal.show([progress.Bar(number, "map at job.py:1", 1, 0, 2) for number in range(5)])
-        line = os.read(ours, 999).strip(b"\r")
+        line = read_line(ours).strip(b"\r")
     os.close(ours)
     assert (line.count(b"Stage"), len(line)) == (2, 79)
 
