@@ -132,6 +132,7 @@ def test_exceptions_side_effects_and_seeds_are_pandas_own():
     for engine in (colspark, None):
         random.seed(1)
         draws.append(FRAME["i"].map(lambda v: v + random.random() if v > 50 else 0.0, engine=engine))
+    random.seed()
     assert_same(*draws)
 
 

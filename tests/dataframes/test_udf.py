@@ -279,11 +279,13 @@ def test_an_endless_kernel_holds_no_gil_and_can_be_interrupted():
     g = colspark.udf(spin)
     g(np.array([2]))
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
     try:
         with pytest.raises(KeyboardInterrupt):
+            # It repeats, as an interrupt that lands in a finalizer is lost.
+            signal.setitimer(signal.ITIMER_REAL, 0.2, 10)
             g(np.array([1]))
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert g(np.array([4])).to_pylist() == [4]
 
