@@ -1,12 +1,26 @@
 import copy
 import os
+import random
+import zlib
 from dataclasses import dataclass, field
 
+import numpy as np
 import pytest
 
 from colspark import SparkConf, SparkContext
 from colspark.core.metrics import TaskMetrics
 from colspark.events import TaskEnded
+
+
+@pytest.fixture(autouse=True)
+def own_draws(request):
+    """What a test draws from its module's generator does not depend on which tests ran before it."""
+    seed = zlib.crc32(request.node.name.encode())
+    for value in vars(request.module).values():
+        if isinstance(value, random.Random):
+            value.seed(seed)
+        elif isinstance(value, np.random.Generator):
+            value.bit_generator.state = np.random.default_rng(seed).bit_generator.state
 
 
 @pytest.fixture(scope="module")
