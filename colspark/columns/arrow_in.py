@@ -13,6 +13,7 @@ from colspark.columns.arrow_restore import freeze, thaw
 from colspark.columns.blanks import blank
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.lazy_arrow import pa
+from colspark.columns.narrow import from_narrow
 from colspark.columns.reshape import options_of
 from colspark.columns.shapes import BYTES, FLOAT, INT, NONE, STR, Binary, Shape, Struct, Union, union
 from colspark.columns.spans import by_codes
@@ -24,6 +25,10 @@ from colspark.columns.types.text import without_views
 MOST_BYTES_PER_FIELD = 8 << 10
 # With fewer rows than this, having Arrow expand a dictionary is quicker than loading our routine.
 FEWEST_CODED_ROWS = 1024
+_IN_PLACE = {
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "float", "double"),
+    *("string", "large_string", "binary", "large_binary"),
+}
 
 
 def shape_of_arrays(kind: pa.DataType, arrays: Sequence[pa.Array] | None) -> Shape:
@@ -87,8 +92,7 @@ def _model(field: pa.Field, sample: pa.Array | None) -> tuple[pa.Field, pa.Array
 
 def is_in_place(kind: pa.DataType, shape: Shape) -> bool:
     """Whether `to_column` uses an array's memory as it is."""
-    is_wide = str(kind) in ("int64", "double", "large_string", "large_binary")
-    return is_wide and shape in (INT, FLOAT, STR, BYTES)
+    return str(kind) in _IN_PLACE and shape in (INT, FLOAT, STR, BYTES)
 
 
 def from_array(array: pa.Array) -> Column:
@@ -129,6 +133,8 @@ def to_column(array: pa.Array, shape: Shape) -> Column:
             tags = tags + ((values_of(array, np.int64) < 0) & validity_of(array))
         return Column(shape, len(array), (tags,), [to_column(array, option) for option in shape.options])
     buffers, children = shape.from_arrow(array)
+    if not children:
+        return from_narrow(shape, len(array), buffers)
     return Column(shape, len(array), buffers, list(map(lazy_column, children, shape.children)))
 
 

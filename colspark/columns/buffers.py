@@ -35,6 +35,8 @@ STAGGER = 4096
 HUGE_PAGE = 2 << 20
 # A block starts anywhere, so its two ends have small pages. They are little of one this large.
 LARGEST_SLAB = 16 * HUGE_PAGE
+# Mapping all of a block's small pages at once takes half as long as a fault for each. Only Linux can.
+_POPULATE = getattr(mmap, "MAP_POPULATE", 0)
 
 Allocate = Callable[[int, DTypeLike], np.ndarray]
 
@@ -127,7 +129,7 @@ def _size_class(nbytes: int) -> int:
 
 def _map(size: int) -> mmap.mmap:
     try:
-        block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        block = mmap.mmap(-1, size, mmap.MAP_PRIVATE | (_POPULATE if size < HUGE_PAGE else 0))
     except OSError as error:
         raise MemoryError(f"could not allocate {size:,} bytes for a column: {error.strerror}") from None
     if size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
@@ -176,3 +178,15 @@ def copy_of(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     copy = allocate(array.size, array.dtype if dtype is None else dtype).reshape(array.shape)
     np.copyto(copy, array, casting="unsafe")
     return copy
+
+
+def fills_its_memory(array: np.ndarray) -> bool:
+    """Whether it keeps little more alive than itself, as one that was allocated for its size does."""
+    owner: object = array
+    while isinstance(owner, np.ndarray) and owner.base is not None:
+        owner = owner.base
+    if isinstance(owner, memoryview):
+        owner = owner.obj
+    if isinstance(owner, mmap.mmap):
+        return len(owner) - STAGGER <= array.nbytes * 5 // 4
+    return isinstance(owner, np.ndarray) and owner.nbytes - ALIGNMENT <= array.nbytes * 5 // 4

@@ -59,6 +59,10 @@ class Column:
         """A buffer by its number, or `ENDS`. None stands for the address zero."""
         return self.buffers[0][1:] if buffer == ENDS else self.buffers[buffer]
 
+    def narrow(self) -> Column | None:
+        """The rows as they are stored, if their first buffer has fewer bits than their shape says."""
+        return None
+
     def innermost(self) -> Column:
         """The same rows, read if they were lazy."""
         return self
@@ -124,6 +128,9 @@ class LazyColumn(Column):
 
     def for_kernel(self, buffer: int) -> ndarray | None:
         return self.loaded().for_kernel(buffer)
+
+    def narrow(self) -> Column | None:
+        return self.loaded().narrow()
 
     def innermost(self) -> Column:
         return self.loaded().innermost()

@@ -29,6 +29,8 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
     shape, count = column.shape, len(rows)
     if not column.length or not count:
         return blank(shape, count)
+    if count >= NATIVE_TAKE_ROWS and (stored := column.narrow()) and stored.buffers[0].dtype == np.int32:
+        return _take_narrow(stored, rows)
     if not isinstance(shape, Offsets):
         buffers = [take_array(buffer, rows) for buffer in column.buffers]
         return Column(shape, count, buffers, [take(child, rows, is_native) for child in column.children])
@@ -45,6 +47,14 @@ def take(column: Column, rows: np.ndarray, is_native: bool = True) -> Column:
         return Column(shape, count, (offsets,), (Column(child.shape, len(items), (items,)),))
     offsets, places = take_runs(runs - runs[0], np.arange(runs[0], runs[-1]), rows)
     return Column(shape, count, (offsets,), (take(child, places, is_native),))
+
+
+def _take_narrow(stored: Column, rows: np.ndarray) -> Column:
+    if isinstance(stored.shape, ByteRuns):
+        return Column(stored.shape, len(rows), _take_runs(stored.buffers[0], stored.buffers[1], rows))
+    words = allocate(len(rows), np.int64)
+    call(gather.take_half_words, stored.buffers[0], rows, len(rows), words)
+    return Column(stored.shape, len(rows), (words,))
 
 
 def take_lazily(column: Column, count: int, find_rows: Callable[[], np.ndarray]) -> Column:
@@ -73,7 +83,7 @@ def _take_in_place(column: Column, rows: np.ndarray) -> Column:
     """Strings that are spans stay so."""
     if not column.length or not len(rows):
         return take(column, rows)
-    if isinstance(own := column.innermost(), SpanColumn):
+    if column.narrow() is None and isinstance(own := column.innermost(), SpanColumn):
         return own.taken(rows)
     if isinstance(column.shape, Union):
         options = [_lazily(option, len(rows), lambda: rows) for option in column.children]
@@ -104,7 +114,7 @@ def _counting(count: int) -> np.ndarray:
 def _take_runs(own: np.ndarray, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = len(rows)
     starts, offsets = allocate(count, np.int64), allocate(count + 1, np.int64)
-    total = call(gather.measure_runs, own, rows, count, starts, offsets)
+    total = call(gather.measure_runs, own, own.itemsize == 4, rows, count, starts, offsets)
     taken = _like(items, total)
     if taken.size:
         call(gather.copy_runs, starts, offsets, count, taken.nbytes // total, items, items.nbytes, taken)

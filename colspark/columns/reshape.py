@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from colspark.columns.blanks import blank
-from colspark.columns.buffers import SMALLEST_POOLED, Allocate, allocate
+from colspark.columns.buffers import SMALLEST_POOLED, Allocate, allocate, fills_its_memory
 from colspark.columns.column import Column, LazyColumn
 from colspark.columns.gather import take
 from colspark.columns.layouts import ByteRuns, Fields, ItemRuns, Offsets, Shape, Union
@@ -145,15 +145,17 @@ def concat(columns: Sequence[Column]) -> Column:
 
 
 def compact(column: Column, allocate: Allocate = allocate) -> Column:
-    """A copy that keeps nothing else alive. Lazy children are read."""
-    return _join([column], allocate)
+    """The same rows, copied where they would keep other memory alive. Lazy children are read."""
+    own = column.trimmed()
+    buffers = [each if fills_its_memory(each) else _join_arrays([each], allocate) for each in own.buffers]
+    return Column(own.shape, own.length, buffers, [compact(child, allocate) for child in own.children])
 
 
-def _join(columns: Sequence[Column], allocate: Allocate = allocate) -> Column:
+def _join(columns: Sequence[Column]) -> Column:
     shape, length = columns[0].shape, sum(column.length for column in columns)
     if not isinstance(shape, Offsets):
-        buffers = [_join_arrays(parts, allocate) for parts in zip(*(c.buffers for c in columns), strict=True)]
-        fields = [_join(parts, allocate) for parts in zip(*(c.children for c in columns), strict=True)]
+        buffers = [_join_arrays(parts) for parts in zip(*(c.buffers for c in columns), strict=True)]
+        fields = [_join(parts) for parts in zip(*(c.children for c in columns), strict=True)]
         return Column(shape, length, buffers, fields)
     offsets = allocate(length + 1, np.int64)
     offsets[0] = row = end = 0
@@ -165,15 +167,11 @@ def _join(columns: Sequence[Column], allocate: Allocate = allocate) -> Column:
         row, end = row + column.length, end + last - first
         spans.append((column, first, last))
     if isinstance(shape, ByteRuns):
-        return Column(
-            shape, length, (offsets, _join_arrays([c.buffers[1][a:b] for c, a, b in spans], allocate))
-        )
-    return Column(
-        shape, length, (offsets,), (_join([c.children[0].slice(a, b) for c, a, b in spans], allocate),)
-    )
+        return Column(shape, length, (offsets, _join_arrays([c.buffers[1][a:b] for c, a, b in spans])))
+    return Column(shape, length, (offsets,), (_join([c.children[0].slice(a, b) for c, a, b in spans]),))
 
 
-def _join_arrays(parts: Sequence[np.ndarray], allocate: Allocate) -> np.ndarray:
+def _join_arrays(parts: Sequence[np.ndarray], allocate: Allocate = allocate) -> np.ndarray:
     size = sum(part.size for part in parts)
     if size * parts[0].itemsize < SMALLEST_POOLED:
         return np.concatenate(parts)

@@ -36,6 +36,9 @@ class SpanColumn(LazyColumn):
     def for_kernel(self, buffer: int) -> np.ndarray | None:
         return None if buffer == DATA else self.ends if buffer == ENDS else self.starts
 
+    def narrow(self) -> None:
+        return None
+
     def innermost(self) -> Column:
         return self
 

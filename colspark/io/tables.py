@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from colspark.columns.arrow_in import is_in_place, row_shape, shape_of_arrays, to_column
 from colspark.columns.column import Column, LazyColumn
+from colspark.columns.narrow import NarrowColumn
 from colspark.columns.reshape import concat
 from colspark.columns.shapes import Shape, Struct
 from colspark.core.shared import Shared
@@ -92,16 +93,20 @@ class TablePartition:
             length, fields = sum(map(len, batches)), list[Any]()
             for i, shape in enumerate(shapes):
                 arrays = [batch.column(i) for batch in batches]
-                if len(arrays) == 1 and is_in_place(arrays[0].type, shape):
-                    fields.append(to_column(arrays[0], shape))
-                else:
-                    fields.append(partial(LazyColumn, shape, length, partial(_convert, arrays, shape)))
+                fields.append(_field(arrays, shape, length))
             pieces.append((length, fields))
         return pieces
 
 
 def _received(data: pa.Buffer, shape: Shape, step: int) -> TablePartition:
     return TablePartition(pa.ipc.open_stream(data).read_all(), shape, step)
+
+
+def _field(arrays: list[pa.Array], shape: Shape, length: int) -> Column | Callable[[], Column]:
+    if len(arrays) > 1 or not is_in_place(arrays[0].type, shape):
+        return partial(LazyColumn, shape, length, partial(_convert, arrays, shape))
+    column = to_column(arrays[0], shape)
+    return column if (stored := column.narrow()) is None else partial(NarrowColumn, stored)
 
 
 def _convert(arrays: list[pa.Array], shape: Shape) -> Column:

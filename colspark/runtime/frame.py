@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from colspark import native
 from colspark.columns.column import Column
 from colspark.columns.shapes import INT
 from colspark.compiler.model import slots
-from colspark.compiler.model.frame import Frame, Request, Status
+from colspark.compiler.model.frame import Frame, Narrow, Request, Status
 from colspark.compiler.stage.alternating import KernelAddresses
 from colspark.compiler.stage.odd_rows import run_past_odd_rows
 from colspark.compiler.stage.programs import Program
@@ -68,7 +69,10 @@ class KernelFrame(Frame):
         )
         self._accumulators = list(kernel.layout.accumulators.items())
         self._checks_bounds = bounds.enabled()
-        self._entry: Callable[[], int] = lambda address=self.address: kernel.call(address)  # type: ignore[misc]
+        self._narrow: Narrow = ()
+        # The call of the kernel for each way in which its input has been stored, or one in place of them all.
+        self._calls: dict[Narrow, Callable[[], int]] = {}
+        self._through: Callable[[], int] | None = None
         self._held: list[Any] = []
         self[slots.HOST], self[slots.CANCEL] = _ANSWER_ADDRESS, native.address_of(host.cancel.flag)
         _frames[self.address] = self
@@ -96,11 +100,12 @@ class KernelFrame(Frame):
         """Within a request: make the kernel return when it has finished its row."""
         self.words[self._stop] = 0
 
-    def attach(self, column: Column | None) -> None:
+    def attach(self, column: Column | None, narrow: Narrow = ()) -> None:
         """Make the column the input. Only the buffers that the kernel reads are looked at."""
         self._held = []
         if column is not None:
-            self.set_column(slots.INPUT, column, self._held)
+            self._narrow = narrow
+            self.set_column(slots.INPUT, column, self._held, narrow)
 
     def run(self, start: int, stop: int) -> tuple[int, int | None]:
         """The next row; and if the kernel steps aside from that row, how many outputs it has emitted."""
@@ -116,7 +121,11 @@ class KernelFrame(Frame):
             self._lend_accumulators()
         if self._stream:
             self[slots.RANDOM] = self._stream.counter
-        return self._entry
+        return self._through or self._calls.get(self._narrow) or self._new_call()
+
+    def _new_call(self) -> Callable[[], int]:
+        entry = native.in_turn(self.kernel.code.entry(self._narrow))
+        return self._calls.setdefault(self._narrow, partial(entry, self.address))
 
     def end(self, status: int) -> tuple[int, int | None]:
         words = self.words
@@ -154,13 +163,13 @@ class KernelFrame(Frame):
 
     @property
     def side(self) -> KernelAddresses:
-        """What native code needs to call the kernel."""
-        kernel = native.function_address(self.kernel.entry)
+        """What native code needs to call the kernel on its present input."""
+        kernel = native.function_address(self.kernel.code.entry(self._narrow))
         return KernelAddresses(kernel, self.address, self.address_of(slots.ROW), self.address_of(slots.STOP))
 
     def call_through(self, entry: Callable[[], int]) -> None:
         """Have each run call this in place of the kernel."""
-        self._entry = entry
+        self._through = entry
 
     def _lend_accumulators(self) -> None:
         """A float total goes on from where it stands, as the order of additions shows in its last bits."""

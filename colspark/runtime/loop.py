@@ -110,7 +110,7 @@ class StepLoop:
         if not (self._may_loop_long or self.host.is_worth_compiling(chunk.length)):
             return None
         if id(program) not in self._frames:
-            if program.load() is not None:
+            if program.load(program.kernel.layout.narrow_in(chunk)) is not None:
                 return None
             self._frames[id(program)] = KernelFrame(program, self.host, self._stream)
         self._last = chunk.shape, (sink, functions), self._frames[id(program)]
@@ -160,16 +160,15 @@ class StepLoop:
         row = odd = 0
         most_late = FEW_ODD_ROWS + chunk.length // ROWS_PER_ODD_ROW
         read: Any = None
-        frame.attach(chunk)
+        if not _attach(frame, chunk):
+            return 0
         try:
             while row < chunk.length and (odd <= FEW_ODD_ROWS or odd * ROWS_PER_ODD_ROW <= row):
                 if not sink.lend(frame, row):
                     frame.attach(None)
                     other = sink.frame_for(self, chunk)
-                    if other is None or not sink.lend(other, row):
+                    if other is None or not _attach(frame := other, chunk) or not sink.lend(frame, row):
                         break
-                    frame = other
-                    frame.attach(chunk)
                 row, emitted = frame.run(row, chunk.length)
                 sink.take_back(frame)
                 if emitted is None:
@@ -199,3 +198,12 @@ class StepLoop:
             self.counts.rows_compiled += row - odd
             self.counts.rows_stepped_aside += odd
         return row
+
+
+def _attach(frame: KernelFrame, chunk: Column) -> bool:
+    """False if no machine code can be made for the way in which the chunk is stored."""
+    narrow = frame.layout.narrow_in(chunk)
+    if frame.program.load(narrow) is not None:
+        return False
+    frame.attach(chunk, narrow)
+    return True

@@ -31,9 +31,9 @@ def _strip(part: Column, path: Path, seen: dict[Hashable, Path], repeats: list[t
         if len(repeats) > before:
             return Column(replace(shape, items=tuple(f.shape for f in fields)), part.length, (), fields)
     elif isinstance(shape, FixedWidth | ByteRuns):
-        own = part.innermost()
+        own = part.narrow() or part.innermost()
         buffers = (own.starts, own.ends) if isinstance(own, SpanColumn) else own.buffers
-        first = seen.setdefault((shape, *map(address_of, buffers)), path)
+        first = seen.setdefault((shape, buffers[0].dtype, *map(address_of, buffers)), path)
         if first != path:
             repeats.append((path, first))
             return Column(NONE, part.length)

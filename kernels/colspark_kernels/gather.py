@@ -1,6 +1,15 @@
 """Moving rows: counting sorts, and gathers of words and of variable-length rows."""
 
-from colspark_kernels.memory import copy_bytes, fill_bytes, load_i64, load_u8, prefetch, store_i64, store_u8
+from colspark_kernels.memory import (
+    copy_bytes,
+    fill_bytes,
+    load_i32,
+    load_i64,
+    load_u8,
+    prefetch,
+    store_i64,
+    store_u8,
+)
 from colspark_kernels.routine import routine
 from colspark_kernels.words import set_word, word_at
 
@@ -75,6 +84,14 @@ def take_words(source: int, rows: int, count: int, target: int) -> None:
 
 
 @routine
+def take_half_words(source: int, rows: int, count: int, target: int) -> None:
+    """As `take_words`, from signed 32-bit ints."""
+    for i in range(count):
+        row = word_at(rows, i)
+        set_word(target, i, load_i32(source + 4 * (row & ~(row >> 63))))
+
+
+@routine
 def take_bytes(source: int, rows: int, count: int, target: int) -> None:
     """As `take_words`."""
     for i in range(count):
@@ -83,18 +100,22 @@ def take_bytes(source: int, rows: int, count: int, target: int) -> None:
 
 
 @routine
-def measure_runs(offsets: int, rows: int, count: int, starts: int, taken: int) -> int:
+def measure_runs(offsets: int, are_narrow: int, rows: int, count: int, starts: int, taken: int) -> int:
     """Where the runs of some rows start, and the offsets that they get when `taken`. Returns their items.
 
-    A negative row is an empty run.
+    A negative row is an empty run. Offsets that `are_narrow` have 32 bits.
     """
     total = 0
     set_word(taken, 0, 0)
     for i in range(count):
         row = word_at(rows, i)
         absent = row >> 63
-        start = word_at(offsets, row & ~absent)
-        total += (word_at(offsets, (row & ~absent) + 1) - start) & ~absent
+        row &= ~absent
+        if are_narrow:
+            start, stop = load_i32(offsets + 4 * row), load_i32(offsets + 4 * row + 4)
+        else:
+            start, stop = word_at(offsets, row), word_at(offsets, row + 1)
+        total += (stop - start) & ~absent
         set_word(starts, i, start)
         set_word(taken, i + 1, total)
     return total

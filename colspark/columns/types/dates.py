@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from colspark.columns.arrow_buffers import array_of, validity_of, values_of
-from colspark.columns.buffers import allocate, copy_of
+from colspark.columns.buffers import allocate
 from colspark.columns.column import Column
 from colspark.columns.layouts import ChildShape, Parts, Shape
 from colspark.columns.lazy_arrow import pa
@@ -58,8 +58,7 @@ class Date(_Moment):
         days = (
             values_of(array) // _MILLISECONDS_PER_DAY if pa.types.is_date64(array.type) else values_of(array)
         )
-        days = _within_years(array, days, calendar.FIRST_DAY, calendar.LAST_DAY)
-        return Parts([days if days.dtype == np.int64 else copy_of(days, np.int64)])
+        return Parts([_within_years(array, days, calendar.FIRST_DAY, calendar.LAST_DAY)])
 
     def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:
         return array_of(pa.date32(), length, validity, [parts.buffers[0].astype(np.int32)])

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from colspark.columns.arrow_buffers import array_of, bitmap, bits_of, values_of
-from colspark.columns.buffers import SMALLEST_POOLED, allocate, copy_of
+from colspark.columns.buffers import SMALLEST_POOLED, allocate
 from colspark.columns.column import Column
 from colspark.columns.layouts import ChildShape, FixedWidth, Parts, Shape
 from colspark.columns.lazy_arrow import pa
@@ -103,7 +103,7 @@ class _Word(Scalar):
 
     def from_arrow(self, array: pa.Array) -> Parts:
         values = values_of(array)
-        return Parts([values.view(self.dtype) if values.itemsize == 8 else copy_of(values, self.dtype)])
+        return Parts([values.view(self.dtype) if values.itemsize == 8 else values])
 
     def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:
         return array_of(pa.type_for_alias(self.dtype), length, validity, parts.buffers)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from colspark.columns.arrow_buffers import array_of, even_offsets, offsets_in
+from colspark.columns.arrow_buffers import array_of, even_offsets, values_of
 from colspark.columns.column import Column
 from colspark.columns.layouts import ByteRuns, ChildShape, Parts, Shape
 from colspark.columns.lazy_arrow import pa
@@ -56,7 +56,8 @@ class Binary(ByteRuns):
         if pa.types.is_fixed_size_binary(array.type):
             offsets = even_offsets(array, array.type.byte_width)
         else:
-            offsets = offsets_in(array, array.type in (pa.large_string(), pa.large_binary()))
+            is_large = array.type in (pa.large_string(), pa.large_binary())
+            offsets = values_of(array, np.int64 if is_large else np.int32, 1)
         return Parts([offsets, np.frombuffer(array.buffers()[-1] or b"", np.uint8)])
 
     def to_arrow(self, parts: Parts, length: int, validity: pa.Buffer | None) -> pa.Array:

@@ -80,11 +80,14 @@ class ColumnPlace:
             if isinstance(shape, ParsedJson):
                 return parsed_json.from_column(out, shape, inner, is_row=always_valid)
             return Value(CarriedType(shape, inner.type), inner.parts)
+        is_row = always_valid and not out.streams_input
         match shape:
             case Scalar(words=words) if words > 1:
                 address = out.offset(self.buffer(out, 0), row, 8 * words)
                 loads = [out.load("i64", out.op("add", address, 8 * i), always_valid) for i in range(words)]
                 return Value(shape, loads)
+            case Scalar(dtype="int64" | "float64" as dtype) if is_row:
+                return Value(shape, [self._in_place(out, dtype, 0, row)])
             case Scalar(dtype=dtype) | NumpyScalar(dtype=dtype):
                 dtype = "bool" if shape == BOOL else dtype
                 address = out.offset(self.buffer(out, 0), row, np.dtype(dtype).itemsize)
@@ -97,8 +100,12 @@ class ColumnPlace:
                 elements = (out.add(address, size * i) for i in range(width))
                 return Value(shape, [load_element(out, dtype, at, always_valid) for at in elements])
             case Binary():
-                places = (out.offset(self.buffer(out, index), row, 8) for index in (0, ENDS))
-                start, stop = (out.load("i64", address, always_valid) for address in places)
+                start, stop = (
+                    self._in_place(out, "int64", index, row)
+                    if is_row
+                    else out.load("i64", out.offset(self.buffer(out, index), row, 8), always_valid)
+                    for index in (0, ENDS)
+                )
                 return Value(shape, [out.add(self.buffer(out, DATA), start), out.op("sub", stop, start)])
             case List() | Set() | Dict() | Array():
                 address = out.offset(self.buffer(out, 0), row, 8)
@@ -119,6 +126,15 @@ class ColumnPlace:
                     tag, [self.child(i)._read(out, row, always_valid) for i in range(len(shape.options))]
                 )
         return none()
+
+    def _in_place(self, out: Emitter, dtype: str, buffer: int, row: Operand) -> Operand:
+        """The input's element in the current row, which may turn out to be stored in fewer bits."""
+        number = out.layout.add_word_column(self.path, dtype)
+        width = out.once(("width", number), lambda: out.emit("width", "i64", detail=number))
+        base = self.buffer(out, buffer)
+        word = out.emit("load_column", element_kind(dtype), out.offset(base, row, width), detail=number)
+        out.graph.row_loads[word] = base, width
+        return word
 
 
 def _array_in(out: Emitter, shape: Array, run: Operand, size: Operand, offsets: Operand) -> Value:

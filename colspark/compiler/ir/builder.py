@@ -32,7 +32,7 @@ class Builder:
         self.ways_aside = 0
         # The least and greatest value of some operands, which spare later checks.
         self.bounds: dict[Operand, tuple[int, int]] = {}
-        self._strides: dict[Operand, tuple[Operand, int]] = {}
+        self._strides: dict[Operand, tuple[Operand, Operand]] = {}
 
     # Instructions
 
@@ -62,7 +62,7 @@ class Builder:
         result = self.emit(name, kind, a, b)
         return result, self.emit("overflowed", kind, result)
 
-    def offset(self, base: Operand, index: Operand, stride: int) -> Operand:
+    def offset(self, base: Operand, index: Operand, stride: Operand) -> Operand:
         address = self.op("add", base, index if stride == 1 else self.op("mul", index, stride))
         self._strides[address] = base, stride
         return address

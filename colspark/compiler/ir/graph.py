@@ -87,7 +87,7 @@ class Graph:
         self.checks_bounds = checks_bounds
         self.variables: list[Variable] = []
         # For each load of the current row of an input column: the column's address, and an element's size.
-        self.row_loads: dict[Register, tuple[Operand, int]] = {}
+        self.row_loads: dict[Register, tuple[Operand, Operand]] = {}
         # The conditions of guards that seldom hold even in an arm that is not taken, as overflows do.
         self.seldom: set[Operand] = set()
         # What the entry block defines is visible everywhere, so it can be added to at any time.

@@ -25,6 +25,8 @@ _FORMS = {
     "overflowed": "{r} = extractvalue {{{t}, {mask}}} {0}.both, 1",
     "bits": "{r}.bits = bitcast {t} {0} to i{d}\n{r} = zext i{d} {r}.bits to i64",
     "load": "{r}.at = inttoptr i64 {0} to ptr\n{r} = load {t}, ptr {r}.at, align 1",
+    "width": "{r} = load i64, ptr @width.{d}",
+    "load_column": "{r} = call {t} @column.{d}.{lanes}(i64 {0})",
     "store": "{r}.at = inttoptr i64 {0} to ptr\nstore {t} {1}, ptr {r}.at, align 1",
     "element": "{r}.start = inttoptr i64 {0} to ptr\n{r}.at = getelementptr {t}, ptr {r}.start, i64 {1}\n"
     "{r} = ptrtoint ptr {r}.at to i64",
@@ -80,7 +82,7 @@ def _write_instructions(graph: Graph, block: Block, lines: list[str]) -> None:
 def _instruction(instruction: Instruction, spare_name: str) -> str:
     operation, kind, lanes = instruction.operation, instruction.kind, instruction.lanes
     result, detail = instruction.result or spare_name, instruction.detail
-    type, mask = _type(kind, lanes), _type("i1", lanes)
+    type, mask = type_text(kind, lanes), type_text("i1", lanes)
     operands = [_text(operand) for operand in instruction.operands]
     if lanes > 1 and operation not in FROM_SCALARS:
         operands = [
@@ -90,15 +92,15 @@ def _instruction(instruction: Instruction, spare_name: str) -> str:
             )
         ]
     if operation in _FORMS:
-        return _FORMS[operation].format(*operands, r=result, t=type, mask=mask, d=detail)
+        return _FORMS[operation].format(*operands, r=result, t=type, mask=mask, d=detail, lanes=lanes)
     if operation == "call":
         return _call(instruction, operands)
     if operation == "splat":
         first = f"{result}.first = insertelement {type} poison, {kind} {operands[0]}, i32 0"
         both = f"{type} {result}.first, {type} poison"
-        return f"{first}\n{result} = shufflevector {both}, {_type('i32', lanes)} zeroinitializer"
+        return f"{first}\n{result} = shufflevector {both}, {type_text('i32', lanes)} zeroinitializer"
     if OPERATIONS[operation].result is TARGET:
-        return f"{result} = {operation} {type} {operands[0]} to {_type(detail, lanes)}"
+        return f"{result} = {operation} {type} {operands[0]} to {type_text(detail, lanes)}"
     if operation in CHECKED or operation.startswith("llvm."):
         suffix = (f"v{lanes}" if lanes > 1 else "") + _SUFFIXES.get(kind, kind)
         arguments = ", ".join(f"{type} {operand}" for operand in operands)
@@ -137,7 +139,7 @@ def _ending(block: Block, aside: Block) -> str:
     return f"br label %{aside.label}.0" if block.status is None else f"ret i64 {block.status}"
 
 
-def _type(kind: str, lanes: int) -> str:
+def type_text(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
 

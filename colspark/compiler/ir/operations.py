@@ -106,6 +106,10 @@ _define("bits", Operation(_CONDITION, _UNARY, "i64"))
 _define("load", Operation(frozenset(SIZES), ("i64",), OWN, Effect.READ))
 _define("store", Operation(frozenset(SIZES), ("i64", OWN), None, Effect.WRITE))
 _define("element", Operation(frozenset(SIZES), ("i64", "i64"), "i64"))
+# For the input column whose number is `detail`: the bytes of each element, and an element as a word. Both are
+# settled after the kernel is written, in `column_functions.py`.
+_define("width", Operation(_WORD, (), OWN))
+_define("load_column", Operation(frozenset({"i64", "double"}), ("i64",), OWN))
 # Reads a word that another thread may change.
 _define("watch", Operation(_WORD, _UNARY, OWN))
 # The word of the frame whose index is `detail`.
@@ -127,4 +131,4 @@ _define("guard", Operation(_CONDITION, _UNARY, None, Effect.GUARD))
 _define("guard_both", Operation(_CONDITION, _BINARY, None, Effect.GUARD))
 
 # Their operands are scalars even where their result is a vector.
-FROM_SCALARS = ("load", "splat")
+FROM_SCALARS = ("load", "load_column", "splat")

@@ -81,7 +81,7 @@ class Sieve:
             base, size = self.graph.row_loads[result]
             offset = self.graph.append(self.into, "mul", "i64", (self.row, size))
             address = self.graph.append(self.into, "add", "i64", (base, offset))
-            self._wide[result] = self._emit("load", kind, address)
+            self._wide[result] = self._emit(operation, kind, address, detail=instruction.detail)
         elif OPERATIONS[operation].is_lanewise and (operands := self._widened(instruction.operands)):
             self._wide[result] = self._emit(operation, kind, *operands, detail=instruction.detail)
 

@@ -16,9 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from colspark.columns.column import Column
-from colspark.compiler.model.slots import FloatSlot, OfColumn, Slot
+from colspark.compiler.model.slots import ColumnPath, FloatSlot, OfColumn, Slot
 from colspark.compiler.model.words import hold
 from colspark.native import address_of
+
+# The input's columns that a kernel reads in fewer than 64 bits: the path and the dtype of each.
+Narrow = tuple[tuple[ColumnPath, str], ...]
 
 
 class Status(IntEnum):
@@ -66,9 +69,19 @@ class FrameLayout:
         # The constant strings, end to end.
         self.texts = bytearray()
         self.numpy_calls: list[NumpyCall] = []
+        # By their paths, the number and the widest dtype of each input column that it can read narrow.
+        self.word_columns: dict[ColumnPath, tuple[int, str]] = {}
 
     def add(self, slot: Slot) -> int:
         return self.slots.setdefault(slot, len(self.slots))
+
+    def add_word_column(self, path: ColumnPath, dtype: str) -> int:
+        return self.word_columns.setdefault(path, (len(self.word_columns), dtype))[0]
+
+    def narrow_in(self, column: Column) -> Narrow:
+        """For an input. This reads those of its lazy columns that the kernel does."""
+        found = [(path, column.at(path).narrow()) for path in self.word_columns]
+        return tuple([(path, stored.buffers[0].dtype.str) for path, stored in found if stored is not None])
 
     def add_text(self, data: bytes) -> int:
         self.texts += data
@@ -116,11 +129,13 @@ class Frame:
         for part, word in enumerate(words):
             self[family(part)] = word
 
-    def set_column(self, root: int, column: Column, held: list[Any]) -> None:
+    def set_column(self, root: int, column: Column, held: list[Any], narrow: Narrow = ()) -> None:
         """Only the buffers that the kernel reads are looked at. They are added to `held`."""
+        stored = {path: column.at(path).narrow() for path, _ in narrow}
         for index, slot in self.layout.column_words:
             if slot.root == root:
-                part = column.at(slot.path)
+                part = stored[slot.path] if slot.path in stored else column.at(slot.path)
+                assert part is not None
                 if slot.buffer is None:
                     self.words[index] = part.length
                     continue

@@ -7,10 +7,8 @@ import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from colspark import native
 from colspark.columns.instances import is_plain_class
 from colspark.columns.named_tuples import is_named_tuple
 from colspark.columns.shapes import Shape, own_classes
@@ -105,15 +103,6 @@ class Kernel:
     @property
     def layout(self) -> FrameLayout:
         return self.code.layout
-
-    @property
-    def entry(self) -> Any:
-        return self.code.entry
-
-    @cached_property
-    def call(self) -> Callable[[int], int]:
-        """The entry, for Python to call."""
-        return native.in_turn(self.entry)
 
 
 def write(spec: KernelSpec, root: Ref) -> tuple[CaptureTrace, list[Ref], Kernel | Refusal]:

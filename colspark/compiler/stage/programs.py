@@ -15,7 +15,7 @@ from colspark import native
 from colspark.columns.shapes import FLOAT
 from colspark.compiler.model import slots, words
 from colspark.compiler.model.captures import CaptureTrace, Ref
-from colspark.compiler.model.frame import Frame
+from colspark.compiler.model.frame import Frame, Narrow
 from colspark.compiler.model.json_sample import JsonSample
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.kernel import Kernel, KernelSpec, write
@@ -40,13 +40,13 @@ class Program:
     # What the frame points into.
     _held: list[Any] = field(default_factory=list)
 
-    def load(self) -> Refusal | None:
+    def load(self, narrow: Narrow = ()) -> Refusal | None:
         """Make the machine code, or say why that failed. From then on, `find` gives that refusal.
 
         Call it before the kernel first runs. `find` does not, as callers may want only a kernel's types.
         """
         try:
-            _ = self.frame, self.kernel.is_idle or self.kernel.entry
+            _ = self.frame, self.kernel.is_idle or self.kernel.code.entry(narrow)
         except native.BuildFailed as error:
             self.kernel.failure = Refusal(0, "this code", f"making machine code of it failed with {error}")
         return self.kernel.failure

@@ -18,7 +18,7 @@ FEW_KEPT = 3
 PREFETCH_BYTES = 1024
 
 
-def _columns_read(out: Emitter) -> list[tuple[Operand, int]]:
+def _columns_read(out: Emitter) -> list[tuple[Operand, Operand]]:
     """The address and element size of each input column that is read by row."""
     used = out.graph.prune()
     return list({column: None for load, column in out.graph.row_loads.items() if load in used})
@@ -85,7 +85,9 @@ class RowPicker:
             self._fetch(columns, first, kept, top)
         return True
 
-    def _fetch(self, columns: list[tuple[Operand, int]], first: Operand, kept: Operand, then: Block) -> None:
+    def _fetch(
+        self, columns: list[tuple[Operand, Operand]], first: Operand, kept: Operand, then: Block
+    ) -> None:
         out = self.out
         density = out.get(self._density)
         density = out.add(
@@ -94,14 +96,14 @@ class RowPicker:
         out.set(self._density, density)
         with out.when(out.compare("sgt", density, 8 * FEW_KEPT)):
             for base, size in columns:
-                for at in range(0, GROUP_ROWS * size, CACHE_LINE):
-                    out.run(prefetch, out.add(out.offset(base, first, size), PREFETCH_BYTES + at))
+                for row in range(0, GROUP_ROWS, CACHE_LINE // (size if isinstance(size, int) else 8)):
+                    out.run(prefetch, out.add(out.offset(base, out.add(first, row), size), PREFETCH_BYTES))
             raise out.jump(then)
         for _ in range(FEW_KEPT):
             # In place of a row that there is not, the first of the batch costs nothing to fetch again.
-            row = out.select(out.compare("ne", kept, 0), out.add(first, self._lowest(kept)), 0)
+            kept_row = out.select(out.compare("ne", kept, 0), out.add(first, self._lowest(kept)), 0)
             for base, size in columns:
-                out.run(prefetch, out.offset(base, row, size))
+                out.run(prefetch, out.offset(base, kept_row, size))
             kept = self._without_lowest(kept)
         out.jump(then)
 

@@ -153,6 +153,9 @@ class Spared(LazyColumn):
     def load_ahead(self) -> None:
         pass
 
+    def narrow(self) -> None:
+        return None
+
     def for_kernel(self, buffer: int) -> np.ndarray | None:
         shape = self.shape
         if isinstance(shape, Scalar) and shape.words == 1 and shape.dtype == "int64":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +15,7 @@ from colspark.columns.column import Column
 from colspark.compiler.model import slots, words
 from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage import sinks
-from colspark.compiler.stage.alternating import FOLDED_AT, Turns, alternate
+from colspark.compiler.stage.alternating import FOLDED_AT, KernelAddresses, Turns, alternate
 from colspark.compiler.stage.tables import KEY_AT, LOOKAHEAD, Backlog
 from colspark.native.processor import CORE_CACHE_BYTES
 from colspark.runtime.frame import KernelFrame
@@ -46,10 +48,11 @@ class BacklogFolder:
             scratch_top=filler.address_of(slots.SCRATCH.top),
             wanted=max(8 * LOOKAHEAD, TURN_BYTES // (8 * layout.width)),
         )
-        self._frame = np.array([*filler.side, *folder.side, *turns], np.int64)
+        self._frame = np.array([*KernelAddresses(0, 0, 0, 0), *folder.side, *turns], np.int64)
         # Only `KernelFrame.run` hands accumulators over.
         if not folder.kernel.layout.accumulators:
-            filler.call_through(partial(native.in_turn(alternate()), native.address_of(self._frame)))
+            alternating = native.in_turn(alternate())
+            filler.call_through(partial(_take_turns, alternating, weakref.proxy(filler), self._frame))
 
     @classmethod
     def open(cls, loop: StepLoop, chunk: Column, table: KeyedTable, functions: Any) -> BacklogFolder | None:
@@ -99,3 +102,9 @@ class BacklogFolder:
         if frame.scratch.blocks:
             frame.pause()
         return True
+
+
+def _take_turns(alternating: Callable[[int], int], filler: KernelFrame, frame: np.ndarray) -> int:
+    """The filler's machine code depends on how its present input is stored."""
+    frame[: len(KernelAddresses._fields)] = filler.side
+    return alternating(native.address_of(frame))

@@ -53,7 +53,7 @@ class MergeKernels:
 
     def _describe(self, number: int, kernel: Kernel) -> None:
         record, own = self.records[number], kernel.layout.slots
-        record[merging.CODE] = native.function_address(kernel.entry)
+        record[merging.CODE] = native.function_address(kernel.code.entry())
         self.are_in_frame[number, merging.FRAME] = True
         for i, slot in enumerate(_SLOTS, merging.ROW):
             self.are_in_frame[number, i] = slot in own

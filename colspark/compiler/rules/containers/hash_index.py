@@ -58,7 +58,7 @@ def _filled(column: Column, size: int) -> Column:
     scratch = words.hold(np.empty(_SCRATCH_BYTES, np.uint8), held)
     frame[slots.SCRATCH.top], frame[slots.SCRATCH.end] = scratch, scratch + _SCRATCH_BYTES
     # The kernel steps aside from a NaN, which no key that it looks up can be.
-    while code.entry(frame.address) == Status.STEP_ASIDE:
+    while code.entry()(frame.address) == Status.STEP_ASIDE:
         frame[slots.ROW] += 1
     return Column(_CELL, size, (cells,))
 
