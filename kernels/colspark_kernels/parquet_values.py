@@ -278,7 +278,10 @@ def decode_pages(
             is_compressed = codec == SNAPPY and word_at(page, IS_COMPRESSED) != 0
             kept = word_at(page, LEVELS) if is_compressed else min(size, stored)
             copy_bytes(body, start, kept)
-            if is_compressed and decompress(start + kept, stored - kept, body + kept, size - kept) == 0:
+            are_numbers = (word_at(column, FORM) != BYTE_ARRAY) + 0
+            if is_compressed and not decompress(
+                start + kept, stored - kept, body + kept, size - kept, are_numbers
+            ):
                 return 0
             if not is_compressed and size != stored:
                 return 0

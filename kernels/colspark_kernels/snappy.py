@@ -7,7 +7,7 @@ from colspark_kernels.routine import called_routine, routine, table
 from colspark_kernels.words import either, word_at
 
 # This much may be read past the input's end, and written past the output's.
-SLACK = 64
+SLACK = 80
 _QUICK_BYTES = 16
 
 
@@ -27,6 +27,12 @@ def elements() -> bytes:
 
 
 @routine
+def _distance(word: int, entry: int) -> int:
+    """That of the copy whose tag is the word's lowest byte."""
+    return (word >> 8 & entry >> 32) | (entry >> 8 & 0xFFFF)
+
+
+@routine
 def _repeat(out: int, distance: int, length: int) -> None:
     """Copy from earlier output, which may overlap the copy."""
     if distance >= _QUICK_BYTES:
@@ -41,8 +47,8 @@ def _repeat(out: int, distance: int, length: int) -> None:
 
 
 @called_routine
-def decompress(at: int, size: int, start: int, expected: int) -> int:
-    """One if the input is sound, and gives exactly the `expected` bytes."""
+def decompress(at: int, size: int, start: int, expected: int, are_numbers: int) -> int:
+    """One if the input is sound, and gives exactly the `expected` bytes. `are_numbers` is only a hint."""
     end, out, stop = at + size, start, start + expected
     # It starts with its own statement of that size.
     while at < end and load_u8(at) >= 128:
@@ -50,10 +56,24 @@ def decompress(at: int, size: int, start: int, expected: int) -> int:
     at += 1
     tag = load_u8(min(at, end))
     while (at < end) & (out < stop):
+        # A number is mostly a short literal, or none, and then a copy. Text has longer runs of copies.
+        while are_numbers:
+            literal, second = either(tag & 3, 0, (tag >> 2) + 1), either(tag & 3, at, at + 2 + (tag >> 2))
+            word, middle = load_u32(second), out + literal
+            entry = word_at(elements(), word & 255)
+            length, distance = entry & 255, _distance(word, entry)
+            are_short = (_QUICK_BYTES - literal) | (length - 1) | (distance - length)
+            if are_short | (middle - start - distance) | (end - 1 - second) | (stop - middle - length) < 0:
+                break
+            copy_bytes(out, at + 1, _QUICK_BYTES)
+            copy_bytes(middle, middle - distance, _QUICK_BYTES)
+            at, out = second + (word & 3) + 1, middle + length
+            tag = either(word & 1, word >> 16 & 255, word >> 24)
+        if at >= end:
+            break
         word = load_i64(at)
         kind, entry = tag & 3, word_at(elements(), tag)
-        length = entry & 255
-        distance = (word >> 8 & entry >> 32) | (entry >> 8 & 0xFFFF)
+        length, distance = entry & 255, _distance(word, entry)
         if (length != 0) & (distance <= out - start) & ((kind == 0) | (distance >= length)):
             copy_bytes(out, either(kind, out - distance, at + 1), _QUICK_BYTES)
             # Each element waits for the one before, so both places where the next may start are read at once.
