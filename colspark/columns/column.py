@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from colspark.columns.layouts import Offsets, Shape
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 # A kernel finds a string at the address of `DATA`, plus its offset in buffer zero, up to its offset in
 # `ENDS`.
 DATA, ENDS = 1, 2
+_NBYTES = attrgetter("nbytes")
 
 
 class Column:
@@ -84,7 +86,7 @@ class Column:
             first, last = int(offsets[0]), int(offsets[-1])
             items = self.children[0].slice(first, last).nbytes if self.children else last - first
             return offsets.nbytes + items
-        return sum(buffer.nbytes for buffer in self.buffers) + sum(child.nbytes for child in self.children)
+        return sum(map(_NBYTES, (*self.buffers, *self.children)))
 
 
 class LazyColumn(Column):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from colspark.columns.runs import offsets_from
 from colspark.columns.spans import SpanColumn
 from colspark.native import call, words_of
 from colspark_kernels import gather
+
+T = TypeVar("T")
 
 # NumPy takes fewer words than this sooner than a routine can be called, let alone compiled.
 NATIVE_TAKE_ROWS = 8192
@@ -62,15 +65,28 @@ def take_lazily(column: Column, count: int, find_rows: Callable[[], np.ndarray])
     return _lazily(column, count, _once(find_rows))
 
 
-def _once(find_rows: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    found: list[np.ndarray] = []
+def deferred(shape: Shape, length: int, load: Callable[[], Column]) -> Column:
+    """A column that is loaded, once, when any of its fields is first read."""
+    return _field_of(_once(load), (), shape, length)
 
-    def rows() -> np.ndarray:
-        if not found:
-            found.append(find_rows())
-        return found[0]
 
-    return rows
+def _field_of(whole: Callable[[], Column], path: tuple[int, ...], shape: Shape, length: int) -> Column:
+    if not isinstance(shape, Fields):
+        return LazyColumn(shape, length, lambda: whole().at(path))
+    return Column(
+        shape, length, (), [_field_of(whole, (*path, i), s, length) for i, s in enumerate(shape.items)]
+    )
+
+
+def _once(make: Callable[[], T]) -> Callable[[], T]:
+    made: list[T] = []
+
+    def get() -> T:
+        if not made:
+            made.append(make())
+        return made[0]
+
+    return get
 
 
 def _lazily(column: Column, count: int, rows: Callable[[], np.ndarray]) -> Column:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -149,20 +150,28 @@ class Shape:
 
     # Shapes are compared and looked up for every batch, so what that takes is worked out once.
 
+    @cached_property
     def _identity(self) -> tuple[int, tuple[Any, ...]]:
-        if "identity" not in self.__dict__:
-            values = tuple(self.__dict__.values())
-            self.__dict__["identity"] = hash((type(self), values)), values
-        return self.__dict__["identity"]
+        values = self._parameters()
+        return hash((type(self), values)), values
 
     def __eq__(self, other: Any) -> bool:
-        return self is other or (type(other) is type(self) and self._identity() == other._identity())
+        if self is other:
+            return True
+        if type(other) is not type(self) or self._identity != other._identity:
+            return False
+        # Next time, their fields need not be compared.
+        other.__dict__["_identity"] = self._identity
+        return True
 
     def __hash__(self) -> int:
-        return self._identity()[0]
+        return self._identity[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._identity()[1]
+        return type(self), self._parameters()
+
+    def _parameters(self) -> tuple[Any, ...]:
+        return tuple(map(self.__getattribute__, self.__match_args__))
 
 
 class FixedWidth(Shape):

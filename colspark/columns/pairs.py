@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from colspark.columns.column import Column
 from colspark.columns.shapes import Shape, Struct
 from colspark.columns.tuples import with_fields
@@ -12,7 +14,13 @@ def is_tuple(shape: Shape | None) -> bool:
 
 
 def pair(first: Column, second: Column) -> Column:
-    return Column(Struct((first.shape, second.shape)), first.length, (), (first, second))
+    return Column(_pair_shape(first.shape, second.shape), first.length, (), (first, second))
+
+
+@lru_cache(maxsize=256)
+def _pair_shape(first: Shape, second: Shape) -> Struct:
+    """The same object each time, which is quicker to compare than a new one."""
+    return Struct((first, second))
 
 
 def as_pairs(column: Column, allow_longer: bool = False) -> Column | None:

@@ -40,3 +40,12 @@ def covering(parts: Sequence[list[Any] | None]) -> list[Any] | None:
         return list(dict.fromkeys(options))
     lows, highs, may_be_nan = zip(*ranges, strict=True)
     return [Between(min(lows), max(highs), any(may_be_nan))] + [None] * (len(ranges) < len(options))
+
+
+def common(parts: Sequence[list[Any] | None]) -> list[Any] | None:
+    """A range that lies within that of each set of rows, given their options; or None."""
+    ranges = [option for part in parts for option in part or () if isinstance(option, Between)]
+    if len(ranges) != len(parts):
+        return None
+    low, high = max(each.low for each in ranges), min(each.high for each in ranges)
+    return [Between(low, high)] if low < high else None

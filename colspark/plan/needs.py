@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from colspark.columns.named_tuples import is_named_tuple
@@ -115,7 +117,8 @@ def look_at(value: Any, look: Look, seen: set[Path]) -> Any:
     return None
 
 
-class Use(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Use:
     """What some code makes of a row, and what it needs of that row to do so."""
 
     result: Any
@@ -123,12 +126,18 @@ class Use(NamedTuple):
 
     def before(self, after: Needs) -> Needs:
         """What is needed of the row, given what is needed of the result."""
-        seen = set(self.paths)
-        for path in after:
-            value = self.result
-            for look in path:
-                value = look_at(value, look, seen)
-        return EVERYTHING if (ANYTHING,) in seen else frozenset(seen)
+        return _before(self, after)
+
+
+# The scheduler asks several times for each stage.
+@lru_cache(maxsize=256)
+def _before(use: Use, after: Needs) -> Needs:
+    seen = set(use.paths)
+    for path in after:
+        value = use.result
+        for look in path:
+            value = look_at(value, look, seen)
+    return EVERYTHING if (ANYTHING,) in seen else frozenset(seen)
 
 
 USES_EVERYTHING = Use(None, EVERYTHING)

@@ -43,6 +43,7 @@ MOST_RANKED = 32
 
 _FIRST, _SECOND = Look("item", 0), Look("item", 1)
 _KEY, _VALUE, _OF_PAIR = Part((_FIRST,)), Part((_SECOND,)), ((_FIRST, ANYTHING), (_SECOND,))
+_USES_OF_JOIN = [Use(Packed((_KEY, Packed(both))), _OF_PAIR) for both in [(_VALUE, None), (None, _VALUE)]]
 _SUMMARIES = (Kind.COUNT, Kind.SUM, Kind.REDUCE, Kind.FOLD, Kind.TOP, Kind.SKETCH)
 
 
@@ -148,7 +149,7 @@ def _uses_of_input(node: Node, side: int) -> Sequence[Use]:
         case Join(how="anti"):
             return [Use(None if side else ROW, _OF_PAIR)]
         case Join():
-            return [Use(Packed((_KEY, Packed((None, _VALUE) if side else (_VALUE, None)))), _OF_PAIR)]
+            return [_USES_OF_JOIN[side]]
     return [USES_EVERYTHING]
 
 

@@ -100,12 +100,17 @@ class KernelFrame(Frame):
         """Within a request: make the kernel return when it has finished its row."""
         self.words[self._stop] = 0
 
-    def attach(self, column: Column | None, narrow: Narrow = ()) -> None:
+    def attach(self, column: Column | None) -> None:
         """Make the column the input. Only the buffers that the kernel reads are looked at."""
         self._held = []
         if column is not None:
-            self._narrow = narrow
-            self.set_column(slots.INPUT, column, self._held, narrow)
+            self._narrow = self.set_column(slots.INPUT, column, self._held)
+
+    def attach_in_place(self, column: Column) -> bool:
+        """The same, without widening narrow columns. False if no machine code can be made for that."""
+        self._held = []
+        self._narrow = self.set_column(slots.INPUT, column, self._held, in_place=True)
+        return self._narrow in self._calls or self.program.load(self._narrow) is None
 
     def run(self, start: int, stop: int) -> tuple[int, int | None]:
         """The next row; and if the kernel steps aside from that row, how many outputs it has emitted."""

@@ -160,14 +160,18 @@ class StepLoop:
         row = odd = 0
         most_late = FEW_ODD_ROWS + chunk.length // ROWS_PER_ODD_ROW
         read: Any = None
-        if not _attach(frame, chunk):
+        if not frame.attach_in_place(chunk):
             return 0
         try:
             while row < chunk.length and (odd <= FEW_ODD_ROWS or odd * ROWS_PER_ODD_ROW <= row):
                 if not sink.lend(frame, row):
                     frame.attach(None)
                     other = sink.frame_for(self, chunk)
-                    if other is None or not _attach(frame := other, chunk) or not sink.lend(frame, row):
+                    if (
+                        other is None
+                        or not (frame := other).attach_in_place(chunk)
+                        or not sink.lend(frame, row)
+                    ):
                         break
                 row, emitted = frame.run(row, chunk.length)
                 sink.take_back(frame)
@@ -198,12 +202,3 @@ class StepLoop:
             self.counts.rows_compiled += row - odd
             self.counts.rows_stepped_aside += odd
         return row
-
-
-def _attach(frame: KernelFrame, chunk: Column) -> bool:
-    """False if no machine code can be made for the way in which the chunk is stored."""
-    narrow = frame.layout.narrow_in(chunk)
-    if frame.program.load(narrow) is not None:
-        return False
-    frame.attach(chunk, narrow)
-    return True

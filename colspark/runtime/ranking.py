@@ -18,7 +18,7 @@ from colspark.compiler.stage import sinks
 from colspark.compiler.stage.programs import Program
 from colspark.keys.kinds import for_ordering
 from colspark.keys.nan import holds_nan, may_hold_nan
-from colspark.keys.normalized import leading_words
+from colspark.keys.normalized import Keys, leading_words
 from colspark.runtime.columns import ColumnSink
 from colspark.runtime.frame import KernelFrame
 from colspark.runtime.loop import StepLoop
@@ -27,7 +27,7 @@ from colspark.runtime.steps import FusedSteps
 from colspark.runtime.summaries import Summary
 
 # Ranking starts with this many rows, so that the bound is tight before most rows are looked at.
-_FIRST_RANKED = 128
+_FIRST_RANKED = 4096
 # Each slice is this many times as long as the last, and so has about as many candidates for each row wanted.
 _GROWTH = 8
 # Fewer rows than this go through the heap sooner than they are dropped beforehand.
@@ -61,18 +61,25 @@ class Top(Summary):
         best: list[Any] = []
         # With a NaN in the heap, there is no telling which rows will enter it.
         is_ordered = True
-        for chunk in _growing(chunks, max(_FIRST_RANKED, 4 * count)):
-            for part in filter(len, sink.outputs(chunk)):
-                pairs = list(
-                    Rows(
-                        [_thinned(part, count, largest) if is_ordered and isinstance(part, Column) else part]
-                    )
-                )
-                yield from pairs
-                keys = [pair[0] for pair in pairs]
+        pairs: list[tuple[Any, Any]] = []
+
+        def tighten() -> None:
+            """It waits until more rows come, as most small tasks have no more."""
+            nonlocal best, is_ordered
+            if keys := [key for key, _ in pairs]:
                 is_ordered = is_ordered and not any(map(holds_nan, keys))
                 best = sorted(best + keys, reverse=largest)[:count] if is_ordered else []
                 sink.bound = best[-1:] if len(best) == count else []
+                pairs.clear()
+
+        for chunk in _growing(chunks, max(_FIRST_RANKED, 4 * count)):
+            tighten()
+            for part in filter(len, sink.outputs(chunk)):
+                tighten()
+                if is_ordered and isinstance(part, Column):
+                    part = _thinned(part, count, largest)
+                pairs += Rows([part])
+                yield from pairs
 
 
 class _Candidates(ColumnSink):
@@ -106,7 +113,7 @@ def _growing(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
 
 
 def _thinned(pairs: Column, n: int, largest: bool) -> Column:
-    """Without the rows that n others beat by the leading field of their keys, as most do in sorted input."""
+    """Without the rows that n others beat, as most do in sorted input."""
     # Dropping some of keys that cannot all be compared would hide an error.
     keys = for_ordering(pairs.children[0]) if pairs.length >= n + _FEWEST_DROPPED else None
     if keys is None or may_hold_nan(keys):
@@ -114,4 +121,8 @@ def _thinned(pairs: Column, n: int, largest: bool) -> Column:
     words = leading_words(keys)
     at = len(words) - n if largest else n - 1
     limit = np.partition(words, at)[at]
-    return select(pairs, words >= limit if largest else words <= limit)
+    is_kept = words >= limit if largest else words <= limit
+    if np.count_nonzero(is_kept) >= n + _FEWEST_DROPPED:
+        # Many tie on the leading field.
+        is_kept[Keys(keys).order(not largest)[n:]] = False
+    return select(pairs, is_kept)

@@ -87,8 +87,8 @@ class BucketWriter:
         self._path: Path | None = None
         self._file: IpcFile | None = None
         self.rows_added = 0
-        # Those of the latest column.
-        self.last_rows = 0
+        # Those of the longest column.
+        self.most_rows = 0
         self.bytes_held = 0
         # What has gone to the file, which is known only after `finish`.
         self.rows_written = 0
@@ -120,7 +120,7 @@ class BucketWriter:
         self._columns.append(stored)
         self._buckets.append(buckets)
         self.rows_added += len(buckets)
-        self.last_rows = len(buckets)
+        self.most_rows = max(self.most_rows, len(buckets))
         self._room -= len(buckets)
         if self._room < len(buckets):
             self._flush(rows)

@@ -35,18 +35,19 @@ class Scratch:
                 "Set spark.local.dir to a folder that you can write to."
             ) from error
         self._remove = weakref.finalize(self, _remove, self.path, self._lock, os.getpid())
-        self._folders: set[str] = set()
+        self._folders: dict[str, Path] = {}
 
     def folder(self, name: str) -> Path:
         """The subfolder with this name, made if need be."""
-        self._folders.add(name)
-        folder = self.path / name
+        folder = self._folders[name] = self.path / name
         folder.mkdir(exist_ok=True)
         return folder
 
     def restore(self) -> None:
         """Make the folders again, in case a cleaner of temporary files has removed them."""
         if not self._remove.alive:
+            return
+        if all(map(os.path.isdir, self._folders.values())) and self._is_still_ours():
             return
         with contextlib.suppress(FileExistsError):
             self.parent.mkdir(parents=True, exist_ok=True)
@@ -57,6 +58,12 @@ class Scratch:
             raise ColsparkError(f"{self.path} was removed, and another user has taken its name.")
         for name in [*self._folders]:
             self.folder(name)
+
+    def _is_still_ours(self) -> bool:
+        try:
+            return os.path.samestat(os.lstat(self.path), os.fstat(self._lock))
+        except OSError:
+            return False
 
     def full(self, error: BaseException) -> DiskFull:
         return DiskFull(

@@ -2,7 +2,7 @@
 
 from colspark_kernels.memory import load_i64, load_u8, prefetch, shift_right, store_i64, store_u8
 from colspark_kernels.routine import routine
-from colspark_kernels.sorting import HIGHEST
+from colspark_kernels.sorting import HIGHEST, ROW_MASK
 from colspark_kernels.tables import choose_slots
 from colspark_kernels.words import set_word, word_at
 
@@ -30,15 +30,17 @@ def mark_lowest(
     """
     size, mask = 8 * (HEAD_WORDS + wanted), shift_right(-1, 64 - bits)
     choose_slots(keys, count, bits, slots)
+    # Once the table has filled, few rows are as low as their key's bound. They are listed in `slots`.
+    listed = 0
     for i in range(count):
-        prefetch(table + size * word_at(slots, min(i + AHEAD, count - 1)))
+        prefetch(table + size * word_at(slots, min(i + AHEAD, count - 1)) + 8)
         key, word, slot = word_at(keys, i), word_at(words, i) ^ flip, word_at(slots, i)
         while load_i64(table + size * slot) and load_i64(table + size * slot + 8) != key:
             slot = (slot + 1) & mask
         entry = table + size * slot
         if load_i64(entry) == 0:
             if room == 0:
-                set_word(slots, i, 0)
+                store_u8(marks + i, 1)
                 continue
             room -= 1
             store_i64(entry, 1)
@@ -46,14 +48,15 @@ def mark_lowest(
             for j in range(wanted):
                 set_word(entry, HEAD_WORDS + j, HIGHEST)
         at = entry + 8 * HEAD_WORDS
-        set_word(slots, i, at)
-        if word < load_i64(at):
+        if word <= load_i64(at):
+            set_word(slots, listed, slot << 32 | i)
+            listed += 1
             while at + 8 < entry + size and word < load_i64(at + 8):
                 store_i64(at, load_i64(at + 8))
                 at += 8
             store_i64(at, word)
-    for i in range(count):
-        at = word_at(slots, i)
-        bound = load_i64(at) if at else HIGHEST
-        store_u8(marks + i, load_u8(marks + i) | (word_at(words, i) ^ flip <= bound))
+    for place in range(listed):
+        slot, i = word_at(slots, place) >> 32, word_at(slots, place) & ROW_MASK
+        is_low = word_at(words, i) ^ flip <= word_at(table + size * slot, HEAD_WORDS)
+        store_u8(marks + i, load_u8(marks + i) | is_low)
     return room

@@ -8,6 +8,7 @@ million outputs is never started again. It polls the word that CANCEL points to 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -16,9 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from colspark.columns.column import Column
-from colspark.compiler.model.slots import ColumnPath, FloatSlot, OfColumn, Slot
-from colspark.compiler.model.words import hold
-from colspark.native import address_of
+from colspark.compiler.model.slots import INPUT, ColumnPath, FloatSlot, OfColumn, Slot
+from colspark.native import address_of, bounds
 
 # The input's columns that a kernel reads in fewer than 64 bits: the path and the dtype of each.
 Narrow = tuple[tuple[ColumnPath, str], ...]
@@ -81,7 +81,7 @@ class FrameLayout:
     def narrow_in(self, column: Column) -> Narrow:
         """For an input. This reads those of its lazy columns that the kernel does."""
         found = [(path, column.at(path).narrow()) for path in self.word_columns]
-        return tuple([(path, stored.buffers[0].dtype.str) for path, stored in found if stored is not None])
+        return tuple([(path, stored.buffers[0].dtype.char) for path, stored in found if stored is not None])
 
     def add_text(self, data: bytes) -> int:
         self.texts += data
@@ -90,6 +90,16 @@ class FrameLayout:
     @cached_property
     def column_words(self) -> list[tuple[int, OfColumn]]:
         return [(self.slots[slot], slot) for slot in self.arguments if isinstance(slot, OfColumn)]
+
+    @cached_property
+    def columns_read(self) -> dict[int, list[tuple[ColumnPath, bool, list[tuple[int, int | None]]]]]:
+        """By root: each column's path, whether it may be narrow, and its words' indexes and buffers."""
+        words, by_root = defaultdict(list), defaultdict(list)
+        for index, slot in self.column_words:
+            words[slot.root, slot.path].append((index, slot.buffer))
+        for (root, path), own in words.items():
+            by_root[root].append((path, root == INPUT and path in self.word_columns, own))
+        return dict(by_root)
 
 
 class Frame:
@@ -129,20 +139,32 @@ class Frame:
         for part, word in enumerate(words):
             self[family(part)] = word
 
-    def set_column(self, root: int, column: Column, held: list[Any], narrow: Narrow = ()) -> None:
-        """Only the buffers that the kernel reads are looked at. They are added to `held`."""
-        stored = {path: column.at(path).narrow() for path, _ in narrow}
-        for index, slot in self.layout.column_words:
-            if slot.root == root:
-                part = stored[slot.path] if slot.path in stored else column.at(slot.path)
-                assert part is not None
-                if slot.buffer is None:
-                    self.words[index] = part.length
-                    continue
-                # Its buffers may point into memory that only it holds.
-                held.append(part)
-                buffer = part.for_kernel(slot.buffer)
-                self.words[index] = 0 if buffer is None else hold(buffer, held)
+    def set_column(self, root: int, column: Column, held: list[Any], in_place: bool = False) -> Narrow:
+        """Only the buffers that the kernel reads are looked at. They are added to `held`.
+
+        Narrow columns are widened, unless the kernel is to read them `in_place`. Those are given back.
+        """
+        narrow, words, first = [], self.words, len(held)
+        for path, may_be_narrow, own in self.layout.columns_read.get(root, ()):
+            part = column.at(path)
+            if in_place and may_be_narrow and (stored := part.narrow()) is not None:
+                part = stored
+                narrow.append((path, stored.buffers[0].dtype.char))
+            # Its buffers may point into memory that only it holds.
+            held.append(part)
+            for index, number in own:
+                if number is None:
+                    words[index] = part.length
+                elif (buffer := part.for_kernel(number)) is None:
+                    words[index] = 0
+                else:
+                    words[index] = address_of(buffer)
+                    held.append(buffer)
+        if bounds.enabled():
+            for each in held[first:]:
+                if isinstance(each, np.ndarray):
+                    bounds.allow(each)
+        return tuple(narrow)
 
     def address_of(self, slot: Slot) -> int:
         """Where a word is. Those that the kernel has no use for share a spare one."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 # The index of each child on the way down a tree of columns.
 ColumnPath = tuple[int, ...]
@@ -11,7 +13,18 @@ ColumnPath = tuple[int, ...]
 INPUT = -1
 
 
-class Slot:
+class _Interned(type):
+    """Equal slots are one object, so that making one and looking it up in a frame run no Python."""
+
+    _known: ClassVar[dict[Hashable, Any]] = {}
+
+    @cache  # noqa: B019
+    def __call__(cls, *fields: Hashable) -> Any:
+        # Two threads may both get past the cache.
+        return cls._known.setdefault((cls, fields), super().__call__(*fields))
+
+
+class Slot(metaclass=_Interned):
     # How a kernel reads the word, unless it knows better.
     kind: ClassVar[str] = "i64"
 
@@ -81,25 +94,25 @@ ENTRY = Word("entry")
 BACKLOG, BACKLOG_ROWS, BACKLOG_ROOM = Word("backlog"), Word("backlog rows"), Word("backlog room")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class State(Slot):
     part: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Given(Slot):
     """A part of the one row of a kernel whose source is in its frame."""
 
     part: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Captured(Slot):
     ref: int
     part: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OfColumn(Slot):
     """The address of one of a column's buffers, or with None, its length."""
 
@@ -108,39 +121,39 @@ class OfColumn(Slot):
     buffer: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OutputBuffer(Slot):
     path: ColumnPath
     buffer: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Filled(Slot):
     """How many elements the output buffers of a level hold. Those of level zero are the rows."""
 
     level: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Room(Slot):
     level: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class IntAccumulator(Slot):
     """What the kernel has added to an accumulator."""
 
     ref: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FloatAccumulator(FloatSlot):
     """The task's total for an accumulator, which the kernel carries on from."""
 
     ref: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HasAdded(Slot):
     """Whether the kernel has added to a `FloatAccumulator`."""
 

@@ -48,7 +48,7 @@ from colspark.compiler.stage.storing import shape_for
 from colspark_kernels.text import copy_run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Buffer:
     path: ColumnPath
     # Which of its column's buffers it is.

@@ -109,7 +109,7 @@ def _add(
 
 def _is_fine(chunk: Column, router: Router, tag: Tag, writer: BucketWriter, limits: Limits) -> bool:
     """Whether to split partitions. All of a large output is split, so that its reducers meet one kind."""
-    if tag.role is not Role.WHOLE or writer.last_rows >= FINE_OUTPUT_ROWS:
+    if tag.role is not Role.WHOLE or writer.most_rows >= FINE_OUTPUT_ROWS:
         return True
     fills_pieces = chunk.length >= min(
         FINE_PIECE_ROWS * router.partitions << router.bits, limits.batch_rows // 4

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from colspark.columns.column import Chunk, Column
 from colspark.columns.decode import row_reader
-from colspark.columns.gather import take_lazily
+from colspark.columns.gather import deferred, take_lazily
 from colspark.columns.pickling import pickle_rows
 from colspark.columns.shapes import Shape, Struct
 from colspark.executor.lines import Line
@@ -23,7 +23,7 @@ from colspark.executor.operators.buckets.spill import ObjectBudget, SpillFile
 from colspark.executor.operators.buckets.units import Unit, UnitCutter, total_weight
 from colspark.executor.operators.by_key import ByKey
 from colspark.executor.operators.flow import Flow
-from colspark.keys.kinds import for_ordering, is_hashable
+from colspark.keys.kinds import for_ordering, holds_floats, is_hashable
 from colspark.keys.nan import may_hold_nan
 from colspark.keys.normalized import Keys
 from colspark.plan.operations import Sort
@@ -69,14 +69,16 @@ class RangeSort(ByKey):
             return (rows.children[1] if values_only else rows for rows in columns_of(side, shape, limits))
         if total_weight(unit) > limits.largest_group_bytes:
             return None
-        rows = load(side, shape)
+        # `zipWithIndex` first runs a job that only counts, and most jobs drop the key or the value.
+        rows = deferred(shape, rows_in(side), partial(load, side, shape))
         column = for_ordering(rows.children[0])
-        if column is None or may_hold_nan(column) and Keys(column).has_nan:
+        if column is None or (holds_floats(column.shape) and may_hold_nan(column) and Keys(column).has_nan):
             return None
         kept = rows.children[1] if values_only else rows
-        # `zipWithIndex` first runs a job that only counts, and most jobs drop the key or the value.
         ordered = take_lazily(kept, rows.length, lambda: Keys(column).order(self._operation.ascending))
-        return sliced(ordered, 2 * limits.rows_per_batch(rows.length, kept.nbytes))
+        return sliced(
+            ordered, 2 * limits.rows_per_batch(rows.length, sum(segment.nbytes for segment in side))
+        )
 
     def _by_range(self, limits: Limits, unit: Unit, bits: int, depth: int) -> Router | None:
         """A router with bounds from the unit's own keys, which sets apart the keys equal to each."""

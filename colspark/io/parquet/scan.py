@@ -16,7 +16,7 @@ from colspark.columns.arrow_in import row_shape, to_column
 from colspark.columns.blanks import blank
 from colspark.columns.buffers import allocate
 from colspark.columns.column import Column, LazyColumn
-from colspark.columns.ranges import Between, Judge, RowRanges, covering
+from colspark.columns.ranges import Between, Judge, RowRanges, common, covering
 from colspark.columns.reshape import concat
 from colspark.columns.shapes import Scalar, Shape
 from colspark.columns.types.decimals import WORD_DIGITS
@@ -52,7 +52,7 @@ class FileRange:
         A file that its folders rule out is not opened.
         """
         has_folders = any(field.constant is not None for field in self.fields)
-        if judge and has_folders and judge(self._ranges(None, [])) is None:
+        if judge and has_folders and judge(self._ranges(None, [], set())) is None:
             return None, {}
         file = OpenFile(self.file, self.footer_checksum)
         verdicts = self._verdicts(judge, file.footer) if judge else ((group, ()) for group in self.groups)
@@ -61,23 +61,35 @@ class FileRange:
     def _verdicts(self, judge: Judge, footer: Footer) -> Iterator[tuple[int, Collection[int] | None]]:
         for start in range(0, len(self.groups), GROUPS_JUDGED_TOGETHER):
             groups = self.groups[start : start + GROUPS_JUDGED_TOGETHER]
-            of_all = judge(self._ranges(footer, groups))
+            asked: set[int] = set()
+            of_all = judge(self._ranges(footer, groups, asked))
             is_settled = of_all is None or len(of_all) > 0 or len(groups) == 1
+            is_settled = is_settled or self._are_all_mixed(judge, footer, groups, asked)
             for group in groups:
-                yield group, of_all if is_settled else judge(self._ranges(footer, [group]))
+                yield group, of_all if is_settled else judge(self._ranges(footer, [group], asked))
 
-    def _ranges(self, footer: Footer | None, groups: list[int]) -> RowRanges:
-        return RowRanges(self._names, partial(self._options, footer, groups))
+    def _are_all_mixed(self, judge: Judge, footer: Footer, groups: list[int], asked: set[int]) -> bool:
+        """Whether even a range within those of all the groups leaves the judge in doubt."""
+        if any(self.fields[number].constant is not None for number in asked):
+            return False
+        inner = {n: common([_stated(footer, group, self.fields[n]) for group in groups]) for n in asked}
+        return None not in inner.values() and judge(RowRanges(self._names, inner.get)) == ()
+
+    def _ranges(self, footer: Footer | None, groups: list[int], asked: set[int]) -> RowRanges:
+        """The positions of the fields that are looked at are added to `asked`."""
+
+        def options(number: int) -> list[Any] | None:
+            asked.add(number)
+            field = self.fields[number]
+            if field.constant is not None:
+                return field.constant.to_pylist()
+            return covering([_stated(footer, group, field) for group in groups]) if footer else None
+
+        return RowRanges(self._names, options)
 
     @cached_property
     def _names(self) -> list[str]:
         return [name_of(field.label) for field in self.fields]
-
-    def _options(self, footer: Footer | None, groups: list[int], number: int) -> list[Any] | None:
-        field = self.fields[number]
-        if field.constant is not None:
-            return field.constant.to_pylist()
-        return covering([_stated(footer, group, field) for group in groups]) if footer else None
 
 
 def _stated(footer: Footer, group: int, field: Field) -> list[Any] | None:
@@ -114,7 +126,7 @@ def _chunks(file: OpenFile, kept: dict[int, Collection[int]], fields: Sequence[F
     int96 = [field.label for field in stored if file.footer.may_have_int96_nanoseconds(field.label)]
     # The shape is the same for all row groups, unless their INT96 stamps or their ordered categories differ.
     may_differ = int96 or any(_is_ordered(field.kind) for field in stored)
-    shape, readers = None, list[FieldReader]()
+    shape, reads = None, list[tuple[Shape, Callable[[Rows], Column]]]()
     try:
         # On a disk, a field of a row group is read by itself. In a store that would be a request each.
         for groups in [[group] for group in kept] if file.location.is_local else [list(kept)]:
@@ -125,10 +137,10 @@ def _chunks(file: OpenFile, kept: dict[int, Collection[int]], fields: Sequence[F
                     for f in fields
                 ]
                 shape = row_shape([field.shape for field in own], _sample(file, groups[0], own))
-                readers = [FieldReader(file, field) for field in own]
+                reads = [(field.shape, FieldReader(file, field).read) for field in own]
             for start in range(0, run.rows, run.step):
                 rows = Rows(run, start, length := min(run.step, run.rows - start))
-                columns = [LazyColumn(each.shape, length, partial(each.read, rows)) for each in readers]
+                columns = [LazyColumn(kind, length, partial(read, rows)) for kind, read in reads]
                 for number in kept[groups[0]] if len(groups) == 1 else ():
                     columns[number] = Spared(
                         columns[number], partial(_stated, file.footer, groups[0], fields[number])

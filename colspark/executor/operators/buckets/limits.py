@@ -26,7 +26,7 @@ class Limits:
     def __init__(self, share: int) -> None:
         self.unit_weight = max(1, min(UNIT_WEIGHT, share // 4))
         self.largest_unit_weight = max(1, min(LARGEST_UNIT_WEIGHT, share // 2))
-        self.batch_bytes = max(1, min(BATCH_BYTES, share // 8))
+        self.batch_bytes = max(1, min(2 * BATCH_BYTES, share // 8))
         self.batch_rows = max(1, min(BATCH_ROWS, share // (4 * WORK_BYTES_PER_ROW)))
         # What an input, a fetch or one round of splitting may keep in memory before it turns to a file.
         self.held_bytes = share // 8
