@@ -8,8 +8,9 @@ import numpy as np
 
 from colspark.columns.buffers import allocate, copy_of
 from colspark.columns.column import Column
+from colspark.columns.gather import NATIVE_TAKE_ROWS, take_array
 from colspark.columns.pairs import is_tuple
-from colspark.columns.shapes import NONE, STR, Binary, Set, Union, VariableTuple
+from colspark.columns.shapes import DATE, NONE, STR, Binary, Set, Union, VariableTuple
 from colspark.columns.spans import SpanColumn, places_of
 from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
@@ -49,6 +50,8 @@ def hashes_of(column: Column) -> np.ndarray:
 
 def worker_hashes_of(column: Column) -> np.ndarray:
     """`worker_hash` of each key, in a new array."""
+    if column.shape == DATE and (by_day := _of_few_days(column.buffers[0])) is not None:
+        return by_day
     if (plainer := column.shape.hashed_as(column)) is not column:
         return worker_hashes_of(plainer)
     shape, count = column.shape, column.length
@@ -73,6 +76,17 @@ def worker_hashes_of(column: Column) -> np.ndarray:
             hashing.hash_numbers, values, count, values.dtype.kind == "f", hashes := allocate(count, np.int64)
         )
     return hashes
+
+
+def _of_few_days(days: np.ndarray) -> np.ndarray | None:
+    """A date is hashed as bytes are, which takes long. So each day is hashed once, if they recur."""
+    if len(days) < NATIVE_TAKE_ROWS:
+        return None
+    first, last = int(days.min()), int(days.max())
+    if last - first > len(days) // 4:
+        return None
+    each = worker_hashes_of(DATE.hashed_as(Column(DATE, last - first + 1, (np.arange(first, last + 1),))))
+    return take_array(each, np.subtract(days, first, out=allocate(len(days), np.int64)))
 
 
 def _of_strings(column: Column) -> np.ndarray:

@@ -76,6 +76,7 @@ def test_a_counter_can_merge_itself():
 def test_histograms(any_sc):
     rdd = any_sc.parallelize([0, 1, 2.5, 5, None, math.nan, 10], 2)
     assert rdd.histogram(4) == ([0.0, 2.5, 5.0, 7.5, 10], [2, 1, 1, 1])
+    assert rdd.histogram([0, 0.5, 1, 2.5, 3, 10])[1] == [1, 0, 1, 1, 2]
     assert rdd.histogram(1) == ([0, 10], [5])
     assert rdd.histogram((1, 2, 5)) == ((1, 2, 5), [1, 2])
     assert rdd.histogram([-math.inf, 1, math.inf]) == ([-math.inf, 1, math.inf], [1, 4])

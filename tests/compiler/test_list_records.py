@@ -70,3 +70,51 @@ def test_stored_lists_of_one_type_become_states(kernels):
     pairs = kernels.sc.parallelize([(n % 2, [n, n, 0][: 2 + (n == 99)]) for n in range(100)], 1)
     assert kernels.run(pairs.reduceByKey(anew).collectAsMap) == {0: [0, 2450], 1: [1, 2500]}
     assert kernels.metrics.rows_compiled >= 90
+
+
+def by_zip(a, b):
+    return [x + y for x, y in zip(a, b)]  # noqa: B905
+
+
+def by_index(a, b):
+    return [a[i] + b[i] for i in range(len(a))]
+
+
+def with_count(a, b):
+    return by_zip(a[0], b[0]), a[1] + b[1]
+
+
+def folded_by_key(pairs, merge):
+    totals = {}
+    for key, value in pairs:
+        totals[key] = merge(totals[key], value) if key in totals else value
+    return totals
+
+
+@pytest.mark.parametrize(
+    ("value", "merge"),
+    [
+        (lambda v: v, by_zip),
+        (lambda v: v, by_index),
+        (lambda v: [2 * x for x in v], by_zip),
+        (lambda v: (v, 1), with_count),
+    ],
+)
+@pytest.mark.parametrize("odd", [[], [[1.0, 2.0, 3.0, 4.0]]])
+def test_lists_that_keep_their_length_are_not_gathered(kernels, value, merge, odd):
+    vectors = [[n / 3, n / 7, 0.5] for n in range(400)] + odd + [[0.1, 0.2, 0.3]] * 9
+    pairs = [(n % 5, vector) for n, vector in enumerate(vectors)]
+    rows = kernels.sc.parallelize(pairs, 1).mapValues(value)
+    totals = rows.reduceByKey(merge)
+    assert kernels.run(totals.collectAsMap) == folded_by_key([(k, value(v)) for k, v in pairs], merge)
+    assert kernels.metrics.rows_compiled >= 400
+    assert "gathered" not in totals.explain().partition("When it last ran")[2]
+    assert rows.values().reduce(merge) == functools.reduce(merge, map(value, vectors))
+
+
+@pytest.mark.parametrize(
+    "merge", [by_zip, lambda a, b: a + b, lambda a, b: sorted(a + b)[:2], lambda a, b: b]
+)
+def test_lists_whose_length_changes_after_the_sample(kernels, merge):
+    pairs = [(n % 7, [n, -n, 1][: 2 if n < 300 else n % 4]) for n in range(400)]
+    assert kernels.sc.parallelize(pairs, 1).reduceByKey(merge).collectAsMap() == folded_by_key(pairs, merge)

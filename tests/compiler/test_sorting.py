@@ -68,3 +68,12 @@ def test_top_and_take_ordered_keep_the_first_of_rows_that_tie(kernels, value):
     rdd, key = kernels.sc.parallelize(rows, 1), itemgetter(0)
     assert repr(rdd.top(9, key)) == repr(sorted(rows, key=key, reverse=True)[:9])
     assert repr(rdd.takeOrdered(9, key)) == repr(sorted(rows, key=key)[:9])
+
+
+@pytest.mark.parametrize("count", [300, 20_000])
+@pytest.mark.parametrize("key", [lambda r: r[0], lambda r: (r[0], -r[1] % 50), lambda r: (r[2], r[0])])
+def test_the_first_few_of_many_that_tie(kernels, count, key):
+    rows = [(n * 7 % 3, n, f"a long prefix {n % 5}") for n in range(count)]
+    rdd = kernels.sc.parallelize(rows, 1)
+    assert rdd.takeOrdered(7, key) == sorted(rows, key=key)[:7]
+    assert rdd.top(7, key) == sorted(rows, key=key, reverse=True)[:7]

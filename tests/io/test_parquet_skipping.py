@@ -89,6 +89,18 @@ def test_what_is_skipped(sc, path, groups, function):
     assert skipped(rdd) == groups
 
 
+@pytest.mark.parametrize(("limit", "groups", "judged"), [(50, 0, 2), (92, 3, 12)])
+def test_groups_in_no_order_are_judged_together(sc, tmp_path, monkeypatch, limit, groups, judged):
+    values = [value for group in range(10) for value in (group, 99 - group)]
+    pq.write_table(pa.table({"n": values}), tmp_path / "t", row_group_size=2)
+    rows = sc.parquetFile(str(tmp_path / "t"), 1).filter(lambda r: r.n > limit)
+    assert skipped(rows) == groups
+    asked, kept = [], RangeAnalysis.kept
+    monkeypatch.setattr(RangeAnalysis, "kept", lambda *given: asked.append(given) or kept(*given))
+    assert rows.count() == sum(value > limit for value in values)
+    assert len(asked) == judged
+
+
 def test_skipped_rows_are_not_read(sc, path, measured):
     rdd = (
         sc.parquetFile(path)

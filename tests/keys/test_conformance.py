@@ -17,7 +17,7 @@ import pytest
 
 from colspark.columns.column import Column
 from colspark.columns.encode import encode, encode_as
-from colspark.columns.shapes import BYTES, INT, NONE, STR, Struct, union
+from colspark.columns.shapes import BYTES, DATE, INT, NONE, STR, Struct, union
 from colspark.columns.spans import as_spans
 from colspark.keys.bounds import Bounds
 from colspark.keys.buckets import HashBuckets
@@ -96,6 +96,16 @@ def test_hashes_and_buckets_are_pythons(kind):
     for partitions, bits, depth in (1, 8, 3), (4, 5, 0), (7, 0, 0), (1000, 2, 1):
         buckets = HashBuckets(partitions, depth)
         assert buckets.of_column(column, bits).tolist() == buckets.of_values(values, bits)
+
+
+def test_days_that_recur_are_hashed_once(monkeypatch):
+    days = [date(1969, 11, 1) + timedelta(n * 7 % 400) for n in range(10_000)]
+    hashed, as_bytes = [], type(DATE).hashed_as
+    monkeypatch.setattr(
+        type(DATE), "hashed_as", lambda s, rows: hashed.append(len(rows)) or as_bytes(s, rows)
+    )
+    assert hashes_of(encode_as(days, DATE)).tolist() == list(map(portable_hash, days))
+    assert hashed == [400]
 
 
 def test_hashes_are_those_of_a_process_with_seed_zero():

@@ -3,7 +3,9 @@ import errno
 import numpy as np
 import pytest
 
+from colspark.columns.buffers import Pool
 from colspark.columns.column import Column
+from colspark.columns.reshape import compact
 from colspark.columns.shapes import INT
 from colspark.core.errors import DiskFull
 from colspark.core.metrics import TaskMetrics
@@ -74,6 +76,13 @@ def test_cached_view_does_not_keep_its_buffer_alive(cache):
     view = Column(INT, 10, (large[:10],))
     [kept] = cache.blocks.write((1, 0), MEMORY, iter([view]), True, TaskMetrics(), [])
     assert not np.shares_memory(kept.buffers[0], large)
+
+
+@pytest.mark.parametrize(("rows", "is_copied"), [(2**16, False), (2**16 - 100, False), (2**15, True)])
+def test_a_buffer_is_copied_only_if_much_of_it_is_spare(rows, is_copied):
+    buffer = Pool(0).lend(2**16, np.dtype(np.int64))
+    kept = compact(Column(INT, rows, (buffer[:rows],)))
+    assert np.shares_memory(kept.buffers[0], buffer) != is_copied
 
 
 @pytest.mark.parametrize("level", [MEMORY, DISK])

@@ -210,14 +210,17 @@ def even_bucket(low: Any, width: Any) -> Function:
 
 
 def uneven_bucket(edges: Sequence[Any]) -> Function:
+    # Ints among floats compare the same as floats, and sooner.
+    if set(map(type, edges)) == {int, float} and all(type(e) is float or abs(e) < 2**53 for e in edges):
+        edges = list(map(float, edges))
+
     def last_edge_not_above(x: Any) -> int:
-        start, stop = 0, len(edges)
-        while start < stop:
-            middle = (start + stop) // 2
-            if x < edges[middle]:
-                stop = middle
-            else:
-                start = middle + 1
-        return start - 1
+        # Every row takes the same number of rounds, so a kernel has no branch to mispredict.
+        start, left = 0, len(edges)
+        while left > 1:
+            half = left // 2
+            start += 0 if x < edges[start + half] else half
+            left -= half
+        return start
 
     return last_edge_not_above

@@ -25,7 +25,7 @@ from colspark.columns.shapes import (
     Vector,
 )
 from colspark.columns.types.parsed_json import ParsedJson
-from colspark.compiler.emit import origins, parsed_json
+from colspark.compiler.emit import lengths, origins, parsed_json
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.ir.operands import Operand
 from colspark.compiler.ir.operations import Effect
@@ -112,7 +112,8 @@ class ColumnPlace:
                 start, stop = (out.load("i64", out.add(address, at), always_valid) for at in (0, 8))
                 length = out.op("sub", stop, start)
                 if isinstance(shape, List):
-                    return Value(ColumnList(self.child(0), shape.kind), [start, length])
+                    run = Value(ColumnList(self.child(0), shape.kind), [start, length])
+                    return lengths.note_input_list(out, run, self.path) if always_valid else run
                 if isinstance(shape, Array):
                     return _array_in(out, shape, out.add(self.buffer(out, 1), start), length, address)
                 own = ColumnHashed(self.child(0), shape.cls, getattr(shape, "factory", None))
@@ -142,8 +143,8 @@ def _array_in(out: Emitter, shape: Array, run: Operand, size: Operand, offsets: 
         return Value(type_of(shape), [run, out.divide("udiv", size, np.dtype(shape.dtype).itemsize)])
     # An option that the row does not choose has no header, so any two words are read in its place.
     header = out.select(out.compare("eq", size, 0), offsets, run)
-    lengths = [out.load("i64", out.add(header, at)) for at in (0, 8)]
-    return Value(type_of(shape), [out.add(run, shape.header_bytes), *lengths])
+    sides = [out.load("i64", out.add(header, at)) for at in (0, 8)]
+    return Value(type_of(shape), [out.add(run, shape.header_bytes), *sides])
 
 
 @dataclass(frozen=True)

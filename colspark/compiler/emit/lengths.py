@@ -11,6 +11,8 @@ from typing import Any
 
 from colspark.columns.shapes import INT
 from colspark.compiler.emit.emitter import Emitter
+from colspark.compiler.model.captures import Pinned
+from colspark.compiler.model.slots import ColumnPath
 from colspark.compiler.model.values import UNKNOWN, Record, Value
 
 # Asked only when a length is needed, as it may tie the kernel to a captured number.
@@ -18,6 +20,8 @@ Guess = Callable[[], int | None]
 
 # A longer sequence is better left in memory than taken apart into registers.
 MAX_ITEMS = 32
+# A note, and a fact.
+_READS_LISTS, _SAMPLES = "reads a list of its input", "the lengths of the input's lists are sampled"
 
 
 def _key(value: Value) -> Hashable:
@@ -48,6 +52,25 @@ def _guess_for(out: Emitter, value: Value) -> Guess:
 def expected(out: Emitter, value: Value) -> int | None:
     count = _guess_for(out, value)()
     return count if count is not None and 0 < count <= MAX_ITEMS else None
+
+
+def expected_or_sampled(out: Emitter, value: Value) -> int | None:
+    """As `expected`. Failing that, the input's lists are taken to be as long as those of a sample."""
+    count = expected(out, value)
+    if count is None and _READS_LISTS in out.notes and _SAMPLES not in out.knowledge.facts:
+        raise out.learn(_SAMPLES)
+    return count
+
+
+def note_input_list(out: Emitter, value: Value, path: ColumnPath) -> Value:
+    out.notes.add(_READS_LISTS)
+    if _SAMPLES not in out.knowledge.facts:
+        return value
+    return expect(out, value, lambda: out.fetch(out.knowledge.refs[0], _sampled, path).object.value)
+
+
+def _sampled(functions: Any, path: ColumnPath) -> Pinned:
+    return Pinned(functions.sample.length_at(path))
 
 
 def note_mapping(out: Emitter, iterator: Value, source: Value, remake: Callable[[Value], Value]) -> None:

@@ -10,7 +10,7 @@ import json
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum
@@ -99,6 +99,19 @@ class JsonSample:
                 ]
                 self._matches[pattern] = not texts or any(map(pattern.search, texts))
             return self._matches[pattern]
+
+    def length_at(self, path: Sequence[int]) -> int | None:
+        """That of the lists in one of the rows' columns, if the first rows agree on it."""
+        column = next(iter(_offered.get()()), None)
+        for index in path:
+            # The kernel's rows may come of other steps' outputs.
+            if not isinstance(column, Column) or index >= len(column.shape.children):
+                return None
+            column = column.children[index]
+        if not isinstance(column, Column) or not isinstance(column.shape, ItemRuns):
+            return None
+        found = np.unique(np.diff(column.buffers[0][: SAMPLED_ROWS + 1]))
+        return found.item() if len(found) == 1 else None
 
     def usual_keys(self, path: JsonPath) -> tuple[str, ...] | None:
         """The keys that nearly all the dicts at a path have, in their order."""

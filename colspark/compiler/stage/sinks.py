@@ -13,9 +13,7 @@ from colspark.compiler.emit.dispatch import apply, as_int, call, truth
 from colspark.compiler.emit.emitter import Emitter
 from colspark.compiler.emit.iteration import unpack
 from colspark.compiler.emit.json_text import for_storing
-from colspark.compiler.emit.merging import Retry
 from colspark.compiler.emit.parsed_json import JSON_CHANGES
-from colspark.compiler.emit.patterns import record, sequence
 from colspark.compiler.ir.builder import Diverged
 from colspark.compiler.ir.operands import FALSE, Operand
 from colspark.compiler.ir.operations import Effect
@@ -44,7 +42,7 @@ from colspark.compiler.model.values import (
 )
 from colspark.compiler.refusals import Unsupported
 from colspark.compiler.rules.numbers import floats
-from colspark.compiler.stage import in_place
+from colspark.compiler.stage import fixed_lists, in_place
 from colspark.compiler.stage.column_writes import ColumnWriter, Output
 from colspark.compiler.stage.keeping import keep, keep_in_place_of
 from colspark.compiler.stage.storing import as_state, settle, shape_for, with_records
@@ -204,7 +202,7 @@ class Fold(Sink):
             raise out.learn("state")
         if self.may_be_empty and not number:
             if self.least is None:
-                _try_as_fixed_list(out, function, row, row)
+                fixed_lists.try_as_records(out, function, row, row)
             as_state(out, "state", row, self.least)
         firsts = [row]
         shape: Any = out.knowledge.types.setdefault("state", self.least)
@@ -233,15 +231,6 @@ class Fold(Sink):
 
         is_empty = out.compare("eq", out.get(out.shared(slots.HAS_STATE)), 0) if self.may_be_empty else FALSE
         out.branch(is_empty, first, later, is_rare=True)
-
-
-def _try_as_fixed_list(out: Emitter, function: Value, first: Value, row: Value) -> None:
-    """A state that begins as a list of any length is a record if the function gives it a fixed one."""
-    if sequence("list")(first) and "state" not in out.knowledge.types:
-        result = call(out, function, first, row)
-        if record("list")(result):
-            out.knowledge.types["state"] = shape_for(out, result.type, as_records=True)
-            raise Retry
 
 
 @dataclass(frozen=True)
@@ -285,7 +274,7 @@ class Keyed(Sink):
         if "state" not in out.knowledge.types:
             first = value if create.type == NONE else call(out, create, value)
             if self.least is None:
-                _try_as_fixed_list(out, merge, first, value)
+                fixed_lists.try_as_records(out, merge, first, value)
             as_state(out, "state", first, self.least.state if self.least else None)
             raise out.learn("state")
         plan.table = TableLayout(*(out.knowledge.types[name] for name in ("key", "state")))  # type: ignore[arg-type]

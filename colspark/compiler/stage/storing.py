@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
@@ -162,16 +163,23 @@ def settle(out: Emitter, name: Hashable, type: Type, least: Shape | None = None)
 def as_state(out: Emitter, name: Hashable, value: Value, least: Shape | None) -> Value:
     """The value in the type of a state that lasts from row to row."""
     known: Any = out.knowledge.types.get(name, least)
-    value = for_storing(out, with_records(out, value))
-    if (
-        isinstance(known, shapes.Struct)
-        and known.kind == "list"
-        and _may_be_record(out, value, len(known.items))
-    ):
-        out.step_aside_if(out.compare("ne", value.type.length(out, value), len(known.items)))
-        value = Record([value.type.item(out, value, i) for i in range(len(known.items))], "list")
+    value = _with_known_lengths(out, for_storing(out, with_records(out, value)), known)
     shape = settle(out, name, value.type, least)
     return tuples.converted(out, _with_plain_arrays(out, value, shape), type_of(shape))
+
+
+def _with_known_lengths(out: Emitter, value: Value, known: Shape | None) -> Value:
+    """The value with a record for each list that is one in the state."""
+    if not isinstance(known, shapes.Struct):
+        return value
+    count = len(known.items)
+    if known.kind == "list" and _may_be_record(out, value, count):
+        out.step_aside_if(out.compare("ne", value.type.length(out, value), count))
+        return Record([value.type.item(out, value, i) for i in range(count)], "list")
+    if not isinstance(value, Record) or len(value.items) != count:
+        return value
+    items = list(map(partial(_with_known_lengths, out), value.items, known.items))
+    return value if all(map(operator.is_, items, value.items)) else value.with_items(items)
 
 
 def _with_plain_arrays(out: Emitter, value: Value, shape: Shape) -> Value:
@@ -198,7 +206,7 @@ def _may_be_record(out: Emitter, value: Value, count: int) -> bool:
     """Whether it is a list that has come as it is from a column, or that the code gives this many items."""
     if not isinstance(value.type, SequenceType) or value.type.kind != "list":
         return False
-    return isinstance(value.type, ColumnList) or lengths.expected(out, value) == count
+    return isinstance(value.type, ColumnList) or lengths.expected_or_sampled(out, value) == count
 
 
 def with_records(out: Emitter, value: Value) -> Value:

@@ -18,7 +18,7 @@ from colspark import SparkConf, SparkContext
 from colspark.columns import decode
 from colspark.columns.column import Column
 from colspark.core.errors import JobFailed
-from colspark.executor.operators import aggregate, heavy_groups
+from colspark.executor.operators import aggregate, heavy_groups, sort
 from colspark.executor.operators.buckets import limits
 from colspark.shuffle.ipc import IpcFile
 
@@ -394,3 +394,14 @@ def test_a_join_repeats_arrays_of_varying_size(make_sc, shape_of):
     joined = sc.parallelize([(key, 1) for key in keys], 1).join(sc.parallelize(list(enumerate(arrays)), 1), 1)
     totals = joined.map(lambda pair: (pair[0], float(pair[1][1].sum())))
     assert sorted(totals.collect()) == sorted((key, arrays[key].sum()) for key in keys)
+
+
+def test_sorted_rows_that_are_only_counted_are_not_read(make_sc, monkeypatch):
+    sc = make_sc(**{"colspark.compile": "always"})
+    ordered = sc.range(5000).map(lambda n: (str(n * 7 % 5000), n)).sortByKey()
+    loads, load = [], sort.load
+    monkeypatch.setattr(sort, "load", lambda *given: loads.append(given) or load(*given))
+    numbered = ordered.keys().zipWithIndex()
+    assert not loads
+    assert numbered.collect() == [(key, i) for i, key in enumerate(sorted(map(str, range(5000))))]
+    assert loads
