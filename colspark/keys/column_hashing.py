@@ -11,7 +11,7 @@ from colspark.columns.column import Column
 from colspark.columns.gather import NATIVE_TAKE_ROWS, take_array
 from colspark.columns.pairs import is_tuple
 from colspark.columns.shapes import DATE, NONE, STR, Binary, Set, Union, VariableTuple
-from colspark.columns.spans import SpanColumn, places_of
+from colspark.columns.spans import places_of
 from colspark.keys.hashing import NONE_HASH, TUPLE_MULTIPLIER, TUPLE_SEED
 from colspark.native import call
 from colspark_kernels import hashing, sorting
@@ -91,19 +91,11 @@ def _of_few_days(days: np.ndarray) -> np.ndarray | None:
 
 def _of_strings(column: Column) -> np.ndarray:
     hashes, recent = allocate(column.length, np.int64), np.zeros(4 << hashing.RECENT_BITS, np.int64)
-    needed, may_be_wide = FIRST_TEXT_BYTES, column.shape == STR and not _is_plainly_ascii(column.innermost())
+    needed = FIRST_TEXT_BYTES
     while needed:
-        space = (np.empty(2 * needed, np.uint8), 2 * needed) if may_be_wide else (0, 0)
+        space = (np.empty(2 * needed, np.uint8), 2 * needed) if column.shape == STR else (0, 0)
         needed = call(hashing.hash_runs, *places_of(column), column.length, *space, recent, hashes)
     return hashes
-
-
-def _is_plainly_ascii(strings: Column) -> bool:
-    """Looking at all of them at once is quicker than at each, if they lie end to end."""
-    if isinstance(strings, SpanColumn):
-        return False
-    offsets, data = strings.buffers
-    return bool(data[offsets[0] : offsets[-1]].max(initial=0) < 0x80)
 
 
 def _of_options(column: Column, hash_each: Callable[[Column], np.ndarray], of_none: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """CPython's hashes of numbers, bytes, text and tuples, and the buckets that hashes choose."""
 
-from colspark_kernels.gather import AHEAD
+from colspark_kernels.hash_lanes import LANES, hash_lanes
 from colspark_kernels.memory import (
     divide_unsigned,
     load_i64,
@@ -28,6 +28,8 @@ MIX_FIRST = 0x2545F4914F6CDD1D
 MIX_SECOND = 0x5851F42D4C957F2D
 # `hash_runs` keeps two to the power of this many hashes, in four words each: they fit the nearest cache.
 RECENT_BITS = 10
+# After runs that cannot be hashed together, this many are hashed one by one, as more are likely.
+RUNS_AFTER_ODD = 64
 
 
 @routine
@@ -134,20 +136,14 @@ def _high_bits(at: int, length: int, end: int) -> int:
     return seen & ~0x7F7F7F7F7F7F7F7F
 
 
-@routine
-def hash_runs(
+@called_routine
+def _hash_each(
     starts: int, ends: int, base: int, end: int, count: int, space: int, room: int, recent: int, hashes: int
 ) -> int:
-    """CPython's hash of each run of bytes, or of text if there is a `space` of `room` bytes to widen it in.
-
-    Gives zero, or else the room that it needs. Memory may be read up to `end`. Keys are often a few labels,
-    so the hashes of short runs are kept in `recent`, which starts as zeros, for as long as most are there.
-    """
-    misses = 0
+    """As `hash_runs`, one run at a time."""
     for i in range(count):
-        prefetch(base + word_at(starts, min(i + AHEAD, count - 1)))
         at, length = base + word_at(starts, i), word_at(ends, i) - word_at(starts, i)
-        is_kept = (0 < length <= 16) & (4 * (misses - (2 << RECENT_BITS)) < i)
+        is_kept = 0 < length <= 16
         entry = first = second = 0
         if is_kept:
             first = load_i64(at) if length >= 8 else last_bytes(at, length, end)
@@ -166,11 +162,37 @@ def hash_runs(
             value = hash_wide_text(at, length, space)
         set_word(hashes, i, value)
         if is_kept:
-            misses += 1
             set_word(entry, 0, first)
             set_word(entry, 1, second)
             set_word(entry, 2, length)
             set_word(entry, 3, value)
+    return 0
+
+
+@routine
+def hash_runs(
+    starts: int, ends: int, base: int, end: int, count: int, space: int, room: int, recent: int, hashes: int
+) -> int:
+    """CPython's hash of each run of bytes, or of text if there is a `space` of `room` bytes to widen it in.
+
+    Gives zero, or else the room that it needs. Memory may be read up to `end`. Widening is slow and keys are
+    often a few labels, so the hashes of short runs are then kept in `recent`, which starts as zeros.
+    """
+    i = 0
+    while i < count:
+        first, last, own = starts + 8 * i, ends + 8 * i, hashes + 8 * i
+        if i + LANES <= count and base + word_at(last, LANES - 1) + 8 <= end:
+            for ahead in range(LANES if base == 0 and i + 3 * LANES <= count else 0):
+                prefetch(word_at(first, 2 * LANES + ahead))
+            outcome = hash_lanes(first, last, base, own)
+            if outcome == 0 or (outcome == 1 and space == 0):
+                i += LANES
+                continue
+        taken = min(count - i, RUNS_AFTER_ODD)
+        needed = _hash_each(first, last, base, end, taken, space, room, recent, own)
+        if needed:
+            return needed
+        i += taken
     return 0
 
 

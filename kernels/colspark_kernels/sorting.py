@@ -1,5 +1,6 @@
 """Keys as words or bytes that compare as Python's values do; stable sorts and searches over them."""
 
+from colspark_kernels.gather import AHEAD
 from colspark_kernels.memory import (
     byte_swap,
     compare_bytes,
@@ -10,6 +11,7 @@ from colspark_kernels.memory import (
     load_i32,
     load_i64,
     load_u8,
+    prefetch,
     shift_right,
     store_i32,
     store_i64,
@@ -228,6 +230,8 @@ def _shared_bytes(offsets: int, data: int, first: int, last: int, depth: int) ->
     model, shared = data + word_at(offsets, row), word_at(offsets, row + 1) - word_at(offsets, row)
     while first + 16 < last and shared > depth:
         first += 16
+        prefetch(offsets + 8 * load_i64(min(first + 32 * AHEAD, last - 16) + 8))
+        prefetch(data + word_at(offsets, load_i64(min(first + 16 * AHEAD, last - 16) + 8)) + depth)
         row = load_i64(first + 8)
         start, at = word_at(offsets, row), depth
         shared = min(shared, word_at(offsets, row + 1) - start)
@@ -327,7 +331,8 @@ def search_words(
             half = left >> 1
             for i in range(start, stop):
                 place = word_at(places, i)
-                set_word(places, i, place + half * (word_at(bounds, place + half - 1) < word_at(words, i)))
+                is_above = word_at(bounds, place + half - 1) < word_at(words, i)
+                set_word(places, i, either(is_above, place + half, place))
             left -= half
         start = stop
 
