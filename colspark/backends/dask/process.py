@@ -6,6 +6,7 @@ Each ends when its standard input does, so none outlives the driver, however tha
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import importlib
 import json
 import logging
@@ -66,7 +67,9 @@ def _input_ends() -> asyncio.Event:
         # Whatever Dask has to say from here on is about the others going too.
         logging.disable(logging.CRITICAL)
         threading.Timer(CLOSE_SECONDS, os._exit, [1]).start()
-        loop.call_soon_threadsafe(ended.set)
+        # The loop has closed if the node finished first.
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(ended.set)
 
     threading.Thread(target=watch, daemon=True).start()
     return ended

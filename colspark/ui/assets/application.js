@@ -86,8 +86,9 @@ async function drawJob(chosen) {
   const isCurrent = isSame && ["state", "seconds", "ended_tasks"].every((name) => page.job?.[name] === chosen?.[name]);
   if (chosen && isCurrent) return;
   const route = `jobs/${chosen?.id}`;
-  const job = chosen && (page.lastViews?.[route] ?? (await load(route)));
-  // The reader may have moved on while this loaded.
+  const loaded = chosen && (page.lastViews?.[route] ?? (await load(route)));
+  // The application may have ended while this loaded, and the reader may have moved on.
+  const job = page.lastViews?.[route] ?? loaded;
   if (chosen?.id === chosenJob()?.id) showJob(job ?? (isSame ? page.job : null));
 }
 
