@@ -118,3 +118,18 @@ def test_lists_that_keep_their_length_are_not_gathered(kernels, value, merge, od
 def test_lists_whose_length_changes_after_the_sample(kernels, merge):
     pairs = [(n % 7, [n, -n, 1][: 2 if n < 300 else n % 4]) for n in range(400)]
     assert kernels.sc.parallelize(pairs, 1).reduceByKey(merge).collectAsMap() == folded_by_key(pairs, merge)
+
+
+@pytest.mark.parametrize(
+    ("value", "merge"),
+    [
+        (lambda v: v, lambda a, b: a + b),
+        (lambda v: v, lambda a, b: a if len(a) >= 4 else a + b[:1]),
+        (lambda v: (v, 1), lambda a, b: (a[0] + b[0], a[1] + b[1])),
+    ],
+)
+def test_lists_of_one_length_that_are_concatenated_stay_in_the_kernel(kernels, value, merge):
+    pairs = [(n % 7, [n, -n]) for n in range(400)]
+    totals = kernels.sc.parallelize(pairs, 1).mapValues(value).reduceByKey(merge)
+    assert kernels.run(totals.collectAsMap) == folded_by_key([(k, value(v)) for k, v in pairs], merge)
+    assert kernels.metrics.rows_interpreted == kernels.metrics.rows_stepped_aside == 0

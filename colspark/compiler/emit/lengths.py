@@ -42,6 +42,16 @@ def inherit(out: Emitter, value: Value, *sources: Value) -> Value:
     )
 
 
+def of_concatenation(out: Emitter, *sources: Value) -> Guess:
+    guesses = [_guess_for(out, source) for source in sources]
+
+    def total() -> int | None:
+        counts = [count for guess in guesses if (count := guess()) is not None]
+        return sum(counts) if len(counts) == len(guesses) else None
+
+    return total
+
+
 def _guess_for(out: Emitter, value: Value) -> Guess:
     if isinstance(value, Record):
         return lambda: len(value.items)

@@ -186,9 +186,10 @@ def _to_list(out: Emitter, source: Value | None = None, /) -> Value:
 
 @rule(operator.add, LIST, LIST, priority=Priority.WIDE)
 def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
+    guess = lengths.of_concatenation(out, a, b)
     result = reuse.taken_over(out, a) or gather(out, a)
     for_each(out, b, lambda item: result.type.append(out, result, item))
-    return result
+    return lengths.expect(out, result, guess)
 
 
 @method("append", LIST, WHOLE)
