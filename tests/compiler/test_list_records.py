@@ -133,3 +133,10 @@ def test_lists_of_one_length_that_are_concatenated_stay_in_the_kernel(kernels, v
     totals = kernels.sc.parallelize(pairs, 1).mapValues(value).reduceByKey(merge)
     assert kernels.run(totals.collectAsMap) == folded_by_key([(k, value(v)) for k, v in pairs], merge)
     assert kernels.metrics.rows_interpreted == kernels.metrics.rows_stepped_aside == 0
+
+
+def test_the_first_rows_do_not_speak_for_a_chunk_of_other_lengths(kernels):
+    pairs = [(n // 300, [n, -n, 1][: 1 + n // 300]) for n in range(900)]
+    totals = kernels.sc.parallelize(pairs, 1).reduceByKey(by_zip)
+    assert kernels.run(totals.collectAsMap) == folded_by_key(pairs, by_zip)
+    assert kernels.metrics.rows_interpreted == kernels.metrics.rows_stepped_aside == 0

@@ -32,6 +32,8 @@ SAMPLED_ROWS = 256
 SAMPLED_BYTES, MOST_ROW_BYTES = 256 << 10, 16 << 20
 # Dicts are taken to have fixed keys if this share of them do. The others step aside.
 LEAST_SHARE_OF_USUAL_KEYS = 15 / 16
+# The same for lists and a fixed length.
+LEAST_SHARE_OF_USUAL_LENGTH = 15 / 16
 # How many brackets of a line are tried as the start of a document.
 _MOST_TRIES = 8
 _BRACKET = re.compile(r"[\[{]")
@@ -101,7 +103,7 @@ class JsonSample:
             return self._matches[pattern]
 
     def length_at(self, path: Sequence[int]) -> int | None:
-        """That of the lists in one of the rows' columns, if the first rows agree on it."""
+        """That of the lists in one of the rows' columns, if the first rows agree on it, as do most others."""
         column = next(iter(_offered.get()()), None)
         for index in path:
             # The kernel's rows may come of other steps' outputs.
@@ -110,8 +112,11 @@ class JsonSample:
             column = column.children[index]
         if not isinstance(column, Column) or not isinstance(column.shape, ItemRuns):
             return None
-        found = np.unique(np.diff(column.buffers[0][: SAMPLED_ROWS + 1]))
-        return found.item() if len(found) == 1 else None
+        lengths = np.diff(column.buffers[0])
+        found = np.unique(lengths[:SAMPLED_ROWS])
+        if len(found) != 1 or np.count_nonzero(lengths == found) < LEAST_SHARE_OF_USUAL_LENGTH * len(lengths):
+            return None
+        return found.item()
 
     def usual_keys(self, path: JsonPath) -> tuple[str, ...] | None:
         """The keys that nearly all the dicts at a path have, in their order."""
