@@ -47,7 +47,8 @@ class Scratch:
         """Make the folders again, in case a cleaner of temporary files has removed them."""
         if not self._remove.alive:
             return
-        if all(map(os.path.isdir, self._folders.values())) and self._is_still_ours():
+        # A copy, as another thread may add a folder while this one waits for the disk.
+        if all(map(os.path.isdir, [*self._folders.values()])) and self._is_still_ours():
             return
         with contextlib.suppress(FileExistsError):
             self.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,13 @@
 """A context goes on after a cleaner of temporary files has been through its folder."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from colspark import SparkFiles, StorageLevel
+from colspark.storage.scratch import Scratch
 
 
 @pytest.mark.parametrize("removed", ["scratch/*", "scratch/*/*", "scratch/*/*/*", "scratch"])
@@ -25,3 +27,13 @@ def test_what_was_lost_is_made_again(make_sc, tmp_path, removed):
             path.unlink(missing_ok=True)
     sc.stop()
     assert not list(tmp_path.glob("scratch/*"))
+
+
+def test_another_task_makes_a_folder_while_they_are_checked(tmp_path, monkeypatch):
+    scratch, is_folder = Scratch(str(tmp_path)), os.path.isdir
+    scratch.folder("shuffle")
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "isdir", lambda path: scratch.folder("spill") and is_folder(path))
+        scratch.restore()
+    assert sorted(os.listdir(scratch.path)) == ["shuffle", "spill"]
+    scratch.close()
