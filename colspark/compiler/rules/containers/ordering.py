@@ -185,9 +185,9 @@ def _to_tuple(out: Emitter, source: Value, /) -> Value:
 
 @rule(operator.add, TUPLES, TUPLES, priority=Priority.WIDE)
 def _concatenate(out: Emitter, a: Value, b: Value, /) -> Value:
-    result = gather(out, a, "tuple")
+    guess, result = lengths.of_concatenation(out, a, b), gather(out, a, "tuple")
     for_each(out, b, lambda item: result.type.append(out, result, item))
-    return result
+    return lengths.expect(out, result, guess)
 
 
 @rule(operator.mul, (LIST, TUPLES), INT, priority=Priority.WIDE)
