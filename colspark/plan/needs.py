@@ -16,13 +16,17 @@ from colspark.core.row import Row
 class Look(NamedTuple):
     """One thing that is done to a value: `.name`, `[name]`, unpacking it into `name` parts, and so on."""
 
-    # These three have a `Ranking` for their name. "best" takes the first few of a collection in some order,
+    # These three have a `Ranking` for their name: "best" takes the first few of a collection in some order,
     # "sorted" gives all of it in that order, and "ranked" compares one value of a group with the others.
-    how: Literal["attribute", "item", "unpack", "is None", "anything", "best", "sorted", "ranked"]
+    # A "call" is of `len`, `sum` or `list`, by name. "counted" is what the first two need of a group's value.
+    how: Literal[
+        "attribute", "item", "unpack", "is None", "anything", "best", "sorted", "ranked", "call", "counted"
+    ]
     name: Any = None
 
 
 ANYTHING, IS_NONE = Look("anything"), Look("is None")
+LEN, SUM, LIST = (Look("call", name) for name in ("len", "sum", "list"))
 # Each look is at the result of the one before. A field at the end of a path is taken, and not looked at.
 Path = tuple[Look, ...]
 Needs = frozenset[Path]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import dropwhile
 from typing import NamedTuple
 
 from colspark.columns.column import Chunk, Column
@@ -18,8 +19,11 @@ from colspark.plan.lineage import Node, ShuffleDependency
 from colspark.plan.needs import (
     ANYTHING,
     EVERYTHING,
+    LEN,
+    LIST,
     NOTHING,
     ROW,
+    SUM,
     USES_EVERYTHING,
     Look,
     Needs,
@@ -110,17 +114,22 @@ def _shows_input_order(operation: Operation, is_ordered: bool) -> bool:
 
 def _needs_of_grouped(needs: Needs) -> Needs:
     """What is needed of the pairs that go into groups, given what is needed of those."""
-    # Sorting a group looks at none of its values in particular. What is then done with the list may.
-    looks = {
-        path[1:]
-        for path in needs
-        if path[0] == _SECOND and [look.how for look in path[1:]] not in ([], ["sorted"])
-    }
-    if not looks or any(path[0] not in (_FIRST, _SECOND, Look("unpack", 2)) for path in needs):
+    if any(path[0] not in (_FIRST, _SECOND, Look("unpack", 2)) for path in needs):
         return EVERYTHING
-    if any(look.how != "best" or look.name.count > MOST_RANKED for look, *_ in looks):
+    # A list of a group's values serves as the group does.
+    looks = {tuple(dropwhile(LIST.__eq__, path[1:])) for path in needs if path[0] == _SECOND} - {()}
+    if looks and looks <= {(LEN,), (SUM,)}:
+        return frozenset({*_OF_PAIR, *((_SECOND, Look("counted", look.name)) for (look,) in looks)})
+    # Sorting a group looks at none of its values in particular. What is then done with the list may.
+    looks = {path for path in looks if [look.how for look in path] != ["sorted"]}
+    if not looks or any(look.how != "best" or look.name.count > MOST_RANKED for look, *_ in looks):
         return EVERYTHING
     return frozenset({*_OF_PAIR, *((_SECOND, Look("ranked", look.name)) for look, *_ in looks)})
+
+
+def counts_in(needs: Needs) -> set[str]:
+    """The names `len`, `sum` or both, if that is all that is needed of the values in a group's shuffle."""
+    return {path[1].name for path in needs if path[-1].how == "counted"}
 
 
 def rankings_in(needs: Needs) -> list[Ranking]:

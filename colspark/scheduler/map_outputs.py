@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from colspark.core.events import StageInfo
 from colspark.plan.lineage import ShuffleDependency
 from colspark.plan.needs import EVERYTHING, NOTHING, Needs, covers, is_everything
-from colspark.shuffle.output import MapOutput, keys_digest
+from colspark.shuffle.output import MapOutput, is_partly_counted, keys_digest
 
 
 class ShuffleStatus:
@@ -104,6 +104,8 @@ class MapOutputTracker:
         And those that were filtered by a join's small side, if a rerun gave that other keys.
         """
         own = self.shuffles[dependency.shuffle_id]
+        if own.is_complete and own.has_pruned_outputs and is_partly_counted(own.snapshot()):
+            own.needs = EVERYTHING
         if own.is_complete and own.has_pruned_outputs and is_everything(own.needs):
             self.drop(own, [i for i, output in enumerate(own.snapshot()) if output.is_pruned])
             own.has_pruned_outputs = False

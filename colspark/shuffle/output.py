@@ -30,7 +30,9 @@ class MapOutput:
     filtered_by: bytes | None = None
     # Whether it lacks fields, or values of groups, that no reader needed.
     is_pruned: bool = False
-    # Whether it has values such as NaN, next to which every value of a group can change how it is ranked.
+    # Whether its values are the counts and totals of those that it was given.
+    is_counted: bool = False
+    # Whether it has values that rule that out, or such as NaN, beside which any can change a group's ranking.
     needs_whole_groups: bool = False
 
     @property
@@ -53,6 +55,11 @@ def keys_digest(outputs: Sequence[MapOutput]) -> bytes | None:
     return digest.digest()
 
 
+def is_partly_counted(outputs: Sequence[MapOutput]) -> bool:
+    """Then no reader could tell counts from values."""
+    return len({output.is_counted for output in outputs if output.rows.any()}) > 1
+
+
 class Summary:
     """What the reducers of a shuffle need to know of all its map outputs."""
 
@@ -67,6 +74,7 @@ class Summary:
         # By executor, the `maps` to ask it for.
         self.maps = {executor: np.array(held, np.int64) for executor, held in maps.items()}
         self.is_pruned = any(output.is_pruned for output in outputs)
+        self.is_counted = any(output.is_counted for output in outputs)
         self.is_mostly_pickled = 2 * sum(output.pickled_rows for output in outputs) > self.rows.sum()
 
 

@@ -174,3 +174,13 @@ def pair_rows(
     store_i64(cursor, row)
     store_i64(cursor + 8, done)
     return made
+
+
+@routine
+def count_and_add(ids: int, terms: int, count: int, counts: int, totals: int) -> None:
+    """Add one to the count of each row's id, and its term, if there are `terms`, to that id's total."""
+    for i in range(count):
+        own = word_at(ids, i)
+        set_word(counts, own, word_at(counts, own) + 1)
+        if terms:
+            set_word(totals, own, word_at(totals, own) + word_at(terms, i))

@@ -25,7 +25,10 @@ from colspark.plan.needs import (
     ANYTHING,
     EVERYTHING,
     IS_NONE,
+    LEN,
+    LIST,
     ROW,
+    SUM,
     Look,
     Needs,
     OneOf,
@@ -46,6 +49,8 @@ _REFLECTIVE = frozenset({"locals", "vars", "eval", "exec", "breakpoint", "_getfr
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # On the stack: the empty place beside a callee. None stands for a value that holds no part of the row.
 _NULL = object()
+_CALLS = (len, LEN), (sum, SUM), (list, LIST)
+_BUILT_INS = {*rankings.BUILT_INS, *(look.name for _, look in _CALLS)}
 
 
 @dataclass(eq=False)
@@ -109,6 +114,10 @@ class _Follower:
     def call(self, function: Any, arguments: list[Any], depth: int) -> Any:
         if not any(map(_holds_part, arguments)):
             return None
+        look = next((look for known, look in _CALLS if known is function), None)
+        if look and len(arguments) == 1 and isinstance(part := arguments[0], Part):
+            look_at(part, look, self.seen)
+            return Part((*part.path, LIST)) if look == LIST else None
         if inspect.ismethod(function):
             function, arguments = function.__func__, [None, *arguments]
         self._calls += 1
@@ -192,7 +201,7 @@ class _Walk:
                 self._variables[argument] = value if _holds_part(value) else None
             case "store" | "store_cell":
                 lose(self._pop(1))
-            case "load_global" if argument in rankings.BUILT_INS and argument not in {
+            case "load_global" if argument in _BUILT_INS and argument not in {
                 *self._home,
                 *self._stored,
             }:

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 class SegmentFlow(Flow):
     """Rows that lie in memory or in files, where they can be measured and read a part at a time."""
 
+    # Whether its values are the counts and totals of a group's.
+    is_counted = False
+
     def __init__(
         self,
         task: TaskState,

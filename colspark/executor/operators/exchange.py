@@ -20,12 +20,13 @@ from colspark.executor.operators.buckets.segments import batched
 from colspark.executor.operators.by_key import SegmentFlow
 from colspark.executor.operators.flow import Flow, messages
 from colspark.executor.operators.interface import Operator
-from colspark.executor.operators.thinning import Thinner
 from colspark.executor.state import TaskState
 from colspark.plan.needs import is_everything
 from colspark.plan.operations import Group
-from colspark.plan.pruning import rankings_in
+from colspark.plan.pruning import counts_in, rankings_in
 from colspark.plan.stage import ShuffleSpec
+from colspark.runtime.groups.counting import Counter
+from colspark.runtime.groups.thinning import Thinner
 from colspark.shuffle.output import Summary
 from colspark.shuffle.pieces import PieceTable
 from colspark.shuffle.reader import Reader
@@ -55,29 +56,39 @@ class ShuffleWrite(Operator):
     def _write(self, task: TaskState, flow: Flow, partition: int) -> tuple[()]:
         limits, store = Limits(task.memory), task.executor.shuffle_store
         router = self._router(task, partition, limits)
-        rankings = (
-            rankings_in(self._spec.needs) if isinstance(self._spec.reader, Group) and task.as_columns else []
-        )
-        thinner = Thinner(rankings, task.memory)
+        thinner = self._thinner(task)
         name = self._spec.shuffle_id, partition, task.task.attempt_id
         with store.writer(*name, router.partitions, limits.waiting_bytes) as writer:
             for role, run in groupby(flow.with_roles(), itemgetter(0)):
                 chunks: Iterator[Chunk] = map(itemgetter(1), run)
                 chunks = task.pruned(chunks, self._spec.needs)
-                chunks = thinner.thinned(chunks) if rankings else chunks
+                chunks = thinner.thinned(chunks) if thinner else chunks
                 if self._address is not None:
                     chunks = self._address(Flow(task, chunks.__iter__), partition).chunks()
                 for chunk in batched(chunks, limits):
                     _add(chunk, router, Tag(role, partition), writer, task, limits)
                     router.advance(chunk.length)
             task.map_output = router.noted(store.commit(*name, writer))
-        if thinner.has_dropped_rows or (task.has_pruned_rows and not is_everything(self._spec.needs)):
+        if thinner:
+            is_pruned, is_odd = thinner.has_dropped_rows, thinner.has_met_odd_rows
+            is_counted = is_pruned and isinstance(thinner, Counter)
+            task.map_output = replace(
+                task.map_output, is_pruned=is_pruned, is_counted=is_counted, needs_whole_groups=is_odd
+            )
+        elif task.has_pruned_rows and not is_everything(self._spec.needs):
             task.map_output = replace(task.map_output, is_pruned=True)
-        if thinner.has_met_odd_rows:
-            task.map_output = replace(task.map_output, needs_whole_groups=True)
         task.metrics.shuffle_write_rows += writer.rows_added
         task.metrics.shuffle_write_bytes += writer.bytes_held + writer.bytes_written
         return ()
+
+    def _thinner(self, task: TaskState) -> Thinner | Counter | None:
+        if not (isinstance(self._spec.reader, Group) and task.as_columns):
+            return None
+        rankings, counts = rankings_in(self._spec.needs), counts_in(self._spec.needs)
+        # Jobs that run at once may want both.
+        if bool(rankings) == bool(counts):
+            return None
+        return Thinner(rankings, task.memory) if rankings else Counter("sum" in counts)
 
     def _router(self, task: TaskState, partition: int, limits: Limits) -> Router:
         spec, router = self._spec, router_for(self._spec, partition)
@@ -148,7 +159,9 @@ class ShuffleRead(Operator):
         rows = summary.rows.item(partition)
         needs_worker = not task.as_columns or (summary.is_mostly_pickled and rows > FEW_ROWS)
         fetch = partial(self._fetch, task, summary, partition)
-        return ShuffledFlow(task, fetch, rows, self._router, needs_worker)
+        flow = ShuffledFlow(task, fetch, rows, self._router, needs_worker)
+        flow.is_counted = summary.is_counted
+        return flow
 
     def _fetch(self, task: TaskState, summary: Summary, partition: int) -> PieceTable:
         executor, held_bytes = task.executor, Limits(task.memory).held_bytes

@@ -19,10 +19,12 @@ from colspark.executor.operators.buckets.limits import Limits, group_too_large
 from colspark.executor.operators.buckets.segments import InMemory, load
 from colspark.executor.operators.buckets.spill import FIRST_DEPTH, LAST_DEPTH, ObjectBudget, SpillFile
 from colspark.executor.operators.buckets.units import Unit, UnitCutter, total_weight
-from colspark.executor.operators.by_key import ByKey
+from colspark.executor.operators.by_key import ByKey, SegmentFlow
+from colspark.executor.operators.flow import Flow
 from colspark.executor.operators.heavy_groups import grouped, heavy_groups, router_unless_heavy
 from colspark.keys.normalized import Keys
 from colspark.keys.table import KeyTable
+from colspark.runtime.groups.counting import stand_ins
 from colspark.runtime.rows import Rows
 
 if TYPE_CHECKING:
@@ -34,6 +36,12 @@ _ENTRY_BYTES = 160
 
 class HashGroup(ByKey):
     """Keys come in the order in which they are first seen, and each key's values in their order."""
+
+    def run(self, task: TaskState, inputs: Sequence[Flow], partition: int) -> Flow:
+        groups = super().run(task, inputs, partition)
+        if isinstance(inputs[0], SegmentFlow) and inputs[0].is_counted:
+            return Flow(task, lambda: stand_ins(groups.chunks()))
+        return groups
 
     def interpreted(self, budget: ObjectBudget) -> Callable[..., Iterable[Any]]:
         return partial(_group_rows, budget)

@@ -1,4 +1,4 @@
-"""A group that is only ranked is thinned before its shuffle, and gives what the whole group gives."""
+"""A group that is only ranked or counted is thinned before its shuffle, and gives what all of it gives."""
 
 import heapq
 import random
@@ -6,14 +6,20 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from operator import itemgetter
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from colspark import SparkContext
 from colspark.plan import pruning
+from colspark.plan.needs import EVERYTHING
+from colspark.runtime.groups import counting
+from colspark.scheduler.map_outputs import MapOutputTracker, ShuffleStatus
+from colspark.shuffle import MapOutput
 
 RANKED = [
-    lambda xs: max(xs),
+    lambda xs: max(list(xs)),
     lambda xs: (min(xs), sorted(xs, reverse=True)[1:3]),
     lambda xs: sorted(xs, key=lambda x: (-x[0], x[1]))[-4:-1],
     lambda xs: heapq.nlargest(3, xs, key=itemgetter(0)),
@@ -67,7 +73,7 @@ def test_only_groups_that_are_just_ranked_are_thinned(sc, measured, function, ke
 
 def test_a_later_job_gets_whole_groups(sc):
     groups = sc.parallelize(pairs(), 2).groupByKey()
-    for function in max, min, len:
+    for function in len, max, min, list:
         assert repr(sorted(collected(groups.mapValues(function)))) == expected(pairs(), function)
 
 
@@ -105,3 +111,67 @@ def test_one_odd_value_brings_back_the_rows_of_every_map(sc, odd):
 def test_a_field_that_is_only_sorted_is_carried(sc):
     rows = sc.parallelize([(i, [2, 1], 0, 0) for i in range(12_000)], 2).repartition(2)
     assert rows.map(lambda r: (r[0], sorted(r[1]))).keys().sum() == sum(range(12_000))
+
+
+COUNTED = [len, sum, lambda xs: (len(xs), sum(xs) / len(xs)), lambda xs: len(list(xs)) + sum(list(xs))]
+NOT_COUNTED = [
+    lambda xs: len(set(xs)),
+    lambda xs: len(sorted(xs)),
+    lambda xs: sum(xs, 0.5),
+    lambda xs: list(xs)[1],
+]
+
+
+@pytest.mark.parametrize(
+    ("function", "key"), [*((f, int) for f in COUNTED + NOT_COUNTED), (len, str), (sum, float)]
+)
+def test_only_groups_that_are_just_counted_or_added_are_combined(sc, measured, function, key):
+    rows = [(k, n - 20) for k, (n, _) in pairs(key)]
+    found, metrics = measured(sc, lambda: collected(sc.parallelize(rows, 2).groupByKey().mapValues(function)))
+    assert repr(sorted(found)) == expected(rows, function)
+    assert metrics.shuffle_write_rows == (80 if function in COUNTED else len(rows))
+
+
+@pytest.mark.parametrize("odd", [0.1, True, 2**62, 10**30])
+@pytest.mark.parametrize("start", [0, 7000])
+def test_sums_of_anything_but_small_ints_are_of_whole_groups(sc, odd, start):
+    rows = [(key, n) for key, (n, _) in pairs()]
+    rows[start::7] = [(key, odd) for key, _ in rows[start::7]]
+    assert repr(sorted(collected(sc.parallelize(rows, 2).groupByKey().mapValues(sum)))) == expected(rows, sum)
+
+
+def test_floats_after_a_join_are_shuffled_once(sc, measured):
+    wide = sc.parallelize([(n % 9, (n, n / 3, "a", "b")) for n in range(3000)], 2)
+    floats = wide.join(sc.parallelize([(n, n) for n in range(9)])).mapValues(lambda v: v[0][1])
+    groups = floats.map(lambda kv: (kv[0] % 3, kv[1])).groupByKey()
+    total, metrics = measured(sc, groups.mapValues(sum).values().sum)
+    assert total == pytest.approx(sum(range(3000)) / 3)
+    assert metrics.shuffle_write_rows == 2 * 3000 + 9
+
+
+@pytest.mark.parametrize("few", [0, 6000])
+def test_keys_that_seldom_repeat_are_not_counted(sc, measured, few):
+    rows = [(n % 3 if n < few else n, n) for n in range(12_000)]
+    found, metrics = measured(sc, sc.parallelize(rows, 2).groupByKey().mapValues(len).values().max)
+    assert found == (2000 if few else 1)
+    # The map that did count is written again.
+    assert metrics.shuffle_write_rows > 12_000 if few else metrics.shuffle_write_rows == 12_000
+
+
+def test_counts_from_several_chunks_with_keys_of_several_types(sc, monkeypatch):
+    monkeypatch.setattr(counting, "MOST_VALUES", 100)
+    parts = [[(n % 4000, n) for n in range(start, start + 3000)] for start in range(0, 12_000, 3000)]
+    for extra in [], [(float(n), 1) for n in range(50)]:
+        rows = sc.union([sc.parallelize(part, 1) for part in [*parts, extra]]).coalesce(2)
+        found = rows.groupByKey().mapValues(COUNTED[2]).top(5000, key=itemgetter(0))
+        assert repr(sorted(found)) == expected([row for part in [*parts, extra] for row in part], COUNTED[2])
+
+
+def test_a_map_that_runs_again_whole_brings_back_the_others():
+    shuffle = ShuffleStatus(0, 0, "", 2)
+    tracker, one = MapOutputTracker(), np.ones(1, np.int64)
+    tracker.shuffles[0] = shuffle
+    tracker.add(shuffle, 0, MapOutput("e", 0, one, one, is_pruned=True, is_counted=True))
+    tracker.add(shuffle, 1, MapOutput("e", 1, one, one))
+    tracker.drop_stale(SimpleNamespace(shuffle_id=0, small_side=None))
+    assert (shuffle.missing(), shuffle.needs) == ([0], EVERYTHING)

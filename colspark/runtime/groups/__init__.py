@@ -1,0 +1,1 @@
+"""What a map task can leave out of a `groupByKey`'s shuffle, given all that later steps do with a group."""
