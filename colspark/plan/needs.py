@@ -87,7 +87,7 @@ def by_field(shape: Shape, needs: Needs) -> dict[int, Needs] | None:
 
 
 class Part(NamedTuple):
-    """A value that is a part of the row, as it is."""
+    """A value that is a part of the row, as it is, or what `list` or `sorted` makes of one."""
 
     path: Path
 
@@ -109,7 +109,8 @@ def look_at(value: Any, look: Look, seen: set[Path]) -> Any:
     """What comes of it: a `Part`, a `Packed`, a `OneOf` or else None. What it needs is added to `seen`."""
     if isinstance(value, Part):
         seen.add((*value.path, look))
-        return Part((*value.path, look)) if look.how in ("attribute", "item") else None
+        is_followed = look.how in ("attribute", "item", "sorted") or look == LIST
+        return Part((*value.path, look)) if is_followed else None
     if isinstance(value, OneOf):
         return OneOf(tuple(look_at(option, look, seen) for option in value.options))
     if not isinstance(value, Packed) or look in (IS_NONE, Look("unpack", len(value.items))):

@@ -115,9 +115,8 @@ class _Follower:
         if not any(map(_holds_part, arguments)):
             return None
         look = next((look for known, look in _CALLS if known is function), None)
-        if look and len(arguments) == 1 and isinstance(part := arguments[0], Part):
-            look_at(part, look, self.seen)
-            return Part((*part.path, LIST)) if look == LIST else None
+        if look and len(arguments) == 1 and isinstance(arguments[0], Part):
+            return look_at(arguments[0], look, self.seen)
         if inspect.ismethod(function):
             function, arguments = function.__func__, [None, *arguments]
         self._calls += 1
@@ -268,8 +267,7 @@ class _Walk:
             if ranking.count:
                 return self._look(parts[0], Look("best", ranking))
             if isinstance(parts[0], Part):
-                self._look(parts[0], ordering := Look("sorted", ranking))
-                return Part((*parts[0].path, ordering))
+                return self._look(parts[0], Look("sorted", ranking))
         return self._follower.call(None if names else function, arguments, self._depth + 1)
 
     def _attribute(self, owner: Any, name: str) -> Any:

@@ -175,3 +175,20 @@ def test_a_map_that_runs_again_whole_brings_back_the_others():
     tracker.add(shuffle, 1, MapOutput("e", 1, one, one))
     tracker.drop_stale(SimpleNamespace(shuffle_id=0, small_side=None))
     assert (shuffle.missing(), shuffle.needs) == ([0], EVERYTHING)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (len, list),
+        (len, lambda xs: sum(list(xs))),
+        (sum, lambda xs: list(xs)[1]),
+        (max, list),
+        (max, sorted),
+        (max, lambda xs: len(sorted(xs))),
+    ],
+)
+def test_a_list_that_is_made_after_a_filter_has_the_whole_group(sc, first, then):
+    rows = [(key, n) for key, (n, _) in pairs()]
+    groups = sc.parallelize(rows, 2).groupByKey().filter(lambda kv: first(kv[1]) > 0)
+    assert repr(sorted(collected(groups.mapValues(then)))) == expected(rows, then)
