@@ -10,7 +10,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import Any
 
@@ -26,6 +25,7 @@ from colspark.compiler.refusals import Refusal
 from colspark.compiler.stage.programs import Program
 from colspark.compiler.stage.sinks import Columns
 from colspark.core.cores import usable_cores
+from colspark.core.thread_pool import ThreadPool
 from colspark.dataframes.answers import Answers
 from colspark.plan.steps import Kind
 from colspark.runtime.frame import KernelFrame
@@ -158,9 +158,9 @@ def _run(buffers: OutputBuffers, column: Column) -> Answers:
 
 
 @cache
-def _threads(process: int) -> ThreadPoolExecutor:
+def _threads(process: int) -> ThreadPool:
     """A pool for each process, as a fork does not inherit its parent's threads."""
-    return ThreadPoolExecutor(usable_cores(), "colspark-kernel")
+    return ThreadPool(usable_cores(), "colspark-kernel")
 
 
 def _holds_numpy(shape: Shape) -> bool:

@@ -13,7 +13,7 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, Protocol, TypeVar
@@ -23,6 +23,7 @@ import pyarrow as pa
 
 from colspark.columns.column import Chunk
 from colspark.core.scope import note_input_file
+from colspark.core.thread_pool import ThreadPool
 from colspark.io.decoding import Decoding, is_utf8, unicode_encoding
 from colspark.io.listing import list_files, split_size
 from colspark.io.paths import CHANGED, Location, Path
@@ -107,7 +108,7 @@ class FilePass:
 
     file: RecordFile
     text: pa.NativeFile
-    pool: ThreadPoolExecutor
+    pool: ThreadPool
     threads: int
     block_bytes: int
     position: int = 0
@@ -220,7 +221,7 @@ def surveyed_source(
     split_bytes = split_size(locations, min_partitions)
     block_bytes = min(max(split_bytes // BLOCKS_PER_SPLIT, MIN_BLOCK_BYTES), max_block_bytes)
     threads, surveyed = min(min_partitions, os.cpu_count() or 1), []
-    with ThreadPoolExecutor(threads, "colspark-survey") as pool:
+    with ThreadPool(threads, "colspark-survey") as pool:
         for location in locations:
             is_unicode = decoding.encoding == "utf-8"
             file = RecordFile(location, Decoding.of(unicode_encoding(location)) if is_unicode else decoding)

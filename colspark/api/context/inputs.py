@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+# Python's pools cannot be imported once the main thread has ended, which may be before the first read.
+from colspark.core import thread_pool  # noqa: F401
 from colspark.core.settings import Settings
 from colspark.io.memory import array_source, list_source, range_source
 from colspark.plan.operations import Source

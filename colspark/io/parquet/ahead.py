@@ -8,9 +8,9 @@ from __future__ import annotations
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from colspark.columns.column import Column, LazyColumn
+from colspark.core.thread_pool import ThreadPool
 from colspark.native import turns
 
 
@@ -18,7 +18,7 @@ def read_ahead(chunks: Iterator[Column], has_idle_core: Callable[[], bool]) -> I
     """The same chunks. It is guessed that the fields which were read of one will be read of the next."""
     wanted: list[int] = []
     chunk = next(chunks, None)
-    with ThreadPoolExecutor(1, "colspark-reader") as helper:
+    with ThreadPool(1, "colspark-reader") as helper:
         while chunk is not None:
             if not (wanted and has_idle_core()):
                 yield chunk
@@ -33,15 +33,11 @@ def read_ahead(chunks: Iterator[Column], has_idle_core: Callable[[], bool]) -> I
                 yield chunk
                 raise
             fields = _fields(following, wanted) if following else deque()
-            helping = None
-            # This is refused once the main thread has ended, though other threads may still run jobs.
-            with contextlib.suppress(RuntimeError):
-                helping = helper.submit(_help, fields)
+            helping = helper.submit(_help, fields)
             yield chunk
             _load(fields)
-            if helping:
-                turns.note_turn(False)
-                helping.result()
+            turns.note_turn(False)
+            helping.result()
             wanted, chunk = _read_fields(chunk), following
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NamedTuple
 
+from colspark.core.thread_pool import ThreadPool
 from colspark.io.listing import list_with_roots
 from colspark.io.parquet.fields import TableFile, column_labels, settle_field
 from colspark.io.parquet.folders import values_in
@@ -61,7 +61,7 @@ def _table_files(path: Path) -> list[TableFile]:
     found = list(list_with_roots(path, subfolders="descend"))
     if all(file.is_local for _, file in found):
         return list(map(opened, found))
-    with ThreadPoolExecutor(REMOTE_FOOTER_THREADS) as pool:
+    with ThreadPool(REMOTE_FOOTER_THREADS) as pool:
         return list(pool.map(opened, found))
 
 

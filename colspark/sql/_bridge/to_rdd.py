@@ -8,7 +8,7 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from pyspark.sql.types import StructType
 from colspark.api.rdd.rdd import RDD
 from colspark.columns.column import Chunk
 from colspark.core.shared import Shared
+from colspark.core.thread_pool import ThreadPool
 from colspark.io.memory import Encoded, SharedSplit, even_bounds
 from colspark.plan.operations import Source
 from colspark.sql._bridge import files, from_spark
@@ -70,7 +71,7 @@ def _spool(folder: Path, partition: int | str, batches: Iterator[pa.RecordBatch]
     """A folder for the partition, with a file for each batch that is named by its place and its length."""
     (own := folder / f"partition-{partition}").mkdir()
     writing: deque[Future[int]] = deque()
-    with ThreadPoolExecutor(_WRITING_THREADS) as threads:
+    with ThreadPool(_WRITING_THREADS) as threads:
         for number, batch in enumerate(filter(len, batches)):
             writing.append(threads.submit(files.write, own / f"{number}-{len(batch)}", batch.schema, [batch]))
             if len(writing) > 2 * _WRITING_THREADS:
