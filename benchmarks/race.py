@@ -61,10 +61,10 @@ def proc_field(file, name):
 class Entrant:
     """An engine's process, with a workload loaded, and the runs that it has made."""
 
-    def __init__(self, engine, name, cache, stack):
+    def __init__(self, engine, name, cache, stack, flags):
         self.runs, self.error = [], None
         self._log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
-        command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--one", engine, name]
+        command = [sys.executable, "-m", __spec__.name, *flags, "--one", engine, name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
         env = os.environ | {"COLSPARK_CACHE_DIR": cache}
         self._process = stack.enter_context(
@@ -93,29 +93,35 @@ class Entrant:
         return times | {key: self.runs[-1][key] for key in ("peak_mb", "answer")}
 
 
-def take_turns(names, workload, cache, rounds):
-    """Each named engine's result, from a first run and at most `rounds` more."""
-    with ExitStack() as stack:
-        entrants = {engine: Entrant(engine, workload, cache, stack) for engine in names}
-        for entrant in entrants.values():
-            entrant.reply()
-        for entrant in entrants.values():
+def take_turns(entrants, rounds):
+    """The result of each, from a first run and at most `rounds` more."""
+    for entrant in entrants:
+        entrant.reply()
+    for entrant in entrants:
+        entrant.run()
+    start = time.perf_counter()
+    for done in range(rounds):
+        if done >= FEWEST_ROUNDS and time.perf_counter() - start > ENOUGH_SECONDS:
+            break
+        for entrant in entrants:
             entrant.run()
-        start = time.perf_counter()
-        for done in range(rounds):
-            if done >= FEWEST_ROUNDS and time.perf_counter() - start > ENOUGH_SECONDS:
-                break
-            for entrant in entrants.values():
-                entrant.run()
-    return {engine: entrant.result() for engine, entrant in entrants.items()}
+    return [entrant.result() for entrant in entrants]
+
+
+def race_engines(names, workload, cache, rounds):
+    with ExitStack() as stack:
+        entrants = [Entrant(engine, workload, cache, stack, sys.argv[1:]) for engine in names]
+        return dict(zip(names, take_turns(entrants, rounds), strict=True))
 
 
 def measure(name, args):
     workload = engines.ALL_WORKLOADS[name]
     with tempfile.TemporaryDirectory() as cache:
-        results = take_turns([e for e in args.engines if engines.runs(e, workload)], name, cache, args.rounds)
+        results = race_engines(
+            [e for e in args.engines if engines.runs(e, workload)], name, cache, args.rounds
+        )
         if "first" in results.get("colspark", {}):
-            again = take_turns(["colspark"], name, cache, 0)["colspark"]
+            again = race_engines(["colspark"], name, cache, 0)["colspark"]
             results["colspark"] = (
                 again if "error" in again else results["colspark"] | {"restart": again["first"]}
             )
