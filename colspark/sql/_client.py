@@ -28,8 +28,16 @@ def module(name: str, wanted: str) -> Any:
 @functools.cache
 def _adapt_all() -> None:
     """Under `colspark run`, the alias sees to this as each module loads."""
-    for name in _ADAPTERS:
-        adapt(importlib.import_module(name))
+    # With neither a script nor a prompt, as under `python -c`, the client thinks that it runs its own
+    # doctests, and exits.
+    has_prompt = hasattr(sys, "ps1")
+    vars(sys).setdefault("ps1", "")
+    try:
+        for name in _ADAPTERS:
+            adapt(importlib.import_module(name))
+    finally:
+        if not has_prompt:
+            del sys.ps1
 
 
 def adapt(loaded: ModuleType) -> None:

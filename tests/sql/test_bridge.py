@@ -104,3 +104,15 @@ def test_on_a_cluster(run):
         print(frame.limit(2).rdd.map(lambda r: r.m).collect())
     """
     assert run(source, "colspark", "run") == ["True", "[{'k': 0}, {'k': 1}]"]
+
+
+def test_a_program_without_a_file():
+    program = """
+import sys
+from colspark.sql import SparkSession, functions
+
+numbers = SparkSession.builder.master("local[1]").getOrCreate().range(5)
+print(numbers.select(functions.sum("id")).first()[0], hasattr(sys, "ps1"))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["10", "False"], done.stderr
