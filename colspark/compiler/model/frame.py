@@ -18,7 +18,8 @@ import numpy as np
 
 from colspark.columns.column import Column
 from colspark.compiler.model.slots import INPUT, ColumnPath, FloatSlot, OfColumn, Slot
-from colspark.native import address_of, bounds
+from colspark.compiler.model.words import hold
+from colspark.native import address_of
 
 # The input's columns that a kernel reads in fewer than 64 bits: the path and the dtype of each.
 Narrow = tuple[tuple[ColumnPath, str], ...]
@@ -144,7 +145,7 @@ class Frame:
 
         Narrow columns are widened, unless the kernel is to read them `in_place`. Those are given back.
         """
-        narrow, words, first = [], self.words, len(held)
+        narrow, words = [], self.words
         for path, may_be_narrow, own in self.layout.columns_read.get(root, ()):
             part = column.at(path)
             if in_place and may_be_narrow and (stored := part.narrow()) is not None:
@@ -158,12 +159,7 @@ class Frame:
                 elif (buffer := part.for_kernel(number)) is None:
                     words[index] = 0
                 else:
-                    words[index] = address_of(buffer)
-                    held.append(buffer)
-        if bounds.enabled():
-            for each in held[first:]:
-                if isinstance(each, np.ndarray):
-                    bounds.allow(each)
+                    words[index] = hold(buffer, held)
         return tuple(narrow)
 
     def address_of(self, slot: Slot) -> int:
